@@ -1,0 +1,19 @@
+"""A local memory for coding agents."""
+
+__version__ = "0.1.0"
+__all__ = ["Palace", "PalaceError", "__version__"]
+
+# The hook imports this package on every turn, so nothing loads before it is asked for; not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mempalace_mcp.errors import PalaceError
+    from mempalace_mcp.palace import Palace
+else:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        modules = {"Palace": "palace", "PalaceError": "errors"}
+        if name not in modules:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{modules[name]}"), name)

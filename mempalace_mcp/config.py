@@ -1,0 +1,135 @@
+"""The palace's config.toml."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mempalace_mcp import home
+from mempalace_mcp.decoding import decode
+from mempalace_mcp.errors import ConfigError
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+CAPTURE_MODES = ("all", "extracted", "off")
+
+
+@dataclass(frozen=True)
+class Embedding:
+    model: str = DEFAULT_MODEL
+    file: str = ""
+    pooling: str = field(default="mean", metadata={"choices": ("mean", "cls")})
+    query_prefix: str = ""
+    passage_prefix: str = ""
+    endpoint: str = field(default="", metadata={"url": True})
+    api_key_env: str = ""
+
+
+@dataclass(frozen=True)
+class Worker:
+    enabled: bool = True
+    idle_seconds: float = 300.0
+
+
+@dataclass(frozen=True)
+class Capture:
+    mode: str = field(default="all", metadata={"choices": CAPTURE_MODES})
+    projects: dict[str, str] = field(default_factory=dict, metadata={"choices": CAPTURE_MODES})
+
+
+@dataclass(frozen=True)
+class Briefing:
+    enabled: bool = True
+    on_prompt: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    embedding: Embedding = field(default_factory=Embedding)
+    worker: Worker = field(default_factory=Worker)
+    capture: Capture = field(default_factory=Capture)
+    briefing: Briefing = field(default_factory=Briefing)
+
+
+class SettingsFile:
+    """The current settings: a long-lived process sees an edit at its next call."""
+
+    def __init__(self, folder: str) -> None:
+        self.path = Path(folder, home.CONFIG)
+        self._cached: tuple[object, Settings] = (None, Settings())
+
+    def __call__(self) -> Settings:
+        try:
+            stat = os.stat(self.path)
+            stamp = (stat.st_mtime_ns, stat.st_size, stat.st_ino)
+            if stamp != self._cached[0]:
+                self._cached = (stamp, parse(decode(self.path.read_bytes()), self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            self._cached = (None, Settings())
+        except OSError as error:
+            raise ConfigError(f"Cannot read {self.path}: {error.strerror}. Fix or remove it.") from error
+        return self._cached[1]
+
+
+def parse(text: str, path: Path) -> Settings:
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        where = str(error).replace("end of document", f"line {len(text.splitlines())}")
+        raise ConfigError(f"{path} is not valid TOML: {where}. Fix that line.") from error
+
+    def refuse(section: str, key: str, problem: str) -> NoReturn:
+        raise ConfigError(f"{path}, line {_line_of(text, section, key)}: {problem}.")
+
+    defaults = vars(Settings())
+    sections: dict[str, Any] = {}
+    for section, values in document.items():
+        if section not in defaults or not isinstance(values, dict):
+            refuse(section, "", f"{section!r} is not a section; {_suggest(section, defaults)}")
+        known = {spec.name: spec for spec in fields(defaults[section])}
+        for key, value in values.items():
+            if key not in known:
+                refuse(section, key, f"[{section}] has no setting {key!r}; {_suggest(key, known)}")
+            if wanted := _wanted(value, getattr(defaults[section], key), dict(known[key].metadata)):
+                refuse(section, key, f"{section}.{key} must be {wanted}")
+        sections[section] = type(defaults[section])(**values)
+    return Settings(**sections)
+
+
+def _wanted(value: object, default: object, rules: dict[str, Any]) -> str | None:
+    """What the value should have been, or None if it is fine."""
+    if isinstance(default, bool):
+        return None if isinstance(value, bool) else "true or false"
+    if isinstance(default, float):
+        is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e9
+        return None if is_number else "a number, zero or more"
+    if isinstance(default, dict):
+        if not isinstance(value, dict):
+            return "a table"
+        wrong = next(filter(None, (_wanted(item, "", rules) for item in value.values())), None)
+        return wrong and f"a table whose values are {wrong}"
+    if "choices" in rules and value not in rules["choices"]:
+        return "one of " + ", ".join(f'"{choice}"' for choice in rules["choices"])
+    if not isinstance(value, str):
+        return "text in quotes"
+    if rules.get("url") and value and not value.startswith(("http://", "https://")):
+        return "a URL that starts with http:// or https://"
+    return None
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
+    close = [other for other in difflib.get_close_matches(name, list(known), n=1) if other != name]
+    return f"did you mean {close[0]!r}" if close else "use one of " + ", ".join(known)
+
+
+def _line_of(text: str, section: str, key: str) -> int:
+    """tomllib keeps no positions, so find the first line that names the key after its section."""
+    lines = text.splitlines()
+    found = 0
+    for name in filter(None, (section, key)):
+        naming = re.compile(rf"[^#]*?(?<![\w-]){re.escape(name)}[\"']?\s*[=.\]]")
+        found = next((n for n in range(found, len(lines)) if naming.match(lines[n])), found)
+    return found + 1
