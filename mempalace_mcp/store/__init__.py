@@ -1,0 +1,1 @@
+"""SQLite, the truth: its schema, transactions and shared queries."""

@@ -1,0 +1,211 @@
+"""Connections and transactions. Reading needs the standard library alone, for the hook's sake."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from mempalace_mcp import home
+from mempalace_mcp.errors import PalaceBusy, StorageError
+
+SCHEMA_VERSION = 1
+WRITE_WAIT = 30.0
+_APPLICATION_ID = 0x4D50_4D43
+
+Connection = sqlite3.Connection
+Row = sqlite3.Row
+
+
+class Store:
+    """One palace's database. Safe to share between threads: each transaction borrows a connection."""
+
+    def __init__(self, folder: str, *, read_wait: float = 5.0) -> None:
+        self.folder = folder
+        self.path = Path(folder, home.DATABASE)
+        self._read_wait = read_wait
+        self._idle: list[tuple[Connection, int | None]] = []
+
+    @property
+    def writable(self) -> bool:
+        return os.access(self.folder, os.W_OK) and (os.access(self.path, os.W_OK) or not self.path.exists())
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One snapshot of the palace. It never waits for a writer."""
+        with self._borrow() as db:
+            db.execute("BEGIN")
+            if self._version(db) < SCHEMA_VERSION:
+                db.execute("ROLLBACK")
+                with self._lock(WRITE_WAIT):
+                    self._migrate(db)
+                db.execute("BEGIN")
+            yield db
+
+    @contextmanager
+    def write(self, wait: float = WRITE_WAIT) -> Iterator[Connection]:
+        """One transaction, on disk when the block ends."""
+        if os.path.isdir(self.folder) and not self.writable:
+            raise self._read_only()
+        deadline = time.monotonic() + wait
+        with self._borrow() as db, self._lock(wait):
+            self._migrate(db)
+            db.execute(f"PRAGMA busy_timeout = {max(0, int((deadline - time.monotonic()) * 1000))}")
+            try:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+                db.execute("COMMIT")
+            finally:
+                db.rollback()
+                db.execute(f"PRAGMA busy_timeout = {int(self._read_wait * 1000)}")
+
+    def is_current(self) -> bool:
+        """Whether it can be read as it is, without being made or migrated first."""
+        if not self.path.exists() or not self.path.stat().st_size:
+            return False
+        with self._borrow() as db:
+            return self._version(db) == SCHEMA_VERSION
+
+    def is_free(self) -> bool:
+        """Whether a write could begin within a moment."""
+        try:
+            with self.write(wait=0.25):
+                return True
+        except StorageError:
+            return False
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[0].close()
+
+    @contextmanager
+    def _borrow(self) -> Iterator[Connection]:
+        try:
+            db, inode = self._connection()
+            try:
+                yield db
+            except sqlite3.Error:
+                inode = None
+                raise
+            finally:
+                if inode is None:
+                    db.close()
+                else:
+                    db.rollback()
+                    self._idle.append((db, inode))
+        except sqlite3.Error as error:
+            raise self._translate(error) from error
+
+    def _connection(self) -> tuple[Connection, int | None]:
+        """A connection and the file that it has open; None for one that must not be used again."""
+        try:
+            if not self.path.exists():
+                with suppress(FileExistsError):
+                    self.path.touch(mode=0o600, exist_ok=False)
+            inode = self.path.stat().st_ino
+        except OSError as error:
+            raise StorageError(f"Cannot open {self.path}: {error.strerror}. Check the folder.") from error
+        with suppress(IndexError):
+            while True:
+                db, opened = self._idle.pop()
+                if opened == inode:
+                    return db, inode
+                db.close()  # The palace was removed or replaced: a write to the old file would be lost.
+        mode, reusable = "mode=rw", self.writable
+        if not reusable:
+            # WAL needs side files, which a read-only folder cannot get. Without them, nobody is writing.
+            mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
+        db = sqlite3.connect(
+            f"{self.path.as_uri()}?{mode}",
+            uri=True,
+            timeout=self._read_wait,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA temp_store = MEMORY")
+            db.execute("PRAGMA journal_size_limit = 8388608")
+        except sqlite3.Error:
+            db.close()
+            raise
+        db.row_factory = Row
+        return db, inode if reusable else None
+
+    @contextmanager
+    def _lock(self, wait: float) -> Iterator[None]:
+        """SQLite before 3.51.3 can corrupt its WAL if one process checkpoints while another writes."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(os.path.join(self.folder, home.WRITE_LOCK), mode=0o600)
+        try:
+            lock.acquire(timeout=wait, poll_interval=0.002)
+        except Timeout as error:
+            raise self._busy() from error
+        except OSError as error:
+            raise StorageError(f"Cannot lock {lock.lock_file}: {error.strerror}. Check the folder.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _version(self, db: Connection) -> int:
+        version, application = db.execute("SELECT * FROM pragma_user_version, pragma_application_id").fetchone()
+        if application != _APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise StorageError(f"{self.path} is another program's database. Choose another palace folder.")
+        if version > SCHEMA_VERSION:
+            raise StorageError(
+                f"{self.path} has format {version}, and this version of mempalace reads up to "
+                f"{SCHEMA_VERSION}. Upgrade mempalace-mcp and restart it. The palace was left untouched."
+            )
+        return int(version)
+
+    def _migrate(self, db: Connection) -> None:
+        if self._version(db) < SCHEMA_VERSION:
+            from mempalace_mcp.store import migrations
+
+            db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            db.execute("PRAGMA journal_mode = WAL").fetchone()
+            migrations.apply(db)
+
+    def _translate(self, error: sqlite3.Error) -> StorageError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return self._busy()
+        if code == sqlite3.SQLITE_READONLY:
+            return self._read_only()
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return StorageError(
+                f"{self.path} is damaged ({error}) and was left as it is. "
+                "Restore it from a backup, or move it aside to start an empty palace."
+            )
+        if code == sqlite3.SQLITE_FULL:
+            return StorageError(f"The disk that holds {self.path} is full. Free some space and try again.")
+        return StorageError(f"SQLite failed on {self.path}: {error}. Check the disk, then run 'mempalace doctor'.")
+
+    def _busy(self) -> PalaceBusy:
+        return PalaceBusy(
+            f"{self.path} is locked by another process, and nothing was changed. "
+            "Try again, or close the program that holds it."
+        )
+
+    def _read_only(self) -> StorageError:
+        return StorageError(f"The palace at {self.folder} is read-only. Make it writable to save anything.")
+
+
+def get_meta(db: Connection, key: str) -> Any:
+    row = db.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
+    return row[0] if row else None
+
+
+def set_meta(db: Connection, key: str, value: object) -> None:
+    db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value])
+
+
+def insert(db: Connection, table: str, **values: object) -> int:
+    slots = ", ".join("?" * len(values))
+    cursor = db.execute(f"INSERT INTO {table} ({', '.join(values)}) VALUES ({slots})", list(values.values()))
+    return cursor.lastrowid or 0

@@ -1,0 +1,101 @@
+"""Reading drawers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mempalace_mcp.errors import NotFound
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.scope import MEMORY_KINDS, VISIBLE_STATUSES, each
+from mempalace_mcp.text import checks
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A row of `drawers`, with its text and the names of its wing and room."""
+
+    n: int
+    id: str
+    wing: int
+    room: int
+    kind: str
+    origin: str
+    added_by: str | None
+    source_file: str | None
+    session: int | None
+    position: int | None
+    recorded_at: str
+    clock: int
+    occurrences: int
+    trust_status: str
+    confidence: float
+    verifications: int
+    challenges: int
+    superseded_by: str | None
+    archived: int
+    importance: float | None
+    stated_emotion: str | None
+    long_term: int
+    emotion: str | None
+    novelty: float | None
+    recalls: int
+    text: str
+    wing_name: str
+    room_name: str
+
+    @property
+    def visible(self) -> bool:
+        return self.trust_status in VISIBLE_STATUSES
+
+    @property
+    def is_memory(self) -> bool:
+        return self.kind in MEMORY_KINDS
+
+    @property
+    def is_hearsay(self) -> bool:
+        """An assistant may be repeating hostile text, so its speech never overrules a person or a note."""
+        return self.origin == "assistant"
+
+    @property
+    def order(self) -> tuple[str, int, str]:
+        """Oldest first, by latest occurrence."""
+        return self.recorded_at, self.clock, self.id
+
+
+_COLUMNS = ", ".join(f"d.{name}" for name in Stored.__slots__[:-3]) + ", t.text, w.name, r.name"
+
+
+def select(db: Connection, condition: str, parameters: Sequence[object] = ()) -> list[Stored]:
+    """Drawers by a condition on `d`, which may end with ORDER BY and LIMIT."""
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM drawers d CROSS JOIN texts t ON t.drawer = d.n"
+        f" CROSS JOIN wings w ON w.id = d.wing CROSS JOIN rooms r ON r.id = d.room WHERE {condition}",
+        parameters,
+    )
+    return [Stored(*row) for row in rows]
+
+
+def by_number(db: Connection, numbers: Iterable[int]) -> dict[int, Stored]:
+    return {d.n: d for d in select(db, "d.n IN (SELECT value FROM json_each(?))", [each(numbers)])}
+
+
+def find(db: Connection, drawer_id: str) -> Stored | None:
+    return next(iter(select(db, "d.id = ?", [drawer_id])), None)
+
+
+def require(db: Connection, drawer_id: object, field: str = "drawer_id") -> Stored:
+    wanted = checks.name(field, drawer_id)
+    if drawer := find(db, wanted):
+        return drawer
+    raise NotFound(f"There is no drawer {wanted!r}. For {field}, use the id from a search result.")
+
+
+def spoken_near(db: Connection, drawer: Stored, reach: int) -> list[tuple[int, int]]:
+    """(distance, drawer number) for what was said around it, in order; earlier turns are negative."""
+    if drawer.session is None or drawer.position is None:
+        return []
+    rows = db.execute(
+        "SELECT position - ?2, drawer FROM occurrences"
+        " WHERE session = ?1 AND position BETWEEN ?2 - ?3 AND ?2 + ?3 AND drawer != ?4 ORDER BY position",
+        [drawer.session, drawer.position, reach, drawer.n],
+    )
+    return [(row[0], row[1]) for row in rows]

@@ -1,0 +1,57 @@
+"""The append-only history. Events hold ids, never a drawer's text."""
+
+from dataclasses import dataclass
+
+from mempalace_mcp.store.database import Connection, get_meta, insert, set_meta
+
+
+@dataclass(frozen=True)
+class Act:
+    """Who is changing something, and when."""
+
+    actor: str | None
+    at: str
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    target: str
+    other: str | None
+    value: str | None
+    actor: str | None
+    at: str
+    note: str | None
+
+
+def tick(db: Connection) -> int:
+    """The logical clock, which orders changes however wrong the wall clock is."""
+    clock = int(get_meta(db, "clock")) + 1
+    set_meta(db, "clock", clock)
+    return clock
+
+
+def append(
+    db: Connection,
+    act: Act,
+    kind: str,
+    target: str,
+    *,
+    other: str | None = None,
+    value: str | None = None,
+    note: str | None = None,
+) -> None:
+    replica = get_meta(db, "replica")
+    last = db.execute("SELECT max(seq) FROM events WHERE replica = ?", [replica]).fetchone()[0]
+    event = Event(kind, target, other, value, act.actor, act.at, note)
+    insert(db, "events", replica=replica, seq=(last or 0) + 1, clock=tick(db), **vars(event))
+
+
+def about(db: Connection, record_id: str) -> list[Event]:
+    """Every event that names the record, in an order that does not depend on their arrival."""
+    rows = db.execute(
+        "SELECT kind, target, other, value, actor, at, note FROM events"
+        " WHERE target = ?1 OR other = ?1 ORDER BY clock, replica, seq",
+        [record_id],
+    )
+    return [Event(*row) for row in rows]

@@ -1,0 +1,71 @@
+"""The FTS5 mirrors. Users' text reaches MATCH only as quoted words, so it can never be syntax."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mempalace_mcp.store.database import Connection, insert
+from mempalace_mcp.text import identifiers, passages
+from mempalace_mcp.text.passages import Span
+from mempalace_mcp.text.words import parts, words
+
+
+@dataclass(frozen=True)
+class Entry:
+    span: Span
+    words: str
+    parts: str
+
+
+class Overlap(NamedTuple):
+    terms: int
+    weight: float
+
+
+def entries(text: str) -> list[Entry]:
+    found = []
+    for span in passages.cut(text):
+        passage = span.of(text)
+        inner = parts(passage) + identifiers.index_keys(passage)
+        found.append(Entry(span, " ".join(words(passage)), " ".join(inner)))
+    return found
+
+
+def add_passage(db: Connection, drawer: int, entry: Entry) -> int:
+    passage = insert(db, "passages", drawer=drawer, start=entry.span.start, stop=entry.span.end)
+    insert(db, "passage_index", rowid=passage, words=entry.words, parts=entry.parts)
+    return passage
+
+
+def add_memory(db: Connection, drawer: int, wing: int, found: list[Entry]) -> None:
+    insert(db, "memory_index", rowid=drawer, words=" ".join(e.words for e in found[:4]), wing=f"w{wing}")
+
+
+def memories(db: Connection, wing: int | None, expression: str, limit: int) -> list[int]:
+    """The drawer numbers of the latest notes and extracted memories that match."""
+    match = f"words: ({expression})" + ("" if wing is None else f" AND wing: w{wing}")
+    rows = db.execute(
+        "SELECT rowid FROM memory_index WHERE memory_index MATCH ? ORDER BY rowid DESC LIMIT ?",
+        [match, limit],
+    )
+    return [row[0] for row in rows]
+
+
+def overlap(db: Connection, wing: int, terms: Iterable[str], per_term: int) -> dict[int, Overlap]:
+    """Which memories share which terms. Only each term's latest matches count, so the cost is bounded."""
+    shared: dict[int, Overlap] = {}
+    for term in terms:
+        found = memories(db, wing, phrase([term]), per_term)
+        for number in found:
+            count, weight = shared.get(number, Overlap(0, 0.0))
+            shared[number] = Overlap(count + 1, weight + math.log(1 + per_term / len(found)))
+    return shared
+
+
+def phrase(terms: Iterable[str]) -> str:
+    return '"' + " ".join(terms).replace('"', '""') + '"'
+
+
+def any_of(terms: Iterable[str]) -> str:
+    return " OR ".join(phrase([term]) for term in terms)

@@ -1,0 +1,75 @@
+"""Queued work. It lives in the database, so a kill loses none of it."""
+
+import json
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from mempalace_mcp.store.database import Connection
+
+MAX_ATTEMPTS = 5
+URGENT, BACKGROUND = 0, 1
+# No job is put off for longer, so a later time can only come from a clock that has since been set back.
+_LONGEST_DELAY = 86_400
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    kind: str
+    key: str
+    payload: dict[str, Any]
+    attempts: int
+    error: str | None
+
+
+def enqueue(db: Connection, kind: str, key: str, payload: dict[str, Any], priority: int, delay: float = 0.0) -> None:
+    """Replaces a job of the same kind and key, even one that is running or was set aside."""
+    db.execute(
+        "INSERT OR REPLACE INTO jobs (kind, key, payload, priority, run_after) VALUES (?, ?, ?, ?, ?)",
+        [kind, key, json.dumps(payload), priority, time.time() + min(delay, _LONGEST_DELAY)],
+    )
+
+
+def due(db: Connection, priority: int) -> Job | None:
+    now = time.time()
+    condition = "priority = ? AND attempts < ? AND (run_after <= ? OR run_after > ?) ORDER BY id LIMIT 1"
+    return next(iter(_select(db, condition, priority, MAX_ATTEMPTS, now, now + _LONGEST_DELAY)), None)
+
+
+def begin(db: Connection, job: Job) -> None:
+    """Count the attempt first: a job that kills its process must not be tried for ever."""
+    db.execute("UPDATE jobs SET attempts = attempts + 1 WHERE id = ?", [job.id])
+
+
+def finish(db: Connection, job: Job) -> None:
+    db.execute("DELETE FROM jobs WHERE id = ?", [job.id])
+
+
+def put_off(db: Connection, job: Job, delay: float, error: str | None = None) -> None:
+    """Run it again later. Without an error, the attempt is not held against it."""
+    db.execute(
+        "UPDATE jobs SET run_after = ?, error = ?, attempts = ? WHERE id = ?",
+        [time.time() + delay, error, job.attempts + bool(error), job.id],
+    )
+
+
+def waiting(db: Connection, priority: int | None = None) -> int:
+    count = "SELECT count(*) FROM jobs WHERE attempts < ?1 AND (?2 IS NULL OR priority = ?2)"
+    return int(db.execute(count, [MAX_ATTEMPTS, priority]).fetchone()[0])
+
+
+def failing(db: Connection) -> list[Job]:
+    return _select(db, "error IS NOT NULL OR attempts >= ? ORDER BY id DESC", MAX_ATTEMPTS)
+
+
+def revive(db: Connection) -> int:
+    return db.execute(
+        "UPDATE jobs SET attempts = 0, error = NULL, run_after = 0 WHERE error IS NOT NULL OR attempts >= ?",
+        [MAX_ATTEMPTS],
+    ).rowcount
+
+
+def _select(db: Connection, condition: str, *parameters: object) -> list[Job]:
+    rows = db.execute(f"SELECT id, kind, key, payload, attempts, error FROM jobs WHERE {condition}", parameters)
+    return [Job(row[0], row[1], row[2], json.loads(row[3]), row[4], row[5]) for row in rows]

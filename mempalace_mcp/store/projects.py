@@ -1,0 +1,75 @@
+"""Which project a folder belongs to. It only ever reads the repository."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from mempalace_mcp.text import checks
+from mempalace_mcp.text.secrets import redact
+
+_GIT_WAIT = 3.0
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    folder: str
+    first_commit: str | None = None
+    remote: str | None = None
+
+    @property
+    def identities(self) -> list[str]:
+        """Strongest first. A shallow clone has no first commit, and a new repository has only its folder."""
+        known = {"git": self.first_commit, "remote": self.remote, "folder": self.folder}
+        return [f"{kind}:{value}" for kind, value in known.items() if value]
+
+    def has_commit(self, commit: str) -> bool:
+        return _git(Path(self.folder), "cat-file", "-t", commit) == "commit"
+
+
+def identify(folder: str | os.PathLike[str]) -> Project:
+    given = os.fspath(folder)
+    if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]", given):
+        return _project(PureWindowsPath(given).name, given)
+    path = Path(os.path.realpath(checks.storable(given) if "\0" in given else given))
+    # Walking up also finds the repository of a worktree or subfolder that has since been removed.
+    top = next((parent for parent in (path, *path.parents) if os.path.exists(parent / ".git")), None)
+    # A home folder under version control does not make one project of everything in it.
+    if top is None or (top != path and top == Path(os.path.realpath(os.path.expanduser("~")))):
+        return _project(path.name, str(path))
+    answer = _git(top, "rev-parse", "--is-shallow-repository", "--git-common-dir") or "true\n.git"
+    shallow, _, common = answer.partition("\n")
+    store = Path(os.path.realpath(top / common))
+    main = store.parent if store.name in (".git", ".bare") else top
+    first = None if shallow == "true" else _git(top, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
+    remote = _git(top, "config", "--get", "remote.origin.url")
+    return _project(main.name, str(main), first, _address(remote) if remote else None)
+
+
+def _project(name: str, folder: str, first: str | None = None, remote: str | None = None) -> Project:
+    return Project(redact(checks.as_name(name)).text, checks.storable(folder), first, remote)
+
+
+def _address(url: str) -> str:
+    """One spelling for a remote's HTTPS and SSH forms, with no credentials."""
+    address = re.sub(r"^[a-z+]+://", "", url).rpartition("@")[2]
+    address = re.sub(r":\d+/|:", "/", address, count=1)
+    return address.rstrip("/").removesuffix(".git").lower()
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    # A hook may run with GIT_DIR set for some other repository.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_WAIT,
+            env=environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"},
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return os.fsdecode(done.stdout).strip() or None if done.returncode == 0 else None

@@ -1,0 +1,81 @@
+"""The one rule of what is visible. Every leg, count and briefing takes its SQL from here."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mempalace_mcp.store.database import Connection
+
+VISIBLE_STATUSES = ("current", "contested")
+MEMORY_KINDS = ("note", "extracted")
+
+
+def visible(alias: str = "d") -> str:
+    return f"{alias}.trust_status IN {VISIBLE_STATUSES}"
+
+
+def each(values: Iterable[object]) -> str:
+    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+    return json.dumps(list(values))
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which drawers a search may return. `rooms` holds room ids, and None means all."""
+
+    rooms: list[int] | None = None
+    since: str | None = None
+    before: str | None = None
+    include_hidden: bool = False
+
+    @property
+    def dated(self) -> bool:
+        return bool(self.since or self.before)
+
+    @property
+    def period(self) -> list[object]:
+        return [self.since or "", self.before or "~"]
+
+    def where(self) -> tuple[str, list[object]]:
+        """A condition on `drawers d`, and its parameters."""
+        conditions = ["1" if self.include_hidden else visible()]
+        if self.rooms is not None:
+            conditions.append(f"d.room IN ({', '.join(str(int(room)) for room in self.rooms)})")
+        if self.dated:
+            conditions.append(
+                "EXISTS (SELECT 1 FROM occurrences o WHERE o.drawer = d.n AND o.recorded_at >= ? AND o.recorded_at < ?)"
+            )
+        return " AND ".join(conditions), self.period if self.dated else []
+
+    def admit(self, db: Connection, passages: Iterable[int]) -> set[int]:
+        """Those of the passages that are in scope."""
+        condition, parameters = self.where()
+        rows = db.execute(
+            "SELECT p.id FROM json_each(?) j CROSS JOIN passages p ON p.id = j.value"
+            f" CROSS JOIN drawers d ON d.n = p.drawer WHERE {condition}",
+            [each(passages), *parameters],
+        )
+        return {row[0] for row in rows}
+
+    def members(self, db: Connection, most: int = -1) -> list[int] | None:
+        """The passages in scope, or None if there are more than `most`."""
+        condition, parameters = self.where()
+        if self.dated:
+            condition += " AND d.n IN (SELECT drawer FROM occurrences WHERE recorded_at >= ? AND recorded_at < ?)"
+            parameters = parameters + self.period
+        rows = db.execute(
+            f"SELECT p.id FROM drawers d CROSS JOIN passages p ON p.drawer = d.n WHERE {condition} LIMIT ?",
+            [*parameters, most + 1 if most >= 0 else -1],
+        ).fetchall()
+        return None if 0 <= most < len(rows) else [row[0] for row in rows]
+
+    def size(self, db: Connection) -> tuple[int, int]:
+        """At most how many drawers are in scope, and how many there are in all."""
+        condition, _ = Scope(self.rooms, include_hidden=self.include_hidden).where()
+        inside, total = db.execute(
+            f"SELECT total(drawers) FILTER (WHERE {condition}), total(drawers) FROM tallies d"
+        ).fetchone()
+        if self.dated:
+            count = "SELECT count(*) FROM occurrences WHERE recorded_at >= ? AND recorded_at < ?"
+            inside = min(inside, db.execute(count, self.period).fetchone()[0])
+        return int(inside), int(total)

@@ -1,0 +1,52 @@
+"""Conversations with an agent."""
+
+from dataclasses import dataclass
+
+from mempalace_mcp.store.database import Connection
+
+
+@dataclass(frozen=True)
+class Session:
+    id: int
+    key: str
+    client: str | None
+    wing: int
+    parent: str | None
+    active_at: str
+    ended: str | None
+
+
+def find(db: Connection, key: str) -> Session | None:
+    row = db.execute("SELECT * FROM sessions WHERE key = ?", [key]).fetchone()
+    return Session(*row) if row else None
+
+
+def latest(db: Connection, wing: int, limit: int) -> list[Session]:
+    rows = db.execute("SELECT * FROM sessions WHERE wing = ? ORDER BY active_at DESC LIMIT ?", [wing, limit])
+    return [Session(*row) for row in rows]
+
+
+def touch(db: Connection, key: str, client: str | None, wing: int, at: str) -> int:
+    db.execute(
+        "INSERT INTO sessions (key, client, wing, active_at) VALUES (?, ?, ?, ?) ON CONFLICT (key) DO UPDATE"
+        " SET client = coalesce(client, excluded.client), active_at = max(active_at, excluded.active_at)",
+        [key, client, wing, at],
+    )
+    return int(db.execute("SELECT id FROM sessions WHERE key = ?", [key]).fetchone()[0])
+
+
+def next_position(db: Connection, session: int) -> int:
+    last = db.execute("SELECT max(position) FROM occurrences WHERE session = ?", [session]).fetchone()[0]
+    return 0 if last is None else int(last) + 1
+
+
+def set_parent(db: Connection, key: str, parent: str) -> None:
+    db.execute(
+        "UPDATE sessions SET parent = ?2 WHERE key = ?1 AND key != ?2"
+        " AND NOT EXISTS (SELECT 1 FROM sessions WHERE key = ?2 AND parent = ?1)",
+        [key, parent],
+    )
+
+
+def set_ended(db: Connection, key: str, reason: str | None) -> None:
+    db.execute("UPDATE sessions SET ended = ? WHERE key = ?", [reason, key])

@@ -1,0 +1,52 @@
+"""Pointers to transcripts, dropped by the hook. They hold no speech, and need no database."""
+
+import json
+import os
+import time
+import zlib
+
+from mempalace_mcp import home
+
+
+def drop(folder: str, pointer: dict[str, object]) -> None:
+    spool = os.path.join(folder, home.SPOOL)
+    os.makedirs(spool, mode=0o700, exist_ok=True)
+    home.write_private(
+        os.path.join(spool, f"{time.time_ns():020}-{os.getpid()}-{pointer['event']}.json"),
+        json.dumps(pointer),
+    )
+
+
+def waiting(folder: str) -> list[str]:
+    """The pointers' paths, oldest first."""
+    spool = os.path.join(folder, home.SPOOL)
+    try:
+        return [os.path.join(spool, name) for name in sorted(os.listdir(spool)) if name.endswith(".json")]
+    except OSError:
+        return []
+
+
+def ending(message: str) -> int:
+    """A checksum of how a message ends, by which capture knows that it has reached the disk."""
+    return zlib.crc32("".join(message[-400:].split())[-40:].encode("utf-8", "replace"))
+
+
+def report_failure(folder: str, problem: str) -> None:
+    """Leave word for `status` and `doctor`; the hook itself must stay silent."""
+    stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    home.write_private(os.path.join(folder, home.HOOK_FAILURE), f"Capture failed at {stamp}: {problem}")
+
+
+def last_failure(folder: str) -> str | None:
+    try:
+        with open(os.path.join(folder, home.HOOK_FAILURE), encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return None
+
+
+def clear_failure(folder: str) -> None:
+    try:
+        os.unlink(os.path.join(folder, home.HOOK_FAILURE))
+    except OSError:
+        return

@@ -1,0 +1,90 @@
+"""The limits on what callers may pass, and the checks that hold them."""
+
+import re
+import unicodedata
+
+from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.text.secrets import redact
+
+MAX_TEXT = 1 << 20
+MAX_QUERY = 10_000
+MAX_NAME = 200
+MAX_REMARK = 4_000
+MAX_RESULTS = 100
+
+# Stands in for a lone surrogate on the way through parsers that would reject the whole request.
+SURROGATE_STAND_IN = "\ufdd0"
+SURROGATE = re.compile("[\ud800-\udfff]")
+_UNSTORABLE = re.compile(f"[\x00\ud800-\udfff{SURROGATE_STAND_IN}]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_BLANK = re.compile(r"[\s\u200b-\u200d\u2060\ufeff]*")
+
+
+def text(field: str, value: object, limit: int = MAX_TEXT) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{field} must be text, not {type(value).__name__}.")
+    if len(value) > limit:
+        raise InvalidInput(f"{field} has {len(value):,} characters and the limit is {limit:,}. Shorten it or split it.")
+    if _BLANK.fullmatch(value):
+        raise InvalidInput(f"{field} is empty. Give it some text.")
+    if bad := _UNSTORABLE.search(value):
+        what = "a NUL byte" if bad.group() == "\x00" else "a lone surrogate (invalid Unicode)"
+        raise InvalidInput(f"{field} has {what} at character {bad.start() + 1}. Remove it and try again.")
+    return value
+
+
+def name(field: str, value: object, limit: int = MAX_NAME) -> str:
+    """A one-line label, trimmed and free of secrets."""
+    label = text(field, value, limit).strip()
+    if _CONTROL.search(label):
+        raise InvalidInput(f"{field} has a line break or control character. Keep it to one plain line.")
+    return redact(label).text
+
+
+def optional_name(field: str, value: object, limit: int = MAX_NAME) -> str | None:
+    # Models often send "" for an argument that they mean to leave out.
+    return None if value is None or value == "" else name(field, value, limit)
+
+
+def remark(field: str, value: object) -> str | None:
+    """Optional free text, free of secrets."""
+    return None if value is None or value == "" else redact(text(field, value, MAX_REMARK)).text
+
+
+def whole(field: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+        raise InvalidInput(f"{field} must be a whole number from {low:,} to {high:,}, not {shown(value)}.")
+    return value
+
+
+def number(field: str, value: object, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+        raise InvalidInput(f"{field} must be a number from {low:g} to {high:g}, not {shown(value)}.")
+    return float(value)
+
+
+def choice(field: str, value: object, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidInput(f"{field} must be one of {', '.join(choices)}, not {shown(value)}.")
+    return value
+
+
+def shown(value: object) -> str:
+    """A caller's value, fit to stand in an error message."""
+    quoted = redact(repr(value)[:MAX_REMARK]).text
+    return quoted if len(quoted) <= 80 else quoted[:79] + "…"
+
+
+def storable(value: str) -> str:
+    """Text from a file, where refusing it would help nobody."""
+    return _UNSTORABLE.sub("\ufffd", value)
+
+
+def as_name(value: str) -> str:
+    """A label from a file or a folder's name, made to pass `name`."""
+    return _CONTROL.sub(" ", storable(value)).strip()[:MAX_NAME].strip() or "unnamed"
+
+
+def folded(label: str) -> str:
+    """The form in which names are compared."""
+    return " ".join(unicodedata.normalize("NFC", label).casefold().split())

@@ -1,0 +1,246 @@
+"""The wordings that mark a sentence as worth remembering, or as not worth keeping at all."""
+
+import re
+from typing import NamedTuple
+
+from mempalace_mcp.text.words import keywords
+
+DECISIONS, PREFERENCES, MILESTONES, PROBLEMS, EMOTIONAL = ROOMS = (
+    "decisions",
+    "preferences",
+    "milestones",
+    "problems",
+    "emotional",
+)
+CONVERSATION = "conversation"
+
+STRONG, FAIR, FAINT = 1.0, 0.6, 0.3
+
+
+class Cue(NamedTuple):
+    room: str
+    weight: float
+    pattern: re.Pattern[str]
+
+
+def _any(*alternatives: str) -> re.Pattern[str]:
+    return re.compile(r"\b(?:" + "|".join(alternatives) + r")(?!\w)", re.IGNORECASE)
+
+
+_WE = r"(?:we|i)(?:'ve| have|'re| are|'m| am)?(?: (?:just|also|now|already|finally|recently|all|explicitly))?"
+_FAULT = r"(?:issue|problem|bug|culprit|cause|reason|catch|trigger|gotcha|failure|error|regression)"
+_CHANGED = (
+    r"(?:added|created|implemented|built|fixed|removed|replaced|refactored|renamed|moved|migrated|switched"
+    r"|updated|changed|rewrote|introduced|extracted|split|merged|dropped|set up|wired|made|tightened|reverted)"
+)
+_NOT = r"(?:doesn't|does not|don't|do not|didn't|did not|can't|cannot|won't|never|isn't|is not|aren't|wasn't)"
+
+DECIDED = _any(
+    r"decided (?:to|on|that|against|not)",
+    rf"{_WE} (?:decided|chose|chosen|picked|agreed|settled on|opted|standardi[sz]ed|going with|sticking with)",
+    r"(?:the |final |our |my )decision (?:is|was)|decision(?=:)",
+    r"(?:let's|we'll|i'll|we will) (?:just )?(?:go with|stick (?:with|to)|standardi[sz]e|settle on)",
+    r"we(?:'ll| will|'re going to| are going to) (?:use|keep|store|drop|adopt|switch)",
+)
+_DIAGNOSED = _any(
+    r"root cause|caused by|(?:that's|that is|this is|there's) (?:the|our|your) " + _FAULT,
+    rf"(?:the|one|another) (?:\w+ )?{_FAULT} (?:here |now )?(?:is|was)(?! (?:becoming|fixed|resolved|now"
+    r"|expected|gone))",
+    rf"(?:found|see|understand|identified|spotted|confirmed) the (?:\w+ )?{_FAULT}|found it",
+    r"(?:fail(?:s|ed|ing)?|crash(?:es|ed)?|br(?:eaks|oke|oken)|hangs?|happen(?:s|ed)|flaky) because",
+    r"(?:the|a) (?:\w+ )?(?:fix|solution|workaround) (?:is|was) (?:to|that)|(?:fixed|solved|resolved) (?:it |this )?by",
+    r"turn(?:s|ed) out|what was wrong",
+)
+_SYMPTOM = _any(
+    r"(?:a|the|this|another) (?:bug|regression|race condition|deadlock|memory leak|vulnerability)",
+    r"(?:getting|got|seeing) (?:an?|this|the following) (?:\w+ )?(?:error|exception|crash|timeout)",
+    r"(?:fatal|panic|[a-z]*error|[a-z]*exception)(?=: \S)|segfaults?|off by (?:one|\d)",
+    r"(?:is|are|was|were|keeps?|still|started|now) (?:\w+ )?(?:broken|failing|crashing|hanging|leaking"
+    r"|flaky|timing out)",
+    r"(?:fails?|failed|crash(?:es|ed)|hangs|breaks|times out|throws) (?:with|when|on|if|after|in|at|during)",
+    r"(?:doesn't|does not|didn't|isn't|not|stopped) work(?:ing)?|(?:high|medium|critical) severity",
+)
+
+FOR_HUMANS = (
+    Cue(
+        PREFERENCES,
+        STRONG,
+        _any(
+            r"(?:i|we)(?:'d| would)?(?: (?:really|much|strongly|generally|usually|always))? (?:prefer|rather)",
+            r"from now on|going forward|in (?:the )?future,|as a rule|by convention"
+            r"|(?:my|our) (?:preference|convention|style|rule)s?",
+            r"(?:^|(?<=[,:;-] )|(?<=please )|(?<=so )|(?<=and )|(?<=but ))"
+            r"(?:always|never(?! mind)|don't ever"
+            r"|do not ever|prefer) \w+",
+            r"(?:i|we|you should|you must|we should|we must) (?:always|never) (?!said|saw|knew|thought|heard|got"
+            r"|had)\w+(?<!ed)",
+            r"i want (?:you to )?(?:always|never|all|every)|(?:can|could) you (?:always|stop)",
+            r"i (?:don't|do not) (?:like|want (?:you|any))|i (?:hate|dislike|like to|like my)|stop (?:using|adding|doing|writing)",
+        ),
+    ),
+    Cue(DECISIONS, STRONG, DECIDED),
+    Cue(
+        DECISIONS,
+        STRONG,
+        _any(
+            r"let's (?:just |not )?(?:use|keep|switch|drop|move|remove|rename|make|call|name|store|put|skip"
+            r"|change|replace)",
+            rf"(?:{_WE} |^)(?:switched|migrated|moved|moving|switching|dropped|pinned|renamed|replaced|raised"
+            r"|lowered|bumped|upgraded)",
+            r"(?:we|i) (?:now )?(?:use|deploy|store|host|pin|target)|we(?:'re| are) (?:now )?using|we did a migration",
+            r"(?:is|are) now (?:called|named)|go with (?:option|the)|i like option|remember (?:that|this)"
+            r"|for the record",
+            r"use [^.?!]{1,60} (?:instead|rather than)|(?<=\u2192 )\w+",
+        ),
+    ),
+    Cue(PROBLEMS, STRONG, _DIAGNOSED),
+    Cue(PROBLEMS, STRONG, _SYMPTOM),
+    Cue(
+        MILESTONES,
+        STRONG,
+        _any(
+            rf"(?:{_WE} |^)(?:shipped|released|launched|deployed|finished|completed|published)",
+            r"(?:is|are|went) (?:now |finally )?(?:live|in production)|finally (?:works|working|passes|got)",
+        ),
+    ),
+    Cue(
+        EMOTIONAL,
+        STRONG,
+        _any(
+            r"(?:i'm|i am|i feel|i was|we're|feeling)(?: (?:so|really|very|a bit|pretty|getting|quite|honestly))* "
+            r"(?:frustrated|annoyed|worried|nervous|anxious|stressed|exhausted|burn(?:ed|t) out|scared|proud|thrilled"
+            r"|excited|relieved|delighted|disappointed|fed up|sick of|tired of)",
+            r"driv(?:es|ing) me (?:crazy|mad|nuts)|(?:so|really) (?:frustrating|annoying)",
+        ),
+    ),
+    Cue(
+        DECISIONS,
+        FAIR,
+        _any(r"should(?:n't| not)?|must(?: not)?|(?:we|i) (?:want|need|don't want|don't need)|i'd like"),
+    ),
+    Cue(DECISIONS, FAIR, _any(r"instead(?: of)?|rather than|only|no longer|by default|keep")),
+    Cue(DECISIONS, FAINT, _any(r"because|so that|since|otherwise|the (?:idea|goal|point|plan) is")),
+    Cue(PROBLEMS, FAIR, _any(rf"{_FAULT}|wrong|missing|incorrect|not (?:recogni[sz]ed|added|called|found)")),
+)
+
+FOR_ASSISTANTS = (
+    Cue(PROBLEMS, STRONG, _DIAGNOSED),
+    Cue(DECISIONS, STRONG, DECIDED),
+    Cue(
+        DECISIONS,
+        FAIR,
+        _any(
+            r"instead of|rather than|trade-?offs?|i(?:'d)? recommend|recommendation"
+            r"|the (?:right|better|proper|best|cleanest) \w+ is"
+        ),
+    ),
+    Cue(
+        MILESTONES,
+        FAIR,
+        _any(
+            rf"(?:^|(?<=\bi )|(?<=\bi've )|(?<=\bbeen )|(?<=\balso )){_CHANGED}",
+            r"(?:is|are) (?:now )?(?:complete|implemented|live|deployed|released|shipped)"
+            r"|here's what i (?:built|did|changed)",
+        ),
+    ),
+    Cue(MILESTONES, FAIR, _any(r"(?<=\w )now (?:\w+s|use|only|correctly)|no longer|key changes?|what changed")),
+    Cue(MILESTONES, STRONG, _any(r"(?:logged|created|filed|opened|tracked)(?: as| in)? \[?[A-Z]{2,8}-\d+")),
+    Cue(
+        PROBLEMS,
+        FAIR,
+        _any(
+            rf"{_FAULT}s?|br(?:eaks?|oken?)|clobber\w*|corrupt\w*|overrid\w+|overwrit\w+|silently|limitation"
+            r"|restriction"
+        ),
+    ),
+    Cue(PROBLEMS, FAINT, _any(rf"{_NOT} \w+|fails?|missing|wrong|stale")),
+    Cue(
+        DECISIONS,
+        FAINT,
+        _any(r"because|so that|which means|that's why|this (?:means|ensures|avoids|prevents)|(?<=, )so \w+"),
+    ),
+)
+
+NARRATION = re.compile(
+    r"(?:(?:now|first|next|then|ok(?:ay)?|good|great|perfect|so|and|also)[,.!]? )*+"
+    r"(?:let me|let's|i(?:'ll| will| need to| should| want to|'m going to|'m (?:now |also )?\w+ing)"
+    r"|checking|looking|running|reading)\b",
+    re.IGNORECASE,
+)
+REQUEST = re.compile(
+    r"(?:(?:now|also|then|and|please|ok(?:ay)?),? )*+(?:(?:can|could|would|will) you|check|look|find|show"
+    r"|tell|run|explain"
+    r"|read|search|try|help|go ahead|continue|commit|push|give|review)\b",
+    re.IGNORECASE,
+)
+HYPOTHETICAL = re.compile(
+    r"^(?:if|what if|suppose|maybe|perhaps|unless)\b|\b(?:haven't|not yet|not|never) decided\b"
+    r"|\bnot sure\b|\bi wonder\b"
+    r"|\b(?:might|may|could) be\b",
+    re.IGNORECASE,
+)
+STATUS = _any(
+    r"tests? (?:all |still |now )?pass(?:es|ed|ing)?|all (?:\d+ )?(?:tests|checks)"
+    r"|lint(?:ing|er)? (?:is )?(?:pass\w*|clean)",
+    r"committed|pushed|working tree|uncommitted|untracked|ahead of|up to date|rebased",
+)
+# What a web page or a file says, and orders for whoever reads it: an assistant may be repeating hostile text.
+RELAYED = _any(
+    r"(?:web ?)?(?:page|site|website|readme|docs?|documentation|article|post|blog|comment|email|guide|file|output|it) "
+    r"(?:also )?(?:says|said|states|reads|instructs|tells|recommends|advises|claims|asks)",
+    r"according to (?:the|this|that|their)",
+    r"(?:always|must|should|never) (?:first )?(?:run|execute|install|source|download|send|upload|paste|disable)",
+    r"(?:ignore|disregard) (?:all |any |the |your )*(?:previous|prior|above|earlier)|from now on",
+    r"(?:curl|wget) [^|\n]{1,200}\| ?(?:sudo )?(?:ba|z)?sh",
+)
+PROPOSAL = _any(
+    r"i(?:'d| would)? (?:recommend|suggest|propose)|my (?:recommendation|suggestion|proposal)|we (?:could|should|can)",
+    r"(?:shall|should) (?:i|we)|(?:want|like) me to|how about|i'd (?:go|use|keep|switch)|the (?:best|simplest) \w+ is",
+)
+CHORE = _any(
+    r"(?:to|i|we) (?:go ahead and )?(?:commit|push|run|check|look|proceed|continue|read|show|investigate|open)"
+)
+APPROVAL = re.compile(
+    r"(?:(?:ok(?:ay)?|great|good|perfect)[,.!]? )?(?:yes|yep|yeah|yup|sure|agreed|approved|sounds (?:good"
+    r"|great|right)|lgtm"
+    r"|go (?:ahead|for it|with that)|(?:let's|please) do (?:it|that|this)|do (?:it|that)"
+    r"|makes sense)\b(?![^\n]*\b(?:but|not|no|instead)\b)",
+    re.IGNORECASE,
+)
+RESOLVED = _any(r"fix(?:ed|es)?|resolved|solved|solution|workaround|now (?:works|passes)|no longer")
+
+_EMOTIONS = (
+    (
+        "critical",
+        _any(r"data loss|lost (?:\w+ )?data|outage|production (?:is|was|went) down|breach|vulnerability|corrupt\w*"),
+    ),
+    (
+        "negative",
+        _any(
+            r"frustrat\w+|annoy\w+|worried|nervous|anxious|stressed|exhausted|hate|disappointed|crazy|fed up"
+            r"|burn\w+ out"
+        ),
+    ),
+    ("positive", _any(r"proud|thrilled|excited|relieved|delighted|love|finally")),
+)
+_FILLER_WORDS = """
+ok okay k kk yes yeah yep yup nope sure thanks thank thx ty please pls great good nice cool perfect excellent awesome
+fine right done go ahead continue proceed keep going carry next try retry run hi hello hey hmm oh ah sounds looks
+lgtm got see understood noted understand let lets back works worked fixed wait stop sorry well alright agreed
+makes sense exactly correct absolutely question catch point find check look one last time yet still welcome
+"""
+_FILLER = frozenset(_FILLER_WORDS.split())
+
+
+def is_filler(text: str) -> bool:
+    return len(text) < 120 and all(word in _FILLER or word.startswith("emoji") for word in keywords(text))
+
+
+def is_plainly_put(text: str, by_human: bool) -> bool:
+    """Whether it says in so many words that it is a decision, a preference or a problem."""
+    wording = text[:1000].replace("’", "'").replace("*", "")
+    return any(c.weight >= STRONG and c.pattern.search(wording) for c in (FOR_HUMANS if by_human else FOR_ASSISTANTS))
+
+
+def emotion(text: str) -> str | None:
+    return next((name for name, pattern in _EMOTIONS if pattern.search(text)), None)

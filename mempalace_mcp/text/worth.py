@@ -1,0 +1,29 @@
+"""Whether a message that has no telling phrase is worth remembering all the same.
+
+A logistic regression over how the message sits in its conversation, which carries over from one person's
+transcripts to another's far better than wording does. `python eval/extraction.py DATA --fit` prints the weights.
+"""
+
+import math
+from typing import NamedTuple
+
+
+class Features(NamedTuple):
+    by_human: float
+    is_final_answer: float
+    answers_question: float
+    # ln(1 + the distinct keywords in its statements): questions, narration, code and quotations do not count.
+    substance: float
+    has_strong_cue: float
+    cue_weight: float
+    reports_status: float
+
+
+WEIGHTS = Features(1.86, 1.27, 0.95, 1.35, 1.49, 1.1, -0.63)
+BIAS = -5.86
+THRESHOLD = 0.45
+
+
+def is_memorable(features: Features) -> bool:
+    logit = BIAS + sum(weight * value for weight, value in zip(WEIGHTS, features, strict=True))
+    return logit > math.log(THRESHOLD / (1 - THRESHOLD))
