@@ -1,0 +1,1 @@
+"""What happens to a memory: filing, trust, conflicts, retention and recall."""

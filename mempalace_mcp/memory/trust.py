@@ -1,0 +1,106 @@
+"""A drawer's standing, which is always worked out afresh from its events."""
+
+from dataclasses import dataclass
+
+from mempalace_mcp.store import events
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.events import Act, Event
+
+FIRST_CONFIDENCE = 0.8
+_VERIFY_GAIN = 0.05
+_CHALLENGE_LOSS = 0.1
+_HIDING = ("supersede", "delete", "archive")
+
+
+@dataclass
+class Standing:
+    confidence: float = FIRST_CONFIDENCE
+    verifications: int = 0
+    challenges: int = 0
+    superseded_by: str | None = None
+    archived: bool = False
+    importance: float | None = None
+    stated_emotion: str | None = None
+    long_term: bool = False
+    deleted: bool = False
+    open_challenges: tuple[Event, ...] = ()
+
+    @property
+    def trust_status(self) -> str:
+        if self.deleted or self.archived:
+            return "historical"
+        if self.superseded_by:
+            return "superseded"
+        return "contested" if self.open_challenges else "current"
+
+    def apply(self, event: Event) -> None:
+        match event.kind:
+            case "verify":
+                self.verifications += 1
+                self.confidence = round(min(1.0, self.confidence + _VERIFY_GAIN), 2)
+            case "challenge":
+                self.challenges += 1
+                self.confidence = round(max(0.0, self.confidence - _CHALLENGE_LOSS), 2)
+                self.open_challenges += (event,)
+            case "uphold":
+                self.open_challenges = ()
+            case "supersede":
+                self.superseded_by, self.open_challenges = event.other, ()
+            case "delete":
+                self.deleted = True
+            case "archive":
+                self.archived = True
+            case "restore":
+                self.superseded_by, self.deleted, self.archived = None, False, False
+            case "importance":
+                self.importance = float(event.value or 0) or None
+            case "emotion":
+                self.stated_emotion = event.value
+            case "promote":
+                self.long_term = True
+
+
+def standing(db: Connection, drawer_id: str) -> Standing:
+    state = Standing()
+    for event in events.about(db, drawer_id):
+        if event.target == drawer_id:
+            state.apply(event)
+        elif event.kind == "supersede":
+            # It beat the target, which ends their quarrel. Two drawers can never hide each other.
+            state.open_challenges = tuple(c for c in state.open_challenges if c.other != event.target)
+            if state.superseded_by == event.target:
+                state.superseded_by = None
+    return state
+
+
+def record(
+    db: Connection,
+    act: Act,
+    kind: str,
+    target: str,
+    *,
+    other: str | None = None,
+    value: str | None = None,
+    note: str | None = None,
+) -> Standing:
+    """Append an event, and bring the columns of the drawers that it names up to date."""
+    events.append(db, act, kind, target, other=other, value=value, note=note)
+    if other:
+        _refresh(db, other)
+    return _refresh(db, target)
+
+
+def hidden_at(db: Connection, drawer_id: str) -> str:
+    history = events.about(db, drawer_id)
+    return max((e.at for e in history if e.target == drawer_id and e.kind in _HIDING), default="")
+
+
+def _refresh(db: Connection, drawer_id: str) -> Standing:
+    state = standing(db, drawer_id)
+    db.execute(
+        "UPDATE drawers SET trust_status = :trust_status, confidence = :confidence, challenges = :challenges,"
+        " verifications = :verifications, superseded_by = :superseded_by, archived = :archived,"
+        " importance = :importance, stated_emotion = :stated_emotion, long_term = :long_term WHERE id = :id",
+        vars(state) | {"trust_status": state.trust_status, "id": drawer_id},
+    )
+    return state

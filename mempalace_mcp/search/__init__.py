@@ -1,0 +1,1 @@
+"""Finding passages: the legs, their fusion, rescoring and excerpts."""

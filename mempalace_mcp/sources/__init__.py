@@ -1,0 +1,1 @@
+"""Readers of what users already have, and the capture of their conversations."""

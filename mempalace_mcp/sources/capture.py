@@ -1,0 +1,186 @@
+"""Filing what was said in a transcript. The hook's jobs and `mine` both come through here."""
+
+import os
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mempalace_mcp.config import Settings
+from mempalace_mcp.memory import filing
+from mempalace_mcp.sources import speech, transcripts
+from mempalace_mcp.sources.transcripts import Cursor, Reading
+from mempalace_mcp.sources.turns import Turn
+from mempalace_mcp.store import drawers, fulltext, projects, sessions, spool, wings
+from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.store.events import Act
+from mempalace_mcp.store.projects import Project
+from mempalace_mcp.text import checks, cues, times
+from mempalace_mcp.text.words import words
+
+_BATCH = 100
+_FINAL_MESSAGE_WAIT = 5.0
+_LOOK_AGAIN = 0.2
+_SHORTEST_ECHO = 6
+
+
+@dataclass
+class Tally:
+    kinds: Counter[str] = field(default_factory=Counter)
+    wings: Counter[str] = field(default_factory=Counter)
+    known: int = 0
+
+
+@dataclass(frozen=True)
+class Filer:
+    store: Store
+    path: Path
+    wing: str | Project
+    mode: str
+    here: Project | None = None
+    run: str | None = None
+    dry_run: bool = False
+    tally: Tally = field(default_factory=Tally)
+
+    def file(self, reading: Reading) -> None:
+        batch: list[filing.Prepared] = []
+        parent = reading.cursor.state.parent
+        for previous, turn in zip([reading.previous, *reading.turns], reading.turns, strict=False):
+            with self.store.read() as db:
+                if saved := _saved(db, turn):
+                    self.tally.known += 1
+                    parent = saved[0] if saved[0] not in (None, turn.session) else parent
+                    continue
+                found = speech.passages_of(turn, previous, lambda line, said: _is_stored(db, line, said))
+            wanted = (passage for passage in found if passage.is_extracted or self.mode == "all")
+            batch += [filing.prepare(self._draft(passage, reading)) for passage in wanted]
+            # A message is saved whole or not at all, so that finding one passage of it proves the rest.
+            if len(batch) >= _BATCH:
+                self._commit(batch)
+                batch = []
+        self._commit(batch)
+        if parent and reading.cursor.state.session and not self.dry_run:
+            with self.store.write() as db:
+                sessions.set_parent(db, checks.as_name(reading.cursor.state.session), checks.as_name(parent))
+
+    def _draft(self, passage: speech.Passage, reading: Reading) -> filing.Draft:
+        turn = passage.turn
+        return filing.Draft(
+            text=passage.text,
+            wing=self.wing,
+            room=passage.room,
+            kind="extracted" if passage.is_extracted else "conversation",
+            origin=passage.speaker,
+            recorded_at=turn.at or times.from_file(self.path.stat().st_mtime) or times.now(),
+            added_by="user" if passage.speaker == "human" else reading.cursor.client,
+            source_file=re.sub(r"[\x00-\x1f]", " ", checks.storable(str(self.path))),
+            source_key=f"{turn.key}:{passage.place}",
+            session=checks.as_name(turn.session or self.path.stem),
+            client=reading.cursor.client,
+            emotion=cues.emotion(passage.text) if passage.is_extracted else None,
+            run=self.run,
+        )
+
+    def _commit(self, batch: list[filing.Prepared]) -> None:
+        if self.dry_run:
+            name = self.wing if isinstance(self.wing, str) else self.wing.name
+            filed = [(item.draft.kind, name) for item in batch]
+        elif batch:
+            with self.store.write() as db:
+                outcomes = filing.file_all(db, batch, Act(None, times.stamp(times.now())), self.here)
+            pairs = zip(batch, outcomes, strict=True)
+            filed = [(item.draft.kind, done.drawer.wing_name) for item, done in pairs if not done.is_replay]
+        else:
+            return
+        self.tally.kinds.update(kind for kind, _ in filed)
+        self.tally.wings.update(name for _, name in filed)
+
+
+def mode_for(settings: Settings, project: Project | None, wing_name: str | None = None) -> str:
+    """A project is named in the settings by its wing, or by its folder or any folder above it."""
+    names = {checks.folded(name) for name in (project and project.name, wing_name) if name}
+    matching = [(0, settings.capture.mode)]
+    for key, mode in settings.capture.projects.items():
+        folder = os.path.expanduser(key)
+        if checks.folded(key) in names:
+            matching.append((1 << 20, mode))
+        elif project and os.path.isabs(folder) and Path(project.folder).is_relative_to(os.path.realpath(folder)):
+            matching.append((len(folder), mode))
+    return max(matching)[1]
+
+
+def run_job(store: Store, settings: Settings, pointer: dict[str, Any]) -> float | None:
+    """Capture what a hook pointed at. Returns a delay if the turn's last message is not on disk yet."""
+    project = projects.identify(pointer["cwd"])
+    with store.read() as db:
+        wing = wings.of_project(db, project)
+    mode = mode_for(settings, project, wing.name if wing else None)
+    if mode != "off" and pointer["session"]:
+        _note_session(store, project, pointer)
+    if pointer["event"] == "start" or not pointer["transcript"]:
+        return None
+    path = Path(pointer["transcript"])
+    patient = 0 <= time.time() - pointer["at"] < _FINAL_MESSAGE_WAIT
+    if not path.exists():
+        if pointer["event"] == "end" or mode == "off":
+            return None  # A session in which nothing was said leaves no transcript.
+        if patient:
+            return _LOOK_AGAIN
+        spool.report_failure(store.folder, f"the transcript {path} does not exist, so nothing was captured.")
+        return None
+    key = checks.storable(str(path))
+    with store.read() as db:
+        saved = db.execute("SELECT state FROM cursors WHERE path = ?", [key]).fetchone()
+    reading = transcripts.read(path, Cursor.load(saved[0]) if saved else None)
+    # With capture off the cursor still moves on, so that turning it on later brings in nothing from now.
+    if mode != "off":
+        Filer(store, path, project, mode).file(reading)
+    if not saved or saved[0] != reading.cursor.dump():
+        with store.write() as db:
+            db.execute(
+                "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)",
+                [key, reading.cursor.dump(), times.stamp(times.now())],
+            )
+    if patient and (reading.cut_short or not _has_ending(reading, pointer["ending"])):
+        return _LOOK_AGAIN
+    if reading.cut_short and time.time() > path.stat().st_mtime + 1:
+        spool.report_failure(store.folder, f"{path} ends in mid-line. That line is captured once it is whole.")
+    return None
+
+
+def _has_ending(reading: Reading, ending: int | None) -> bool:
+    answers = [turn for turn in [reading.previous, *reading.turns][-1:] if turn and turn.role == "assistant"]
+    return ending is None or any(spool.ending(turn.text) == ending for turn in answers)
+
+
+def _note_session(store: Store, project: Project, pointer: dict[str, Any]) -> None:
+    key = checks.as_name(pointer["session"])
+    at = times.stamp(min(times.from_file(pointer["at"]) or times.now(), times.now()))
+    ended = checks.as_name(pointer["reason"] or "ended") if pointer["event"] == "end" else None
+    with store.write() as db:
+        if not (ended and sessions.find(db, key)):
+            sessions.touch(db, key, pointer["client"], wings.ensure(db, project).id, at)
+        sessions.set_ended(db, key, ended)
+
+
+def _saved(db: Connection, turn: Turn) -> tuple[str | None] | None:
+    """The session in which this message was first saved, if it was."""
+    row = db.execute(
+        "SELECT s.key FROM occurrences o LEFT JOIN sessions s ON s.id = o.session"
+        " WHERE o.source_key >= ?1 || ':' AND o.source_key < ?1 || ';' LIMIT 1",
+        [turn.key],
+    ).fetchone()
+    return (row[0],) if row else None
+
+
+def _is_stored(db: Connection, sentence: str, turn: Turn) -> bool:
+    """Whether the sentence repeats, word for word, a memory that the agent may have been handed."""
+    for said in dict.fromkeys([sentence, sentence.partition(": ")[2]]):
+        if len(terms := words(said)) >= _SHORTEST_ECHO:
+            found = drawers.by_number(db, fulltext.memories(db, None, fulltext.phrase(terms[:60]), 5))
+            own = sessions.find(db, turn.session or "") if found else None
+            if any(d.kind == "note" or own is None or d.session != own.id for d in found.values()):
+                return True
+    return False

@@ -1,0 +1,78 @@
+"""Records from a file of JSON Lines, or of one JSON document, in whatever encoding it was saved."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+from mempalace_mcp import decoding
+
+MAX_RECORD = 64 << 20
+_BLOCK = 1 << 20
+
+
+class Line(NamedTuple):
+    """`record` is None for a line that is not a JSON object. `complete` says that its newline is on disk."""
+
+    number: int
+    start: int
+    end: int
+    record: dict[str, Any] | None
+    complete: bool
+
+
+def lines(file: BinaryIO, offset: int) -> Iterator[Line]:
+    """The lines from a byte offset on. Blank lines and comments are passed over."""
+    file.seek(0)
+    encoding, mark = decoding.detect(file.read(4))
+    position = max(offset, mark)
+    file.seek(position)
+    newline = "\n".encode(encoding)
+    for number, (data, length) in enumerate(_raw_lines(file, newline), start=1):
+        text = decoding.decode_as(data, encoding).strip().lstrip("\ufeff")
+        if len(data) < length or (text and not text.startswith(("//", "#"))):
+            yield Line(
+                number,
+                position,
+                position + length,
+                _parse(text),
+                len(data) < length or data.endswith(newline),
+            )
+        position += length
+
+
+def document(file: BinaryIO) -> list[dict[str, Any]]:
+    """The records of a file that is one object or one array of them; none if it is not."""
+    file.seek(0)
+    data = file.read(MAX_RECORD * 4)
+    try:
+        whole = json.loads(decoding.decode(data))
+    except (ValueError, RecursionError):
+        return []
+    return [record for record in (whole if isinstance(whole, list) else [whole]) if isinstance(record, dict)]
+
+
+def _raw_lines(file: BinaryIO, newline: bytes) -> Iterator[tuple[bytes, int]]:
+    """Each line and its length. One past the limit comes back empty, so memory stays bounded."""
+    pieces: list[bytes] = []
+    length = 0
+    while block := file.read(_BLOCK):
+        start = search = 0
+        while (found := block.find(newline, search)) >= 0:
+            search = found + 1
+            if found % len(newline) == 0:
+                end = found + len(newline)
+                length += end - start
+                yield b"".join([*pieces, block[start:end]]) if length <= MAX_RECORD else b"", length
+                pieces, length, start, search = [], 0, end, end
+        length += len(block) - start
+        pieces = [*pieces, block[start:]] if length <= MAX_RECORD else []
+    if length:
+        yield b"".join(pieces), length
+
+
+def _parse(text: str) -> dict[str, Any] | None:
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None

@@ -1,0 +1,135 @@
+"""Embedding the passages that wait for a vector."""
+
+import os
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mempalace_mcp.errors import ModelUnavailable, PalaceBusy
+from mempalace_mcp.store import embeddings
+from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.store.embeddings import Waiting
+from mempalace_mcp.text.secrets import redact
+from mempalace_mcp.vectors import packing
+from mempalace_mcp.vectors.embedders import Embedder
+
+_THREADS = min(4, os.cpu_count() or 1)
+_STEP = 32
+# A search waits for this many single writes, and for the last few passages of a bulk load.
+_FRESH_WRITES = 256
+_FRESH_BULK = 24
+_SEARCH_WAIT = 10.0
+
+
+@dataclass(frozen=True)
+class Packed:
+    vector: bytes = b""
+    token_bits: bytes = b""
+    error: str | None = None
+
+
+class Backlog:
+    """Results stay in memory until they are saved, so a search can use them without the write lock."""
+
+    def __init__(self, store: Store, embedder: Embedder, prefix: str) -> None:
+        self.embedder = embedder
+        self._store = store
+        self._prefix = prefix
+        self._lock = threading.Lock()
+        self._started: dict[int, Future[dict[int, Packed]]] = {}
+        self._pools = {
+            False: ThreadPoolExecutor(_THREADS, "embed"),
+            True: ThreadPoolExecutor(_THREADS, "embed-bulk", _yield_to_others),
+        }
+
+    def step(self) -> bool:
+        """Embed and save one batch. False when nothing was waiting."""
+        with self._store.read() as db:
+            adopted = embeddings.model(db) == self.embedder.signature
+            single = embeddings.waiting(db, False, _STEP)
+            batch = single or embeddings.waiting(db, True, _STEP * 2)
+        # The next batch starts too, so that the threads have work while this one is saved.
+        self._start(batch, bulk=not single)
+        done = self._collect(batch[:_STEP], not single, None)
+        if done or not adopted:
+            with self._store.write() as db:
+                self._save(db, done)
+        return bool(done) or not adopted
+
+    def fresh(self, db: Connection) -> dict[int, Packed]:
+        """Vectors for the latest writes, which the snapshot `db` lacks."""
+        single = embeddings.waiting(db, False, _FRESH_WRITES)
+        bulk = embeddings.waiting(db, True, _FRESH_BULK + 1)
+        done = self._collect(single + (bulk if len(bulk) <= _FRESH_BULK else []), False, _SEARCH_WAIT)
+        return {passage: packed for passage, packed in done.items() if not packed.error}
+
+    def save_finished(self) -> None:
+        """For a process that is about to end: keep what it has worked out, unless that means waiting."""
+        with self._lock:
+            futures = [f for f in set(self._started.values()) if f.done() and not f.cancelled()]
+        done = {p: packed for f in futures if not f.exception() for p, packed in f.result().items()}
+        if done and self._store.writable:
+            with suppress(PalaceBusy), self._store.write(wait=0.2) as db:
+                self._save(db, done)
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _save(self, db: Connection, done: dict[int, Packed]) -> None:
+        embeddings.adopt(db, self.embedder.signature)
+        for passage, packed in sorted(done.items()):
+            if packed.error:
+                embeddings.set_aside(db, passage, packed.error)
+            else:
+                embeddings.save(db, passage, packed.vector, packed.token_bits)
+        self._forget(list(done))
+
+    def _forget(self, passages: list[int]) -> None:
+        with self._lock:
+            for passage in passages:
+                self._started.pop(passage, None)
+
+    def _start(self, batch: list[Waiting], bulk: bool) -> set[Future[dict[int, Packed]]]:
+        with self._lock:
+            new = [item for item in batch if item.passage not in self._started]
+            for first in range(0, len(new), self.embedder.batch):
+                group = new[first : first + self.embedder.batch]
+                try:
+                    future = self._pools[bulk].submit(self._embed, group)
+                except RuntimeError as error:
+                    raise ModelUnavailable("The model is being replaced. Try again in a moment.") from error
+                self._started.update((item.passage, future) for item in group)
+            return {self._started[item.passage] for item in batch}
+
+    def _collect(self, batch: list[Waiting], bulk: bool, timeout: float | None) -> dict[int, Packed]:
+        done: dict[int, Packed] = {}
+        for future in wait(self._start(batch, bulk), timeout).done:
+            if future.cancelled() or future.exception():
+                self._forget(list(self._started))
+                raise ModelUnavailable("Embedding stopped." if future.cancelled() else str(future.exception()))
+            done |= future.result()
+        return done
+
+    def _embed(self, group: list[Waiting]) -> dict[int, Packed]:
+        try:
+            results = self.embedder.embed([self._prefix + item.text for item in group])
+        except ModelUnavailable:
+            raise
+        except Exception as error:  # noqa: BLE001 - one bad passage must not hold up the rest
+            if len(group) == 1:
+                return {group[0].passage: Packed(error=redact(str(error)[:300]).text or repr(error))}
+            return {passage: packed for item in group for passage, packed in self._embed([item]).items()}
+        return {
+            item.passage: Packed(packing.pack(result.vector), packing.token_bits(result))
+            for item, result in zip(group, results, strict=True)
+        }
+
+
+def _yield_to_others() -> None:
+    """A bulk load must not slow the user's searches, or their build. Only Linux has a priority per thread."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)

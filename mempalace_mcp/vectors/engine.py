@@ -1,0 +1,136 @@
+"""Nearest neighbours: from the index as far as it reaches, and by exact scan beyond it or without it."""
+
+import threading
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.errors import ModelUnavailable, ServiceError
+from mempalace_mcp.store import embeddings
+from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.vectors import packing
+from mempalace_mcp.vectors.backlog import Backlog
+from mempalace_mcp.vectors.embedders import Embedded, Embedder, Floats
+from mempalace_mcp.vectors.model_slot import ModelSlot
+from mempalace_mcp.vectors.protocol import Comparison, Nearest
+
+if TYPE_CHECKING:
+    from mempalace_mcp.vectors.chroma_index import ChromaIndex
+
+# Chroma's own filters are slow, so a narrow scope is scanned and a wide one is over-fetched.
+_SCAN_DRAWERS = 3000
+_MAX_FETCH = 8000
+_MAX_QUERY_WORDS = 24
+
+
+class Engine:
+    def __init__(self, store: Store, settings: SettingsFile, index: "ChromaIndex | None" = None) -> None:
+        self.model = ModelSlot(store.folder, settings)
+        self.index = index
+        self._store = store
+        self._lock = threading.Lock()
+        self._backlog: Backlog | None = None
+        self._embed = lru_cache(maxsize=16)(_embed_one)
+
+    def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest:
+        backlog, query = self._prepare(text, is_query)
+        with self._store.read() as db:
+            fresh = backlog.fresh(db)
+            blobs = {passage: fresh[passage].vector for passage in scope.admit(db, fresh)}
+            if embeddings.model(db) == backlog.embedder.signature:
+                blobs |= self._stored(db, query.vector, scope, count)
+                unindexed = embeddings.backlog(db) - len(fresh)
+            else:
+                unindexed = db.execute("SELECT count(*) FROM passages").fetchone()[0] - len(fresh)
+        ranked = _ranked(query.vector, blobs)[:count]
+        return Nearest([passage for _, passage in ranked], [cosine for cosine, _ in ranked], unindexed)
+
+    def compare(self, text: str, passages: list[int]) -> Comparison:
+        backlog, query = self._prepare(text, True)
+        blobs: dict[int, bytes] = {}
+        bits: dict[int, bytes] = {}
+        with self._store.read() as db:
+            if embeddings.model(db) == backlog.embedder.signature:
+                blobs.update(map(tuple, embeddings.of(db, passages)))
+                bits.update(map(tuple, embeddings.tokens_of(db, passages)))
+            if lacking := set(passages) - set(blobs):
+                for passage, packed in backlog.fresh(db).items():
+                    if passage in lacking:
+                        blobs[passage], bits[passage] = packed.vector, packed.token_bits
+        words = packing.word_tokens(query.tokens)[:_MAX_QUERY_WORDS]
+        positions = [position for _, group in words for position in group]
+        by_token = packing.best_matches(query.token_vectors[positions], [bits[passage] for passage in blobs])
+        by_word = np.zeros((len(blobs), len(words)))
+        for column, (_, group) in enumerate(words):
+            first = positions.index(group[0])
+            by_word[:, column] = by_token[:, first : first + len(group)].mean(axis=1)
+        cosines = packing.cosines(query.vector, list(blobs.values()))
+        return Comparison(list(blobs), cosines, [word for word, _ in words], by_word.round(3).tolist())
+
+    def embed_some(self) -> bool:
+        """One step of background work. False when there was none."""
+        return self._current()[0].step()
+
+    def close(self) -> None:
+        if self._backlog:
+            self._backlog.close()
+            self._backlog.save_finished()
+
+    def _current(self) -> tuple[Backlog, str, str]:
+        embedder, settings = self.model.get()
+        with self._lock:
+            if self._backlog is None or self._backlog.embedder is not embedder:
+                if self._backlog:
+                    self._backlog.close()
+                self._embed.cache_clear()
+                self._backlog = Backlog(self._store, embedder, settings.passage_prefix)
+            return self._backlog, settings.query_prefix, settings.passage_prefix
+
+    def _prepare(self, text: str, is_query: bool) -> tuple[Backlog, Embedded]:
+        backlog, query_prefix, passage_prefix = self._current()
+        return backlog, self._embed(backlog.embedder, (query_prefix if is_query else passage_prefix) + text)
+
+    def _stored(self, db: Connection, query: Floats, scope: Scope, count: int) -> dict[int, bytes]:
+        """Stored vectors in scope, among which are the nearest."""
+        inside, total = scope.size(db)
+        narrow = inside <= _SCAN_DRAWERS and inside * 2 <= total
+        members = scope.members(db, _SCAN_DRAWERS * 2) if narrow else None
+        if members is None and self.index:
+            fetch = int(count * total / max(inside, 1)) + (0 if inside == total else count // 4)
+            while fetch <= _MAX_FETCH:
+                found, watermark = self.index.query(query, fetch, embeddings.epoch(db))
+                if not watermark:
+                    break
+                admitted = scope.admit(db, found)
+                if len(admitted) >= count // 2 or len(found) < fetch:
+                    indexed = dict(map(tuple, embeddings.of(db, list(admitted))))
+                    return indexed | _scan(db, query, scope, count, watermark)
+                fetch *= 4
+        if members is None and inside * 2 > total:
+            return _scan(db, query, scope, count, 0)
+        return dict(map(tuple, embeddings.of(db, members or scope.members(db) or [])))
+
+
+def _scan(db: Connection, query: Floats, scope: Scope, count: int, watermark: int) -> dict[int, bytes]:
+    blobs = {row[0]: row[1] for row in embeddings.after(db, watermark)}
+    order = [passage for _, passage in _ranked(query, blobs)]
+    admitted: set[int] = set()
+    for start in range(0, len(order), count * 2):
+        admitted |= scope.admit(db, order[start : start + count * 2])
+        if len(admitted) >= count:
+            break
+    return {passage: blobs[passage] for passage in admitted}
+
+
+def _ranked(query: Floats, blobs: dict[int, bytes]) -> list[tuple[float, int]]:
+    return sorted(zip(packing.cosines(query, list(blobs.values())), blobs, strict=True), reverse=True)
+
+
+def _embed_one(embedder: Embedder, text: str) -> Embedded:
+    try:
+        return embedder.embed([text])[0]
+    except ServiceError as error:
+        raise ModelUnavailable(str(error)) from error

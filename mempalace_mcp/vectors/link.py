@@ -1,0 +1,76 @@
+"""Finding, waking and starting the worker. On the hook's path, so it imports next to nothing."""
+
+import _socket
+import json
+import os
+import sys
+
+from mempalace_mcp import __version__, home
+
+PROTOCOL = 1
+
+# The work is many small matrices on several threads: a BLAS thread pool would only spin.
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+
+def connect(folder: str, timeout: float) -> tuple[_socket.socket, str]:
+    """A connection to the worker, and the token that its requests must carry. Raises OSError."""
+    try:
+        with open(os.path.join(folder, home.WORKER_CARD), "rb") as file:
+            card = json.loads(file.read())
+        address, token = card["address"], card["token"]
+        if card["palace"] != folder:
+            raise ValueError("the card was copied along with the palace")
+    except (ValueError, KeyError, TypeError) as error:
+        raise ConnectionRefusedError(f"The worker's card is unusable: {error}") from error
+    on_disk = isinstance(address, str)
+    connection = _socket.socket(_socket.AF_UNIX if on_disk else _socket.AF_INET)
+    try:
+        connection.settimeout(timeout)
+        connection.connect(address if on_disk else ("127.0.0.1", address))
+    except OSError:
+        connection.close()
+        raise
+    return connection, token
+
+
+def request(token: str, op: str, arguments: dict[str, object]) -> bytes:
+    message = {"token": token, "version": __version__, "protocol": PROTOCOL, "op": op, "arguments": arguments}
+    return json.dumps(message).encode() + b"\n"
+
+
+def nudge(folder: str) -> bool:
+    """Tell the worker that there is work, without waiting for an answer. False if it is not listening."""
+    try:
+        connection, token = connect(folder, 0.2)
+        try:
+            connection.sendall(request(token, "wake", {}))
+        finally:
+            connection.close()
+    except OSError:
+        return False
+    return True
+
+
+def start(folder: str) -> int:
+    """Start a worker that shares no stream and no session with us, and return its process id."""
+    # -P: a module in the user's project must not shadow one of ours.
+    command = [sys.executable, "-P", "-m", "mempalace_mcp.worker", folder]
+    environment = _ENVIRONMENT | dict(os.environ)
+    if sys.platform == "linux":
+        streams = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
+        return os.posix_spawn(command[0], command, environment, file_actions=streams, setsid=True)
+    else:  # noqa: RET505 - mypy skips only a branch for another platform, not code after it
+        import subprocess
+
+        detached = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+        null = subprocess.DEVNULL
+        return subprocess.Popen(
+            command,
+            stdin=null,
+            stdout=null,
+            stderr=null,
+            env=environment,
+            start_new_session=True,
+            creationflags=detached,
+        ).pid

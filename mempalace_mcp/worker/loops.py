@@ -1,0 +1,128 @@
+"""The background threads that do a palace's queued work."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.store.database import Store
+from mempalace_mcp.worker.tasks import Tasks
+
+if TYPE_CHECKING:
+    from mempalace_mcp.vectors.engine import Engine
+
+log = logging.getLogger(__name__)
+
+_POLL = 0.5
+# Writes come in bursts. Letting one finish keeps the write lock free for it.
+_GATHER = 0.15
+# Importing Chroma takes a second, which the call that started the worker should not have to share.
+_INDEX_DELAY = 2.0
+
+
+class Loop:
+    """Calls `step` for as long as it finds work, then waits to be woken."""
+
+    def __init__(self, step: Callable[[], bool], gather: float = 0.0, delay: float = 0.0) -> None:
+        self.problem: str | None = None
+        self.working = True
+        self.worked_at = time.monotonic()
+        self._step = step
+        self._gather = gather
+        self._woken = threading.Event()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, args=[delay], daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self, wait: float) -> None:
+        self._stopped.set()
+        self._woken.set()
+        self._thread.join(wait)
+
+    def _run(self, delay: float) -> None:
+        self._stopped.wait(delay)
+        while not self._stopped.is_set():
+            self._woken.clear()
+            try:
+                self.working = self._step()
+                self.problem = None
+            except Exception as error:  # The top of a thread: report it, and try again later.
+                problem = str(error) if isinstance(error, PalaceError) else f"Background work failed: {error!r}"
+                if problem != self.problem:
+                    log.warning("%s", problem, exc_info=not isinstance(error, PalaceError))
+                self.working, self.problem = False, problem
+            if self.working:
+                self.worked_at = time.monotonic()
+            else:
+                self._woken.wait(_POLL)
+                self._stopped.wait(self._gather)
+
+
+class Loops:
+    """Capture, embedding and indexing run apart, so that a long one never holds up another."""
+
+    def __init__(self, store: Store, settings: SettingsFile, with_index: bool) -> None:
+        self.tasks = Tasks(store, settings)
+        self._store = store
+        self._settings = settings
+        self.with_index = with_index
+        self._lock = threading.Lock()
+        self._engine: Engine | None = None
+        self._loops: list[Loop] = []
+
+    def start(self) -> None:
+        with self._lock:
+            if not self._loops:
+                self._loops = [Loop(self.tasks.step), Loop(self._embed, _GATHER)]
+                if self.with_index:
+                    self._loops.append(Loop(self._index, _POLL, _INDEX_DELAY))
+
+    @property
+    def engine(self) -> "Engine":
+        """Made on first use: a capture should not wait for numpy."""
+        with self._lock:
+            if self._engine is None:
+                from mempalace_mcp.vectors.chroma_index import ChromaIndex
+                from mempalace_mcp.vectors.engine import Engine
+
+                index = ChromaIndex(self._store) if self.with_index else None
+                self._engine = Engine(self._store, self._settings, index)
+            return self._engine
+
+    @property
+    def idle_for(self) -> float:
+        if any(loop.working for loop in self._loops) or (self._engine and self._engine.model.loading):
+            return 0.0
+        return time.monotonic() - max(loop.worked_at for loop in self._loops)
+
+    @property
+    def problems(self) -> list[str]:
+        index = self._engine and self._engine.index
+        found = [loop.problem for loop in self._loops] + [index.problem if index else None]
+        return list(dict.fromkeys(filter(None, found)))
+
+    def wake(self) -> None:
+        for loop in self._loops[:2]:
+            loop.wake()
+
+    def stop(self) -> None:
+        for loop in self._loops:
+            loop.stop(0)
+        for loop in self._loops:
+            loop.stop(3)
+        if self._engine:
+            self._engine.close()
+            if self._engine.index:
+                self._engine.index.close()
+
+    def _embed(self) -> bool:
+        return self.engine.embed_some()
+
+    def _index(self) -> bool:
+        return bool(self.engine.index and self.engine.index.catch_up())

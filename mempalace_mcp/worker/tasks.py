@@ -1,0 +1,93 @@
+"""Draining the spool and the job table. The worker does it, or any process that has no worker."""
+
+import json
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mempalace_mcp import home
+from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.errors import ConfigError, PalaceError, StorageError
+from mempalace_mcp.sources import capture
+from mempalace_mcp.store import jobs, spool
+from mempalace_mcp.store.database import Store
+from mempalace_mcp.store.jobs import Job
+from mempalace_mcp.text.secrets import redact
+
+log = logging.getLogger(__name__)
+
+# A handler returns None when it is done, or the seconds after which it wants to run again.
+Handler = Callable[[Job], float | None]
+
+
+class Tasks:
+    def __init__(self, store: Store, settings: SettingsFile) -> None:
+        self._store = store
+        self._settings = settings
+        self._handlers: dict[str, Handler] = {
+            "capture": lambda job: capture.run_job(store, settings(), job.payload),
+        }
+
+    def step(self, priority: int = jobs.URGENT) -> bool:
+        """Run one job that is due. False if there was none, or another process is running them."""
+        lock = FileLock(os.path.join(self._store.folder, f"{priority}-{home.JOBS_LOCK}"), mode=0o600)
+        if not self.due(priority):
+            return False
+        try:
+            with lock.acquire(timeout=0):
+                self._take_spool()
+                with self._store.read() as db:
+                    job = jobs.due(db, priority)
+                if job:
+                    self._run(job)
+                return True
+        except Timeout:
+            return False
+
+    def due(self, priority: int = jobs.URGENT) -> bool:
+        if priority == jobs.URGENT and spool.waiting(self._store.folder):
+            return True
+        with self._store.read() as db:
+            return jobs.due(db, priority) is not None
+
+    def _take_spool(self) -> None:
+        paths = spool.waiting(self._store.folder)
+        if not paths:
+            return
+        with self._store.write() as db:
+            for path in paths:
+                try:
+                    pointer = json.loads(Path(path).read_bytes())
+                    key = json.dumps([pointer["transcript"], pointer["event"]])
+                except (OSError, ValueError, KeyError, TypeError):
+                    spool.report_failure(self._store.folder, "it left a pointer that could not be read.")
+                else:
+                    jobs.enqueue(db, "capture", key, pointer, jobs.URGENT)
+        for path in paths:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _run(self, job: Job) -> None:
+        self._settings()  # Broken settings are no fault of the job's.
+        with self._store.write() as db:
+            jobs.begin(db, job)
+        error = None
+        try:
+            delay = self._handlers[job.kind](job)
+        except (StorageError, ConfigError):
+            delay = 1.0
+        except Exception as failure:
+            expected = isinstance(failure, PalaceError)
+            if not expected:
+                log.exception("A %s job failed", job.kind)
+            error = redact(str(failure) if expected else repr(failure)).text[:500]
+            delay = (0.25 if job.kind == "capture" else 30.0) * 3**job.attempts
+        with self._store.write() as db:
+            if delay is None:
+                jobs.finish(db, job)
+            else:
+                jobs.put_off(db, job, delay, error)
