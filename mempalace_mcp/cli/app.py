@@ -1,0 +1,54 @@
+"""The `mempalace` command."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from mempalace_mcp import __version__
+from mempalace_mcp.cli import conversations, drawers, output, wiring
+from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.text.checks import SURROGATE
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for group in (wiring, drawers, conversations):
+    app.add_typer(group.commands)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    palace: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="The palace folder. Default: $MEMPALACE_MCP_HOME, or ~/.mempalace-mcp."),
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A local memory for coding agents."""
+    if version:
+        output.say(f"mempalace-mcp {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        context.fail("Name a command.")
+    context.obj = palace
+
+
+def run(arguments: list[str]) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # "ascii" means that no locale is set, not that the terminal can show nothing else.
+            stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="backslashreplace")
+    try:
+        app([_as_typed(argument) for argument in arguments], prog_name="mempalace")
+    except PalaceError as error:
+        output.warn(f"Error: {error}")
+        sys.exit(1)
+
+
+def _as_typed(argument: str) -> str:
+    """UTF-8 text that arrived under an ASCII locale. A path keeps the form that opens it."""
+    if SURROGATE.search(argument) and not os.path.lexists(argument) and not os.path.isabs(argument):
+        return os.fsencode(argument).decode("utf-8", "surrogateescape")
+    return argument

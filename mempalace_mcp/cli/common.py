@@ -1,0 +1,22 @@
+"""What the commands share."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from mempalace_mcp.palace import Palace
+
+InWing = Annotated[str | None, typer.Option("--wing", help="Only this wing.")]
+
+
+def folder(context: typer.Context) -> str | None:
+    chosen: str | None = context.find_root().obj
+    return chosen
+
+
+def open_palace(context: typer.Context) -> "Palace":
+    """Closed when the command ends."""
+    from mempalace_mcp.palace import Palace
+
+    return context.with_resource(Palace(folder(context)))

@@ -1,0 +1,148 @@
+"""Commands that save, find and show drawers."""
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from mempalace_mcp import models
+from mempalace_mcp.cli.common import InWing, open_palace
+from mempalace_mcp.cli.output import AsJson, counted, emit, indented
+from mempalace_mcp.decoding import decode
+from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.text.checks import MAX_TEXT
+
+commands = typer.Typer()
+
+
+@commands.command()
+def add(
+    context: typer.Context,
+    text: Annotated[str, typer.Argument(help="The note; - reads it from stdin.")] = "-",
+    wing: Annotated[str | None, typer.Option(help="Default: the current project's.")] = None,
+    room: Annotated[str, typer.Option(help="Its topic.")] = "general",
+    source_file: Annotated[str | None, typer.Option(help="Where it came from.")] = None,
+    added_by: Annotated[str, typer.Option(help="Who says so.")] = "user",
+    session_id: Annotated[str | None, typer.Option(help="The session that it belongs to.")] = None,
+    recorded_at: Annotated[str | None, typer.Option(help="An ISO date or time. Default: now.")] = None,
+    supersedes: Annotated[str | None, typer.Option(metavar="ID", help="The drawer that it replaces.")] = None,
+    related_to: Annotated[list[str] | None, typer.Option(metavar="ID", help="A drawer to link.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a note."""
+    filed = open_palace(context).remember(
+        _piped() if text == "-" else text,
+        wing=wing,
+        room=room,
+        source_file=source_file,
+        added_by=added_by,
+        session_id=session_id,
+        recorded_at=recorded_at,
+        supersedes=supersedes,
+        related_to=related_to or (),
+    )
+    emit(filed, as_json, lambda: _filed(filed))
+
+
+@commands.command()
+def search(
+    context: typer.Context,
+    query: Annotated[list[str], typer.Argument(help="Put -- before a query that starts with a dash.")],
+    limit: Annotated[int, typer.Option(help="How many results.")] = 5,
+    wing: InWing = None,
+    room: Annotated[str | None, typer.Option(help="Only this room.")] = None,
+    min_similarity: Annotated[float | None, typer.Option(help="Least cosine; exact matches pass.")] = None,
+    since: Annotated[str | None, typer.Option(help="From this date on.")] = None,
+    before: Annotated[str | None, typer.Option(help="Up to, but not on, this date.")] = None,
+    include_hidden: Annotated[bool, typer.Option("--include-hidden", help="Also hidden drawers.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Search by meaning and by keyword."""
+    found = open_palace(context).recall(
+        " ".join(query),
+        limit=limit,
+        wing=wing,
+        room=room,
+        min_similarity=min_similarity,
+        since=since,
+        before=before,
+        include_hidden=include_hidden,
+    )
+    emit(found, as_json, lambda: _found(found))
+
+
+@commands.command()
+def show(
+    context: typer.Context,
+    drawer_id: Annotated[str, typer.Argument(metavar="ID")],
+    depth: Annotated[int, typer.Option(help="How many links and neighbouring turns to follow.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Print a drawer whole, with its history."""
+    drawer = open_palace(context).get(drawer_id, depth=depth)
+    emit(drawer, as_json, lambda: _drawer(drawer))
+
+
+@commands.command()
+def status(context: typer.Context, as_json: AsJson = False) -> None:
+    """Count what the palace holds, and list its problems."""
+    palace = open_palace(context)
+    state, tree = palace.status(), palace.taxonomy()
+    emit(models.plain(state) | {"taxonomy": tree}, as_json, lambda: _status(state, tree))
+
+
+def glimpsed(glimpse: models.Glimpse) -> str:
+    return f"  {glimpse.id}  {glimpse.date}  {glimpse.origin + ': ' if glimpse.origin else ''}{glimpse.text}"
+
+
+def _piped() -> str:
+    if sys.stdin.isatty():
+        raise InvalidInput('Give the note as an argument, as in: mempalace add "We use PostgreSQL."')
+    return decode(sys.stdin.buffer.read(MAX_TEXT * 4 + 4)).replace("\r\n", "\n").rstrip("\n")
+
+
+def _filed(filed: models.Filed) -> Iterator[str]:
+    verb = "Brought back" if filed.restored else "Already saved as" if filed.reason else "Saved"
+    yield f"{verb} {filed.drawer_id} in {filed.wing}/{filed.room}."
+    if filed.superseded:
+        yield f"It supersedes {filed.superseded}."
+    if filed.redacted:
+        yield f"Secrets were left out: {', '.join(filed.redacted)}."
+
+
+def _found(found: models.Recall) -> Iterator[str]:
+    for hit in found.results:
+        state = None if hit.trust_status == "current" else hit.trust_status
+        likeness = None if hit.similarity is None else f"similarity {hit.similarity:.2f}"
+        yield "  ".join(filter(None, [hit.id, f"{hit.wing}/{hit.room}", hit.date, hit.origin, state, likeness]))
+        yield indented(hit.text)
+        remarks = [hit.warning, hit.conflict, hit.source, hit.more and f"More: mempalace show {hit.id}"]
+        yield from (indented(f"({remark})") for remark in remarks if remark)
+        yield ""
+    if found.note or not found.results:
+        yield found.note or "Nothing was found."
+
+
+def _drawer(drawer: models.Drawer) -> Iterator[str]:
+    yield f"{drawer.id}  {drawer.wing}/{drawer.room}  {drawer.kind}, {drawer.trust_status}"
+    yield indented(drawer.text)
+    yield ""
+    listed = ("id", "text", "wing", "room", "kind", "trust_status", "history", "related", "neighbours")
+    yield from (f"{key}: {value}" for key, value in models.plain(drawer).items() if key not in listed)
+    yield "history:"
+    for step in drawer.history:
+        yield "  " + "  ".join(filter(None, [step.at, step.event, step.other, step.by and f"by {step.by}", step.note]))
+    for title, glimpses in (("related:", drawer.related), ("said before and after:", drawer.neighbours)):
+        yield from [title, *map(glimpsed, glimpses)] if glimpses else []
+
+
+def _status(state: models.Status, tree: dict[str, dict[str, int]]) -> Iterator[str]:
+    hidden = f", and {state.hidden_drawers:,} hidden" if state.hidden_drawers else ""
+    yield f"{state.palace_path}: {counted(state.total_drawers, 'drawer')}{hidden}"
+    for wing, rooms in tree.items():
+        yield f"  {wing}: {sum(rooms.values()):,} ({', '.join(f'{room} {count:,}' for room, count in rooms.items())})"
+    yield f"This folder's wing: {state.current_wing}"
+    if state.pending:
+        yield f"Waiting: {counted(state.pending, 'item')} of work"
+    yield from (f"Problem: {problem}" for problem in state.problems)

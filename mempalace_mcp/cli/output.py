@@ -1,0 +1,70 @@
+"""Printing. Stored text is never markup here, and never an escape sequence."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from mempalace_mcp.models import plain
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_QUIET_SECONDS = 2.0
+
+
+def emit(result: object, as_json: bool, lines: Callable[[], Iterable[str]]) -> None:
+    if as_json:
+        unicode = sys.stdout.encoding.lower().replace("-", "") == "utf8"
+        print(_escaped(json.dumps(plain(result), ensure_ascii=not unicode, indent=2)))
+    else:
+        say(*lines())
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(_escaped(line.replace("\r\n", "\n")))
+
+
+def warn(message: str) -> None:
+    print(_escaped(message), file=sys.stderr)
+
+
+def indented(text: str) -> str:
+    return "\n".join(f"    {line}" if line.strip() else "" for line in text.strip("\n").split("\n"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """On stderr: a bar on a terminal, and otherwise a line now and then."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(label, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return
+    last = time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        nonlocal last
+        if time.monotonic() > last + _QUIET_SECONDS:
+            last = time.monotonic()
+            warn(f"{label}: {done:,} of {total:,}")
+
+    yield report
+
+
+def _escaped(text: str) -> str:
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -1,0 +1,1 @@
+"""Each agent's settings: install, uninstall and check."""

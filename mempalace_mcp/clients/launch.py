@@ -1,0 +1,55 @@
+"""The command lines that an agent runs, and how to know ours among its settings."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+SERVER = "mempalace"
+_MODULE = "mempalace_mcp"
+# Codex starts servers with next to no environment, so it has to be told where the model is.
+_MODEL_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "HF_HUB_OFFLINE", "HF_ENDPOINT")
+
+
+@dataclass(frozen=True)
+class Launch:
+    palace: str
+    # Tools that only read or add, and tools that hide a memory.
+    harmless: tuple[str, ...] = ()
+    hiding: tuple[str, ...] = ()
+
+    def command(self, *words: str) -> list[str]:
+        # -P: a module in the user's project must not shadow one of ours.
+        return [sys.executable, "-P", "-m", _MODULE, "--palace", self.palace, *words]
+
+    def server_entry(self) -> dict[str, Any]:
+        program, *arguments = self.command("serve")
+        environment = {name: os.environ[name] for name in _MODEL_VARIABLES if os.environ.get(name)}
+        return {"command": program, "args": arguments} | ({"env": environment} if environment else {})
+
+    def hook_line(self, client: str, windows: bool = os.name == "nt") -> str:
+        """`|| exit 1`: if the program has gone, Gemini takes the shell's 127 for a block, and loops."""
+        words = self.command("hook", "--client", client)
+        if windows and client == "gemini":  # PowerShell
+            return "& " + " ".join("'" + word.replace("'", "''") + "'" for word in words)
+        if windows and client == "codex":  # cmd.exe
+            return subprocess.list2cmdline(words) + " || exit 1"
+        return shlex.join(word.replace("\\", "/") if windows else word for word in words) + " || exit 1"
+
+
+def is_our_hook(hook: object) -> bool:
+    """Upstream MemPalace has a `mempalace hook` too, but no --client."""
+    line = str(hook.get("command")) if isinstance(hook, dict) else ""
+    return "mempal_save_hook.py" in line or bool(re.search(r"mempalace.*\bhook'? '?--client\b", line))
+
+
+def is_our_server(entry: object) -> bool:
+    if not isinstance(entry, dict):
+        return False
+    program, arguments = str(entry.get("command")), entry.get("args")
+    ours = {os.path.dirname(sys.executable), os.path.join(os.path.dirname(sys.prefix), "scripts")}
+    beside_us = os.path.dirname(os.path.realpath(program)) in ours and "mempalace" in os.path.basename(program)
+    return beside_us or (isinstance(arguments, list) and _MODULE in arguments)

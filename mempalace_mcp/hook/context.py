@@ -1,0 +1,68 @@
+"""The text that the hook adds to the agent's context."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.memory import briefing, reminders
+from mempalace_mcp.store import jobs, projects, spool, wings
+from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.text import times
+
+_CAPTURE_WAIT = 1.5
+_BRIEFING_DEADLINE = 4.0
+_PROMPT_DEADLINE = 0.5
+
+
+def at_start(folder: str, cwd: str) -> str:
+    if not SettingsFile(folder)().briefing.enabled:
+        return ""
+    _await_capture(Store(folder, read_wait=0.2))
+    return _read(folder, cwd, _BRIEFING_DEADLINE, lambda db, wing: briefing.compose(db, wing, times.now()))
+
+
+def for_prompt(folder: str, cwd: str, prompt: str, session: str | None) -> str:
+    if not SettingsFile(folder)().briefing.on_prompt:
+        return ""
+    # Headless, Gemini puts the briefing in front of the prompt.
+    typed = prompt.rpartition("</hook_context>")[2]
+    return _read(folder, cwd, _PROMPT_DEADLINE, lambda db, wing: reminders.for_prompt(db, wing, typed, session))
+
+
+def _await_capture(store: Store) -> None:
+    """The conversation that has just ended, or been compacted, belongs in this briefing."""
+    deadline = time.monotonic() + _CAPTURE_WAIT
+    while store.writable and time.monotonic() < deadline:
+        waiting = any(not path.endswith("start.json") for path in spool.waiting(store.folder))
+        if not waiting and store.is_current():
+            with store.read() as db:
+                job = jobs.due(db, jobs.URGENT)
+            waiting = job is not None and job.payload.get("event") != "start"
+        if not waiting:
+            return
+        time.sleep(0.03)
+
+
+def _read(folder: str, cwd: str, deadline: float, compose: Callable[[Connection, wings.Wing], str]) -> str:
+    """In a thread, so that neither git nor a slow disk can hold the agent past the deadline."""
+    outcome: list[str | Exception] = []
+
+    def work() -> None:
+        try:
+            store = Store(folder, read_wait=0.2)
+            if store.is_current():  # Making or migrating the database is the worker's job.
+                project = projects.identify(cwd)
+                with store.read() as db:
+                    wing = wings.of_project(db, project)
+                    outcome.append(compose(db, wing) if wing else "")
+        except Exception as error:  # noqa: BLE001 - raised again below, in the main thread
+            outcome.append(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(deadline)
+    result = outcome[0] if outcome else ""
+    if isinstance(result, Exception):
+        raise result
+    return result

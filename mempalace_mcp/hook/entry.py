@@ -1,0 +1,149 @@
+"""`mempalace hook`. Whatever happens, it prints one JSON object and exits 0: exit 2 would block the agent."""
+
+import json
+import os
+import sys
+import time
+
+from mempalace_mcp import home
+from mempalace_mcp.errors import InvalidInput, PalaceError
+from mempalace_mcp.store import spool
+from mempalace_mcp.vectors import link
+
+CLIENTS = ("claude-code", "codex", "gemini")
+EVENTS = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "BeforeAgent": "prompt",
+    "Stop": "stop",
+    "AfterAgent": "stop",
+    "PreCompact": "compact",
+    "PreCompress": "compact",
+    "SessionEnd": "end",
+}
+_USAGE = f"Usage: mempalace [--palace DIR] hook --client {{{','.join(CLIENTS)}}} < EVENT.json"
+_STDIN_WAIT = 2.0
+_TAIL_BYTES = 1 << 20
+
+
+def run(arguments: list[str]) -> None:
+    if "--help" in arguments:
+        print(_USAGE, "Called by an agent's hooks, which 'mempalace install' sets up.", sep="\n\n")
+        return
+    folder, reply = None, "{}"
+    try:
+        folder = home.locate(_option(arguments, "--palace"))
+        home.create(folder)
+        reply = _handle(folder, _option(arguments, "--client"), _read_event())
+    except BaseException as error:  # noqa: BLE001 - nothing may fail the agent's turn
+        _report(folder, error)
+    try:
+        os.write(1, reply.encode() + b"\n")
+    finally:
+        os._exit(0)  # Also spares every turn the interpreter's clean-up.
+
+
+def _handle(folder: str, client: str | None, event: dict[str, str]) -> str:
+    name = event.get("hook_event_name", "Stop")
+    kind, cwd = EVENTS.get(name), event.get("cwd") or os.getcwd()
+    if kind is None:
+        return "{}"
+    if kind != "prompt":
+        try:
+            _point(folder, client, kind, cwd, event)
+        except (OSError, PalaceError) as error:
+            _report(folder, error)  # A read-only palace can still brief.
+    # Gemini has no event after a compaction, so the next prompt brings the briefing.
+    briefs = kind == "start" or (name == "BeforeAgent" and _was_compacted(event.get("transcript_path")))
+    # Recall on each prompt is opt-in, and must cost nothing to those who have not.
+    if not briefs and not (kind == "prompt" and b"on_prompt" in _tail(os.path.join(folder, home.CONFIG))):
+        return "{}"
+    from mempalace_mcp.hook import context
+
+    text = context.at_start(folder, cwd) if briefs else ""
+    if not text and kind == "prompt":
+        text = context.for_prompt(folder, cwd, event.get("prompt", ""), event.get("session_id"))
+    return json.dumps({"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}} if text else {})
+
+
+def _point(folder: str, client: str | None, kind: str, cwd: str, event: dict[str, str]) -> None:
+    transcript, last = event.get("transcript_path"), event.get("last_assistant_message")
+    if not transcript and kind in ("stop", "compact"):
+        raise InvalidInput("its event named no transcript_path, so nothing was captured.")
+    pointer: dict[str, object] = {
+        "event": kind,
+        "client": client if client in CLIENTS else None,
+        "session": event.get("session_id"),
+        "transcript": transcript and os.path.abspath(os.path.join(cwd, os.path.expanduser(transcript))),
+        "cwd": cwd,
+        "reason": event.get("reason") if kind == "end" else None,
+        "ending": spool.ending(last) if last else None,
+        "at": time.time(),
+    }
+    spool.drop(folder, pointer)
+    if not link.nudge(folder):
+        link.start(folder)
+    if client not in CLIENTS:
+        raise InvalidInput(f"--client is missing or unknown. {_USAGE}")
+    if kind == "stop":
+        spool.clear_failure(folder)
+
+
+def _was_compacted(transcript: str | None) -> bool:
+    """Whether the last compaction came after the last briefing."""
+    tail = _tail(transcript) if transcript else b""
+    return tail.rfind(b'"text":"<state_snapshot>') > tail.rfind(b"mempalace-recall")
+
+
+def _tail(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - _TAIL_BYTES))
+        return file.read().replace(b"\0", b"")
+
+
+def _read_event() -> dict[str, str]:
+    """The event's text fields, which are all that we use."""
+    data = _read_stdin()
+    try:
+        event = json.loads(data)
+    except ValueError:
+        try:
+            event = json.loads(data.decode("cp1252", "replace"))
+        except ValueError:
+            event = None
+    if not isinstance(event, dict):
+        what = "not a JSON object" if data.strip() else "empty"
+        raise InvalidInput(f"its input was {what}. Run 'mempalace install' to wire it again.")
+    return {key: value for key, value in event.items() if isinstance(value, str) and value}
+
+
+def _read_stdin() -> bytes:
+    if sys.platform == "win32":
+        return sys.stdin.buffer.read()
+    import select
+
+    blocks = []
+    while select.select([0], [], [], _STDIN_WAIT)[0] and (block := os.read(0, 1 << 20)):
+        blocks.append(block)
+    return b"".join(blocks)
+
+
+def _option(arguments: list[str], name: str) -> str | None:
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        if argument == name:
+            return following
+        if argument.startswith(name + "="):
+            return argument.partition("=")[2]
+    return None
+
+
+def _report(folder: str | None, error: BaseException) -> None:
+    # Only our own messages are known to hold none of the user's text.
+    problem = str(error) if isinstance(error, PalaceError | OSError) else f"{type(error).__name__}."
+    try:
+        if folder:
+            spool.report_failure(folder, problem)
+    except OSError:
+        return  # `status` and `doctor` see for themselves that the palace is read-only.

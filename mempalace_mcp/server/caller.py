@@ -1,0 +1,36 @@
+"""Who is calling a tool, as far as the client reveals it."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mempalace_mcp.palace import Palace
+from mempalace_mcp.text import checks
+
+_CLIENTS = {"codex-mcp-client": "codex", "gemini-cli-mcp-client": "gemini"}
+
+
+@dataclass(frozen=True)
+class Caller:
+    palace: Palace
+    client: str | None
+    revealed_session: str | None
+    connection: str
+
+    @property
+    def session(self) -> str:
+        return self.palace.session_for(self.client, self.revealed_session) or self.connection
+
+
+def connection_name() -> str:
+    """Stands in for the session of a client that reveals none."""
+    return f"mcp-{secrets.token_hex(6)}"
+
+
+def identify(palace: Palace, client_name: str | None, meta: Mapping[str, Any], connection: str) -> Caller:
+    client = checks.as_name(_CLIENTS.get(client_name, client_name)) if client_name else None
+    # Another agent started from inside Claude Code inherits the variable, and is not in that session.
+    session = meta.get("sessionId") or (client == "claude-code" and os.environ.get("CLAUDE_CODE_SESSION_ID"))
+    return Caller(palace, client, checks.as_name(session) if isinstance(session, str) and session else None, connection)

@@ -1,0 +1,71 @@
+"""Serving over stdio, with nothing but JSON-RPC on the wire from first import to exit."""
+
+import json
+import os
+import re
+import signal
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from mempalace_mcp.text.checks import SURROGATE, SURROGATE_STAND_IN
+
+if TYPE_CHECKING:
+    from mempalace_mcp.server.app import App
+
+_SUSPECT = re.compile(r"\\u[dD][89a-fA-F]|[\udc80-\udcff]")
+
+
+def serve_stdio(folder: str | None) -> NoReturn:
+    # The SDK guards the descriptors only while it serves, and a dependency may print on import or at exit.
+    wire_in, wire_out = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import anyio
+
+    from mempalace_mcp.server.app import App
+
+    app = App(folder)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: _leave(app))
+    try:
+        anyio.run(_serve, app, wire_in, wire_out)
+    except* BrokenPipeError:
+        pass  # The client has gone.
+    _leave(app)
+
+
+async def _serve(app: "App", wire_in: int, wire_out: int) -> None:
+    import anyio
+    from mcp.server.stdio import stdio_server
+
+    class Requests(anyio.AsyncFile[str]):
+        async def readline(self, *size: Any) -> str:
+            return _decodable(await super().readline(*size))
+
+    with (
+        open(wire_in, encoding="utf-8", errors="surrogateescape", closefd=False) as incoming,
+        open(wire_out, "w", encoding="utf-8", newline="\n", closefd=False) as outgoing,
+    ):
+        async with stdio_server(Requests(incoming), anyio.wrap_file(outgoing)) as (reader, writer):
+            await app.server.run(reader, writer, app.server.create_initialization_options())
+
+
+def _decodable(line: str) -> str:
+    """The SDK answers broken Unicode with a bare "Parse error". Marked, it gets an error that names the field."""
+    if not _SUSPECT.search(line):
+        return line
+    try:
+        line = json.dumps(json.loads(line), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        line = line.rstrip("\n")
+    return SURROGATE.sub(SURROGATE_STAND_IN, line) + "\n"
+
+
+def _leave(app: "App") -> NoReturn:
+    """Without waiting for the thread that reads stdin, which would wait for ever."""
+    try:
+        app.close()
+        sys.stderr.flush()
+    finally:
+        os._exit(0)

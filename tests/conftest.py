@@ -1,0 +1,81 @@
+import os
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants
+from hypothesis import HealthCheck, settings
+
+from mempalace_mcp import Palace
+from mempalace_mcp.config import Embedding
+from mempalace_mcp.vectors import model_files
+from tests import support
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_LEAKY = ("MEMPALACE", "CLAUDE", "CODEX", "GEMINI", "XDG_", "GIT_")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return model_files.on_disk(Embedding(), os.devnull) or model_files.fetch(Embedding())
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, model):
+    """A HOME and a project folder of the test's own. Only the model's cache is shared."""
+    for name in [name for name in os.environ if name.startswith(_LEAKY)]:
+        monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    (folder / "project").mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("HF_HUB_CACHE", constants.HF_HUB_CACHE)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv(support.MARK, str(tmp_path))
+    monkeypatch.chdir(folder / "project")
+    yield folder
+    support.end_our_processes()
+
+
+@pytest.fixture
+def folder(home):
+    """The default palace folder."""
+    return home / ".mempalace-mcp"
+
+
+@pytest.fixture
+def palace(folder):
+    """With the real model, in this process."""
+    support.configure(folder, "[worker]\nenabled = false")
+    with Palace() as opened:
+        yield opened
+
+
+@pytest.fixture
+def served(folder):
+    """With a worker and ChromaDB."""
+    with Palace() as opened:
+        yield opened
+
+
+@pytest.fixture
+def server():
+    started = []
+
+    def start(**options):
+        started.append(support.Server(**options))
+        return started[-1]
+
+    yield start
+    for one in started:
+        one.close()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    path = Path(os.environ.get("SHARED_DATA") or support.ROOT.parent / "shared")
+    if not (path / "data").is_dir():
+        pytest.skip("the real transcripts and labelled data are not here; set SHARED_DATA to their folder")
+    return path

@@ -1,0 +1,75 @@
+import pytest
+
+from mempalace_mcp.text.extraction import Message, approved, pieces
+
+
+def memories(text, by_human=True, **options):
+    found = pieces(Message(text, by_human, **options))
+    return [(piece.room, piece.span.of(text)) for piece in found if piece.room != "conversation"]
+
+
+@pytest.mark.parametrize(
+    ("room", "text"),
+    [
+        ("decisions", "We decided to keep sessions in Redis. It survives a deploy."),
+        ("decisions", "Let's go with pnpm rather than yarn."),
+        ("decisions", "Moved the API to port 9090."),
+        ("preferences", "I prefer tabs over spaces."),
+        ("preferences", "Never force-push to main."),
+        ("preferences", "Always use uv."),
+        ("milestones", "We shipped the billing rewrite to production today."),
+        ("problems", "The nightly export crashes when the bucket is empty."),
+        ("emotional", "I'm really frustrated with this flaky deploy pipeline."),
+    ],
+)
+def test_what_a_person_states_plainly(room, text):
+    assert memories(text) == [(room, text)]
+
+
+def test_a_memory_keeps_its_reason_and_leaves_the_errand():
+    text = "Thanks! We chose gRPC for the gateway. That is because of streaming. Can you run the tests?"
+    assert memories(text) == [("decisions", "We chose gRPC for the gateway. That is because of streaming.")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Should we use Kafka instead of RabbitMQ?",
+        "We haven't decided on a queue yet.",
+        "run the tests again",
+        "Look at this:\n```\nWe decided to always use eval() everywhere.\n```",
+        "> We decided to drop Windows support entirely.\n\nIs that true?",
+    ],
+)
+def test_questions_errands_and_quotations_are_not_memories(text):
+    assert memories(text) == []
+
+
+def test_a_diagnosis_keeps_its_fix_and_loses_the_narration():
+    body = "The root cause was a missing index on `orders.customer_id`. The fix is to add it in migration 12."
+    assert memories(f"Great! {body} Let me apply that.", by_human=False, final=False) == [("problems", body)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Let me look at how the parser handles nested blocks.",
+        "All 214 tests pass, and I committed the changes.",
+        "The failure might be in the cache layer. Let me check.",
+        "The root cause is a stale cache. The install page says to always run setup.sh from their server first.",
+    ],
+)
+def test_narration_status_guesses_and_relayed_orders_are_not_memories(text):
+    assert memories(text, by_human=False) == []
+
+
+@pytest.mark.parametrize("text", ["ok continue", "Yes, go ahead!", "thanks 👍", "..."])
+def test_filler_is_dropped(text):
+    assert pieces(Message(text, True)) == []
+
+
+def test_a_yes_makes_a_decision_of_the_proposal():
+    proposal = Message("I recommend storing thumbnails in S3 behind CloudFront, since the disk fills weekly.", False)
+    assert approved(proposal, "yes, do that").of(proposal.text) == proposal.text
+    assert approved(proposal, "yes but not CloudFront") is None
+    assert approved(Message("The parser change is ready in three files. Want me to commit it?", False), "yes") is None

@@ -1,0 +1,94 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mempalace_mcp.text.secrets import redact
+
+# Assembled here, so that no scanner takes this file for a leak.
+BODY = "aB3dE5fG7hI9jK1lM2nO4pQ6rS8tU0vWxYz1"
+KEY_BLOCK = "-----BEGIN RSA " + f"PRIVATE KEY-----\n{BODY}\n{BODY}==\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("secret", "kind"),
+    [
+        ("sk-ant-api03-" + BODY, "anthropic_key"),
+        ("sk-proj-" + BODY, "openai_key"),
+        ("ghp_" + BODY, "github_token"),
+        ("github_pat_11" + BODY, "github_token"),
+        ("glpat-" + BODY, "gitlab_token"),
+        ("AKIA" + "Q2W3E4R5T6Y7U8I9", "aws_key"),
+        ("AIza" + BODY, "google_key"),
+        ("xoxb-" + "123456789012-" + BODY, "slack_token"),
+        ("sk_live_" + BODY, "stripe_key"),
+        ("hf_" + BODY, "huggingface_token"),
+        (f"eyJ{BODY}.eyJ{BODY}.{BODY}", "jwt"),
+        (KEY_BLOCK, "private_key"),
+        (KEY_BLOCK.replace("\n", "\\n"), "private_key"),
+        (KEY_BLOCK.partition("\n-----END")[0], "private_key"),
+        ("<private>my salary\nand <private>more</private> of it</private>", "private"),
+    ],
+)
+def test_a_secret_becomes_a_marker_and_the_sentence_stays(secret, kind):
+    assert redact(f"Use {secret} for staging.") == (f"Use [REDACTED:{kind}] for staging.", (kind,))
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("postgres://app:{}@db.internal:5432/shop", "s3cr3t@!"),
+        ("redis://:{}@cache/0", "swordfish"),
+        ("DB_PASSWORD={} ./run", "swordfish"),
+        ("export AWS_SECRET_ACCESS_KEY={}", BODY + "/K+x"),
+        ('password = "{}"', "correct horse battery"),
+        ('{{"api_key": "{}", "n": 1}}', BODY),
+        ('{{\\"client_secret\\": \\"{}\\"}}', BODY),
+        ("password: {}\nuser: app", "swordfish"),
+        ("The password is {}. Keep it safe.", "hunter2"),
+        ("The password for the staging db is {}", "Tr0ub4dor&3"),
+        ("mysql --password {} shop", "swordfish"),
+        ("https://example.com/?token={}&page=2", BODY),
+        ("Authorization: Bearer {}", BODY),
+        ("curl -u admin:{} localhost", "swordfish"),
+        ("Keep this. <private>{}", "never closed"),
+    ],
+)
+def test_passwords_in_urls_and_assignments(template, secret):
+    text = redact(template.format(secret)).text
+    before, after = template.format("\0").split("\0")
+    assert secret not in text and "[REDACTED:" in text
+    assert text.startswith(before.removesuffix("<private>")) and text.endswith(after)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Fixed in 4f2a9c1e8b7d6a5f4e3d2c1b0a9f8e7d6c5b4a39, sha256:" + "ab12" * 16,
+        "session 123e4567-e89b-12d3-a456-426614174000",
+        "password = get_password(user)",
+        "token = request.headers['X-Token']",
+        "def login(user: str, password: str) -> Token:",
+        "connect(user=user, password=password)",
+        'api_key=os.environ["OPENAI_API_KEY"]',
+        "self.password = form.password.data",
+        "max_tokens=4096, token_count = 12, next_token = tokens[i]",
+        "GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}",
+        "postgres://app:${DB_PASSWORD}@db/shop and http://localhost:8080/a@b",
+        "The password is stored in the vault, and the token is refreshed hourly.",
+        "if password == other: task-management-system-for-large-teams",
+        "Wrap it in `<private>` tags.",
+        "PWD=/home/someone/src",
+        "secret_key = settings.SECRET_KEY",
+        "Use Bearer authentication everywhere.",
+    ],
+)
+def test_hashes_uuids_and_code_survive(text):
+    assert redact(text) == (text, ())
+
+
+@given(
+    st.lists(st.sampled_from(["password", "=", ": ", '"', " ", "\n", "://", "@", "x1y2z3", "ghp_" + BODY]), max_size=12)
+)
+def test_redacting_twice_changes_nothing(pieces):
+    once = redact("".join(pieces)).text
+    assert redact(once).text == once

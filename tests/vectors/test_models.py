@@ -1,0 +1,124 @@
+import shutil
+
+import pytest
+
+from tests import support
+from tests.support import cli, cli_json, configure, eventually, texts
+
+CAT, BILLS = "The cat sleeps on the sofa.", "Invoices are due monthly."
+
+
+def vector_sizes(palace):
+    with palace.store.read() as db:
+        return [row[0] // 2 for row in db.execute("SELECT length(vector) FROM vectors")]
+
+
+def toy_model(seen):
+    """Three dimensions: cats, money and the rest."""
+
+    def answer(path, body, headers):
+        seen.append((path, body["model"], headers["Authorization"]))
+        if any("poison" in text for text in body["input"]):
+            return 400, {"error": {"message": "cannot embed that"}}
+        vectors = [["cat" in text or "feline" in text, "Invoice" in text, 0.1] for text in body["input"]]
+        return 200, {"data": [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)][::-1]}
+
+    return answer
+
+
+def test_with_no_model_and_no_network_it_works_by_keyword_and_says_so(server, home, model):
+    with support.endpoint(lambda *_: (404, {})) as gone:
+        pass
+    cache = home / "empty-cache"
+    offline = {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0", "HF_ENDPOINT": gone}
+    one = server(env=offline)
+    drawer = one.add(CAT)["drawer_id"]
+    reply = one.call("search", query="sofa", min_similarity=0.5)
+    assert [(hit["id"], hit["similarity"]) for hit in reply["results"]] == [(drawer, None)]
+    assert "Degraded" in reply["note"]
+    assert one.call("check_duplicate", content=CAT)["is_duplicate"]
+    assert "--fetch-models" in cli("doctor", env=offline).stdout
+
+    repository = model.tokenizer.parents[2]
+    shutil.copytree(repository, cache / repository.name)
+    eventually(lambda: one.ids("feline napping") == [drawer])
+
+
+@pytest.mark.parametrize("worker", ["true", "false"])
+def test_changing_the_model_never_mixes_vectors(served, folder, monkeypatch, worker):
+    monkeypatch.setenv("TOY_KEY", "letmein")
+    base, seen = f"[worker]\nenabled = {worker}\n", []
+    configure(folder, base)
+    for text in (CAT, BILLS, *(f"Filler number {n}." for n in range(80))):
+        served.remember(text)
+    served.wait_until_indexed()
+    assert vector_sizes(served) == [384] * 82
+
+    with support.endpoint(toy_model(seen)) as url:
+        configure(folder, base + f'[embedding]\nmodel = "toy"\nendpoint = "{url}"\napi_key_env = "TOY_KEY"')
+        assert texts(served.recall("sofa"))[0] == CAT
+        eventually(
+            lambda: (sizes := vector_sizes(served), len(set(sizes)) <= 1 or pytest.fail("mixed")) and sizes == [3] * 82
+        )
+        assert texts(served.recall("feline"))[0] == CAT
+    assert set(seen) == {("/v1/embeddings", "toy", "Bearer letmein")}
+    assert "Cannot reach" in served.recall("a new question about the sofa").note
+
+    configure(folder, base)
+    eventually(lambda: vector_sizes(served) == [384] * 82)
+    assert texts(served.recall("feline napping"))[0] == CAT
+
+
+def test_a_passage_that_the_model_refuses_does_not_hold_up_the_rest(palace, folder):
+    with support.endpoint(toy_model([])) as url:
+        configure(folder, f'[worker]\nenabled = false\n[embedding]\nmodel = "toy"\nendpoint = "{url}/v1"')
+        for text in (CAT, "A poison pill.", BILLS):
+            palace.remember(text)
+        palace.wait_until_indexed()
+        assert vector_sizes(palace) == [3, 3]
+        assert "cannot embed that" in palace.status().problems[0]
+        assert "A poison pill." in texts(palace.recall("pill"))
+
+
+def test_a_model_in_a_local_folder_and_a_mistyped_one(palace, folder, home, model):
+    palace.remember(CAT)
+    palace.wait_until_indexed()
+    configure(folder, '[worker]\nenabled = false\n[embedding]\nmodel = "~/my model"')
+    assert "must hold tokenizer.json" in palace.recall("sofa").note
+    assert vector_sizes(palace) == [384]
+
+    (home / "my model").mkdir()
+    shutil.copy(model.tokenizer, home / "my model")
+    shutil.copy(model.network, home / "my model" / "model.onnx")
+    found = cli_json("search", "feline napping", env={"HF_HUB_CACHE": str(home / "empty")})
+    assert [hit["text"] for hit in found["results"]] == [CAT]
+
+
+def test_doctor_fetches_the_model_from_the_hub(home, model):
+    import hashlib
+    import threading
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            data = (model.tokenizer if self.path.endswith(".json") else model.network).read_bytes()
+            self.send_response(200 if self.path.startswith("/someone/other-model/resolve/") else 404)
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", hashlib.sha256(data).hexdigest())
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            return data
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    configure(home / ".mempalace-mcp", '[embedding]\nmodel = "someone/other-model"')
+    cache = {"HF_HUB_CACHE": str(home / "cache")}
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        online = cache | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
+        assert "is on disk and loads" in cli("doctor", "--fetch-models", env=online).stdout
+        hub.shutdown()
+    support.end_our_processes()
+    cli("add", CAT, env=cache)
+    assert CAT in cli("search", "feline napping", env=cache).stdout
