@@ -47,11 +47,28 @@ class Briefing:
 
 
 @dataclass(frozen=True)
+class Judge:
+    enabled: bool = False
+    endpoint: str = field(default="", metadata={"url": True})
+    model: str = ""
+    api_key_env: str = ""
+    cooldown_seconds: float = 120.0
+    pause_seconds: float = 5.0
+    timeout_seconds: float = 120.0
+
+    @property
+    def delay(self) -> float | None:
+        """How long after a save its review is due; None if there is to be none."""
+        return self.cooldown_seconds if self.enabled and self.endpoint else None
+
+
+@dataclass(frozen=True)
 class Settings:
     embedding: Embedding = field(default_factory=Embedding)
     worker: Worker = field(default_factory=Worker)
     capture: Capture = field(default_factory=Capture)
     briefing: Briefing = field(default_factory=Briefing)
+    judge: Judge = field(default_factory=Judge)
 
 
 class SettingsFile:
@@ -72,6 +89,19 @@ class SettingsFile:
         except OSError as error:
             raise ConfigError(f"Cannot read {self.path}: {error.strerror}. Fix or remove it.") from error
         return self._cached[1]
+
+    def update(self, section: str, values: dict[str, object]) -> None:
+        """Change some settings and keep the rest of the file, comments included."""
+        import tomlkit
+
+        self()
+        document = tomlkit.parse(decode(self.path.read_bytes()) if self.path.exists() else "")
+        document.setdefault(section, tomlkit.table()).update(values)
+        parse(document.as_string(), self.path)
+        try:
+            home.write_private(str(self.path.resolve()), document.as_string())
+        except OSError as error:
+            raise ConfigError(f"Cannot write {self.path}: {error.strerror}. Check its permissions.") from error
 
 
 def parse(text: str, path: Path) -> Settings:

@@ -41,6 +41,10 @@ class Filed:
     restored: bool = False
     superseded: str | None = None
     redacted: tuple[str, ...] = ()
+    novelty: str | None = None
+    conflicts: "tuple[Conflict, ...]" = ()
+    similar: tuple[Glimpse, ...] = ()
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,7 @@ class Hit:
 @dataclass(frozen=True)
 class Recall:
     results: tuple[Hit, ...]
+    facts: "tuple[Fact, ...]" = ()
     weak: bool = False
     note: str | None = None
 
@@ -104,7 +109,15 @@ class Drawer:
     trust_status: str
     confidence: float
     occurrences: int
+    novelty: str
+    importance: float
+    emotion: str
+    recalls: int
+    retention: float
     history: tuple[Happening, ...]
+    long_term: bool = False
+    archived: bool = False
+    conflict: str | None = None
     added_by: str | None = None
     source_file: str | None = None
     session_id: str | None = None
@@ -149,3 +162,198 @@ class Mined:
     dry_run: bool = False
     run: str | None = None
     note: str | None = None
+
+
+@dataclass(frozen=True)
+class Conflict:
+    id: str
+    older: str
+    newer: str
+    term: str
+    older_value: str
+    newer_value: str
+    settled: bool
+    wing: str | None = None
+
+
+@dataclass(frozen=True)
+class Trust:
+    success: bool
+    drawer_id: str
+    trust_status: str
+    confidence: float
+    verifications: int
+    challenges: int
+
+
+@dataclass(frozen=True)
+class Contested:
+    drawer_id: str
+    text: str
+    wing: str
+    room: str
+    date: str
+    why: str
+    rivals: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Resolution:
+    success: bool
+    winner: str
+    loser: str | None
+    also_superseded: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TrustStats:
+    trust_counts: dict[str, int]
+    avg_confidence_current: float | None
+    conflicts_pending: int
+
+
+@dataclass(frozen=True)
+class Fact:
+    subject: str
+    predicate: str
+    object: str
+    valid_from: str | None
+    valid_to: str | None
+    current: bool
+    source_closet: str | None = None
+    wing: str | None = None
+
+
+@dataclass(frozen=True)
+class FactAdded:
+    success: bool
+    triple_id: str
+    fact: str
+    reason: str | None = None
+    still_open: tuple[Fact, ...] = ()
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class FactEnded:
+    success: bool
+    fact: str
+    ended: str
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class FactPage:
+    """`count` is of all the facts that match, not of this page."""
+
+    entity: str
+    facts: tuple[Fact, ...]
+    count: int
+    next_offset: int | None = None
+    nearest: tuple[str, ...] = ()
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class FactStats:
+    entities: int
+    triples: int
+    current_facts: int
+    expired_facts: int
+    relationship_types: tuple[str, ...]
+    future_facts: int = 0
+
+
+@dataclass(frozen=True)
+class Room:
+    room: str
+    wings: tuple[str, ...]
+    count: int
+    hop: int | None = None
+
+
+@dataclass(frozen=True)
+class GraphStats:
+    rooms: int
+    tunnels: int
+    edges: int
+    top_tunnels: tuple[Room, ...]
+
+
+@dataclass(frozen=True)
+class DiaryWritten:
+    success: bool
+    entry_id: str
+    timestamp: str
+    redacted: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class DiaryEntry:
+    id: str
+    date: str
+    topic: str
+    content: str
+    more: str | None = None
+
+
+@dataclass(frozen=True)
+class Diary:
+    agent: str
+    entries: tuple[DiaryEntry, ...]
+    total: int
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Recorded:
+    id: str
+    text: str
+    room: str
+    origin: str | None = None
+    warning: str | None = None
+    conflict: str | None = None
+    more: str | None = None
+
+
+@dataclass(frozen=True)
+class WorkingSet:
+    session_id: str | None
+    which: str
+    drawers: tuple[Recorded, ...]
+    count: int
+    next_offset: int | None = None
+
+
+@dataclass(frozen=True)
+class RolledUp:
+    wing: str
+    room: str
+    new: int
+    total: int
+    summary_id: str
+
+
+@dataclass(frozen=True)
+class Consolidated:
+    rooms: tuple[RolledUp, ...]
+    promoted: tuple[str, ...]
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Archived:
+    rule: str
+    drawers: tuple[Glimpse, ...]
+    batch: str | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Stats:
+    total_drawers: int
+    kinds: dict[str, int]
+    long_term: int
+    archived: int
+    recalled: int
+    avg_retention: float | None

@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from mempalace_mcp.palace import Palace
 
 InWing = Annotated[str | None, typer.Option("--wing", help="Only this wing.")]
+InRoom = Annotated[str | None, typer.Option("--room", help="Only this room.")]
+Importance = Annotated[float | None, typer.Option(metavar="DAYS", help="How long it matters, from 1 to 500.")]
+Emotion = Annotated[str | None, typer.Option(help="neutral, positive, negative or critical.")]
 
 
 def folder(context: typer.Context) -> str | None:

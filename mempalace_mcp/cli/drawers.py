@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mempalace_mcp import models
-from mempalace_mcp.cli.common import InWing, open_palace
+from mempalace_mcp.cli.common import Emotion, Importance, InRoom, InWing, open_palace
 from mempalace_mcp.cli.output import AsJson, counted, emit, indented
 from mempalace_mcp.decoding import decode
 from mempalace_mcp.errors import InvalidInput
@@ -28,6 +28,8 @@ def add(
     recorded_at: Annotated[str | None, typer.Option(help="An ISO date or time. Default: now.")] = None,
     supersedes: Annotated[str | None, typer.Option(metavar="ID", help="The drawer that it replaces.")] = None,
     related_to: Annotated[list[str] | None, typer.Option(metavar="ID", help="A drawer to link.")] = None,
+    importance: Importance = None,
+    emotion: Emotion = None,
     as_json: AsJson = False,
 ) -> None:
     """Save a note."""
@@ -41,6 +43,8 @@ def add(
         recorded_at=recorded_at,
         supersedes=supersedes,
         related_to=related_to or (),
+        importance=importance,
+        emotion=emotion,
     )
     emit(filed, as_json, lambda: _filed(filed))
 
@@ -51,7 +55,7 @@ def search(
     query: Annotated[list[str], typer.Argument(help="Put -- before a query that starts with a dash.")],
     limit: Annotated[int, typer.Option(help="How many results.")] = 5,
     wing: InWing = None,
-    room: Annotated[str | None, typer.Option(help="Only this room.")] = None,
+    room: InRoom = None,
     min_similarity: Annotated[float | None, typer.Option(help="Least cosine; exact matches pass.")] = None,
     since: Annotated[str | None, typer.Option(help="From this date on.")] = None,
     before: Annotated[str | None, typer.Option(help="Up to, but not on, this date.")] = None,
@@ -68,6 +72,7 @@ def search(
         since=since,
         before=before,
         include_hidden=include_hidden,
+        counted=False,
     )
     emit(found, as_json, lambda: _found(found))
 
@@ -107,6 +112,11 @@ def _filed(filed: models.Filed) -> Iterator[str]:
     yield f"{verb} {filed.drawer_id} in {filed.wing}/{filed.room}."
     if filed.superseded:
         yield f"It supersedes {filed.superseded}."
+    for one in filed.conflicts:
+        yield f"Conflict {one.id}: {one.term} is {one.older_value} in {one.older}, {one.newer_value} in {one.newer}."
+    if filed.similar:
+        yield "Similar; if this replaces one, add it again with --supersedes ID:"
+        yield from map(glimpsed, filed.similar)
     if filed.redacted:
         yield f"Secrets were left out: {', '.join(filed.redacted)}."
 
@@ -120,7 +130,11 @@ def _found(found: models.Recall) -> Iterator[str]:
         remarks = [hit.warning, hit.conflict, hit.source, hit.more and f"More: mempalace show {hit.id}"]
         yield from (indented(f"({remark})") for remark in remarks if remark)
         yield ""
-    if found.note or not found.results:
+    for fact in found.facts:
+        yield f"Fact: {fact.subject} → {fact.predicate} → {fact.object}" + (
+            f", since {fact.valid_from}" if fact.valid_from else ""
+        )
+    if found.note or not (found.results or found.facts):
         yield found.note or "Nothing was found."
 
 

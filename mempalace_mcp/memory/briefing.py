@@ -1,15 +1,19 @@
 """What an agent is told unasked. SQLite and the standard library alone, since the hook calls it."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 
+from mempalace_mcp.memory import conflicts, retention
 from mempalace_mcp.store import drawers, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import cues, times
+from mempalace_mcp.text.checks import folded
 from mempalace_mcp.text.echoes import FRAME
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.words import keywords
@@ -29,23 +33,29 @@ _DEFUSED = str.maketrans({"<": "‹", ">": "›", "＜": "‹", "＞": "›"})
 @dataclass
 class _Section:
     title: str
-    candidates: list[Stored]
+    candidates: Iterator[Stored]
     # How many lines it gets in each round, while there is room.
     share: int
 
 
 def compose(db: Connection, wing: Wing, now: datetime) -> str:
-    preferences = [d for d in _in_room(db, wing, cues.PREFERENCES) if not d.is_hearsay]
-    problems = [d for d in _in_room(db, wing, cues.PROBLEMS) if _is_open(db, d)]
-    notes = [d for d in _latest(db, "d.wing = ?", wing.id, "note") if d.room_name.lower() not in _OWN_SECTIONS]
+    # The latest of each room, and the older ones that were recalled, rated or promoted.
+    notes = _latest(db, "d.wing = ?", wing.id, "note")
+    pool = [*notes, *_reinforced(db, wing), *(d for room in _OWN_SECTIONS for d in _in_room(db, wing, room))]
+    by_room: dict[str, list[Stored]] = {room: [] for room in (*_OWN_SECTIONS, "")}
+    for drawer in _ranked({drawer.n: drawer for drawer in pool}.values(), now):
+        room = folded(drawer.room_name)
+        if room in _OWN_SECTIONS or drawer.kind == "note":
+            by_room[room if room in _OWN_SECTIONS else ""].append(drawer)
+    usable = {room: (d for d in found if _is_worth_saying(db, d)) for room, found in by_room.items()}
     sections = [
-        _Section("Standing preferences:", _ranked(preferences, now), 2),
-        _Section("Current decisions:", _ranked(_in_room(db, wing, cues.DECISIONS), now), 2),
-        _Section("Open problems:", _ranked(problems, now)[:3], 1),
-        _Section("Other notes:", _ranked(notes, now), 1),
+        _Section("Standing preferences:", (d for d in usable[cues.PREFERENCES] if not d.is_hearsay), 2),
+        _Section("Current decisions:", usable[cues.DECISIONS], 2),
+        _Section("Open problems:", islice((d for d in usable[cues.PROBLEMS] if _is_open(db, d)), 3), 1),
+        _Section("Other notes:", usable[""], 1),
     ]
     ending = _last_conversation(db, wing)
-    body = _fill(sections, MAX_CHARACTERS - len(frame(wing.name, ending))) + ending
+    body = _fill(db, sections, MAX_CHARACTERS - len(frame(wing.name, ending))) + ending
     return frame(wing.name, body) if body else ""
 
 
@@ -53,19 +63,25 @@ def frame(wing: str, lines: list[str]) -> str:
     return "\n".join([f"<{FRAME}>", _PREAMBLE.format(wing=_inert(wing, 60)), *lines, f"</{FRAME}>"])
 
 
-def line(drawer: Stored) -> str:
+def line(db: Connection, drawer: Stored) -> str:
     speaker = {"human": "user", "assistant": "assistant", "tool": "agent's note"}.get(drawer.origin, drawer.origin)
     flag = " ⚠ contested" if drawer.trust_status == "contested" else ""
-    return f"- [{drawer.id} {times.day(drawer.recorded_at)} {speaker}{flag}] {_inert(drawer.text, _LINE)}"
+    if outdated := conflicts.outdating(db, drawer):
+        flag += f" ⚠ {_inert(outdated[0].older.shown, 20)} is now {_inert(outdated[0].newer.shown, 20)}"
+    # Of a question that the agent put and the user's answer, the answer must not be what is cut.
+    question, arrow, answer = drawer.text.partition("\n→ ")
+    ending = f" → {_inert(answer, _LINE // 2)}" if arrow else ""
+    text = _inert(question, _LINE - len(ending)) + ending
+    return f"- [{drawer.id} {times.day(drawer.recorded_at)} {speaker}{flag}] {text}"
 
 
-def _fill(sections: list[_Section], room: int) -> list[str]:
+def _fill(db: Connection, sections: list[_Section], room: int) -> list[str]:
     """The sections take turns, so that a long one cannot crowd out the rest."""
     chosen: dict[str, list[str]] = {section.title: [] for section in sections}
-    for turn in range(_CANDIDATES):
+    for _ in range(_CANDIDATES):
         for section in sections:
-            for drawer in section.candidates[turn * section.share : (turn + 1) * section.share]:
-                lines = [line(drawer)] if chosen[section.title] else [section.title, line(drawer)]
+            for drawer in islice(section.candidates, section.share):
+                lines = ([] if chosen[section.title] else [section.title]) + [line(db, drawer)]
                 if (cost := sum(len(text) + 1 for text in lines)) <= room:
                     chosen[section.title] += lines
                     room -= cost
@@ -83,10 +99,22 @@ def _in_room(db: Connection, wing: Wing, name: str) -> list[Stored]:
     room = db.execute("SELECT id FROM rooms WHERE wing = ? AND folded = ?", [wing.id, name]).fetchone()
     if room is None:
         return []
-    # Extraction keeps much that is worth finding; only what was plainly put is worth saying unasked.
-    extracted = _latest(db, "d.room = ?", room[0], "extracted", _CANDIDATES * 4)
-    plain = [d for d in extracted if cues.is_plainly_put(d.text, not d.is_hearsay) or _was_approved(db, d)]
-    return _latest(db, "d.room = ?", room[0], "note") + plain[:_CANDIDATES]
+    return _latest(db, "d.room = ?", room[0], "note") + _latest(db, "d.room = ?", room[0], "extracted", _CANDIDATES * 4)
+
+
+def _reinforced(db: Connection, wing: Wing) -> list[Stored]:
+    condition = (
+        "d.wing = ? AND d.memory_clock IS NOT NULL AND (d.long_term OR d.importance IS NOT NULL OR d.recalls > 0)"
+        f" AND {visible()} ORDER BY d.long_term DESC, d.importance DESC, d.recalls DESC LIMIT {_CANDIDATES * 4}"
+    )
+    return drawers.select(db, condition, [wing.id])
+
+
+def _is_worth_saying(db: Connection, drawer: Stored) -> bool:
+    """Extraction keeps much that is worth finding; only what was plainly put is worth saying unasked."""
+    chosen = drawer.kind == "note" or bool(drawer.long_term) or drawer.importance is not None
+    plain = chosen or cues.is_plainly_put(drawer.text, not drawer.is_hearsay) or _was_approved(db, drawer)
+    return plain and conflicts.replacement(db, drawer) is None
 
 
 def _was_approved(db: Connection, drawer: Stored) -> bool:
@@ -99,8 +127,10 @@ def _latest(db: Connection, place: str, value: int, kind: str, limit: int = _CAN
     return drawers.select(db, condition, [value, kind])
 
 
-def _ranked(found: list[Stored], now: datetime) -> list[Stored]:
-    return sorted(found, key=lambda d: (not d.is_hearsay, d.order), reverse=True)
+def _ranked(found: Iterable[Stored], now: datetime) -> list[Stored]:
+    """Best retained first, and what a person said or filed before what an assistant did."""
+    newest_first = sorted(found, key=lambda drawer: drawer.order, reverse=True)
+    return sorted(newest_first, key=lambda drawer: (drawer.is_hearsay, retention.decay(drawer, now)))
 
 
 def _is_open(db: Connection, problem: Stored) -> bool:
@@ -124,10 +154,11 @@ def _last_conversation(db: Connection, wing: Wing) -> list[str]:
             db,
             "d.n IN (SELECT drawer FROM occurrences WHERE session = ? ORDER BY position DESC LIMIT 200)"
             f" AND d.kind IN ('note', 'extracted') AND {visible()} AND +d.wing = ?"
-            " ORDER BY d.recorded_at DESC, d.clock DESC LIMIT 1",
+            " ORDER BY d.recorded_at DESC, d.clock DESC LIMIT 5",
             [session.id, wing.id],
         )
+        ending = [drawer for drawer in ending if conflicts.replacement(db, drawer) is None]
         if ending:
             where = f"{_inert(session.client or 'an agent', 20)}, {times.day(ending[0].recorded_at)}"
-            return [f"The last conversation ({where}) stopped at:", line(ending[0])]
+            return [f"The last conversation ({where}) stopped at:", line(db, ending[0])]
     return []

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from mempalace_mcp.memory import trust
-from mempalace_mcp.store import drawers, embeddings, events, fulltext, sessions, wings
+from mempalace_mcp.memory import conflicts, trust
+from mempalace_mcp.store import drawers, embeddings, events, fulltext, jobs, sessions, wings
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.projects import Project
 from mempalace_mcp.store.scope import MEMORY_KINDS
-from mempalace_mcp.text import checks, times
+from mempalace_mcp.text import checks, claims, novelty, times
 from mempalace_mcp.text.secrets import redact
 
 # Strongest first. One text can arrive as several of these, and the outcome must not depend on the order.
@@ -21,12 +21,13 @@ KINDS = ("note", "diary", "summary", "extracted", "file", "conversation")
 ORIGINS = ("human", "tool", "import", "file", "assistant")
 _BULK_PASSAGES = 64
 _MAX_PATH = 4096
+_NOVELTY_WINDOW = 20
 
 
 @dataclass(frozen=True)
 class Draft:
     text: str
-    wing: str | Project
+    wing: str | Project | wings.Wing
     room: str
     kind: str
     origin: str
@@ -46,6 +47,7 @@ class Prepared:
     draft: Draft
     entries: list[fulltext.Entry]
     redacted: tuple[str, ...]
+    stated: claims.Claims
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,15 @@ def prepare(draft: Draft) -> Prepared:
     clean = replace(
         draft,
         text=text,
-        wing=draft.wing if isinstance(draft.wing, Project) else checks.name("wing", draft.wing),
+        wing=draft.wing if isinstance(draft.wing, Project | wings.Wing) else checks.name("wing", draft.wing),
         room=checks.name("room", draft.room),
         added_by=checks.optional_name("added_by", draft.added_by),
         source_file=checks.optional_name("source_file", draft.source_file, _MAX_PATH),
         session=checks.optional_name("session_id", draft.session),
         topic=checks.optional_name("topic", draft.topic),
     )
-    return Prepared(clean, fulltext.entries(text), redacted)
+    stated = claims.find(text) if draft.kind in MEMORY_KINDS else claims.Claims()
+    return Prepared(clean, fulltext.entries(text), redacted, stated)
 
 
 def drawer_id(wing_key: str, text: str, room: str | None) -> str:
@@ -78,10 +81,17 @@ def drawer_id(wing_key: str, text: str, room: str | None) -> str:
     return "d_" + hashlib.sha256(identity.encode()).hexdigest()[:14]
 
 
-def file_all(db: Connection, batch: Sequence[Prepared], act: Act, here: Project | None = None) -> list[Outcome]:
+def file_all(
+    db: Connection, batch: Sequence[Prepared], act: Act, here: Project | None = None, judge_in: float | None = None
+) -> list[Outcome]:
+    """`judge_in` is the delay before the judge looks at the new memories, if it is to."""
     bulk = sum(len(item.entries) for item in batch) > _BULK_PASSAGES
     targets = {target: wings.ensure(db, target, here) for target in dict.fromkeys(i.draft.wing for i in batch)}
-    return [_file(db, item, targets[item.draft.wing], act, bulk or bool(item.draft.run)) for item in batch]
+    outcomes = [_file(db, item, targets[item.draft.wing], act, bulk or bool(item.draft.run)) for item in batch]
+    for drawer in (outcome.drawer for outcome in outcomes if not outcome.is_replay):
+        if judge_in is not None and drawer.is_memory and not drawer.is_hearsay:
+            jobs.enqueue(db, "review", drawer.id, {}, jobs.BACKGROUND, judge_in)
+    return outcomes
 
 
 def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool) -> Outcome:
@@ -122,6 +132,8 @@ def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool
     )
     if draft.kind in MEMORY_KINDS and not (before and before.is_memory):
         fulltext.add_memory(db, number, wing.id, item.entries)
+        db.execute("UPDATE drawers SET memory_clock = ? WHERE n = ?", [occurrence["clock"], number])
+        conflicts.record_claims(db, number, item.stated)
     restored = before is not None and not before.visible and _is_deliberate(db, before, draft, at)
     if restored:
         trust.record(db, Act(draft.added_by, act.at), "restore", identity, note="filed again")
@@ -141,12 +153,22 @@ def _create(
         kind=draft.kind,
         confidence=trust.FIRST_CONFIDENCE,
         emotion=draft.emotion,
+        novelty=round(novelty.nearest_distance(draft.text, _recent_texts(db, wing)), 3),
         **occurrence,
     )
     insert(db, "texts", drawer=number, text=draft.text)
     for entry in item.entries:
         embeddings.queue(db, fulltext.add_passage(db, number, entry), bulk)
     return number
+
+
+def _recent_texts(db: Connection, wing: wings.Wing) -> list[str]:
+    rows = db.execute(
+        "SELECT substr(t.text, 1, ?) FROM drawers d JOIN texts t ON t.drawer = d.n"
+        " WHERE d.wing = ? ORDER BY d.n DESC LIMIT ?",
+        [novelty.TAGGED_CHARACTERS, wing.id, _NOVELTY_WINDOW],
+    )
+    return [row[0] for row in rows]
 
 
 def _repeat(db: Connection, known: Stored, draft: Draft, wing: wings.Wing, occurrence: dict[str, object]) -> None:

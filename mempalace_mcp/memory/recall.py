@@ -1,30 +1,129 @@
-"""From what search found to what the agent is told."""
+"""From what search found to what the agent is told: what is true now leads, and a disagreement is shown."""
 
-from mempalace_mcp.memory import trust
-from mempalace_mcp.memory.viewing import spoken_by
-from mempalace_mcp.models import Hit, Recall
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from mempalace_mcp.memory import conflicts, summaries, trust
+from mempalace_mcp.memory.viewing import spoken_by, warning
+from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.search.finder import Findings, Found
-from mempalace_mcp.text import times
+from mempalace_mcp.search.query import Query
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.text import passages, statements, times
+from mempalace_mcp.text.passages import Span
+from mempalace_mcp.text.words import stems
+
+# How far beyond the limit a newer statement is looked for.
+_LOOK_AHEAD = 10
+_AS_CLOSE = 0.12
 
 
-def answer(findings: Findings, limit: int, min_similarity: float | None) -> Recall:
-    passing = [found for found in findings.found if _passes(found, min_similarity)]
+@dataclass(frozen=True)
+class Request:
+    query: Query
+    scope: Scope
+    limit: int
+    min_similarity: float | None
+
+
+def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
+    passing = (found for found in findings.found if _passes(found, request.min_similarity))
+    current = list(islice(_without_replaced(db, passing, findings, request.scope), request.limit + _LOOK_AHEAD))
+    ordered, revised = _newer_first(current, request.query)
+    hits = tuple(_hit(db, found, revised.get(found.drawer.n)) for found in ordered[: request.limit])
+    weak = findings.weak and bool(hits)
     notes = [
+        weak and "Nothing matched well, so these may not be about it.",
         findings.degraded and f"Degraded: searched by keyword only. {findings.degraded}",
         findings.unindexed > 0
         and f"{findings.unindexed:,} passages are still being indexed, and match by keyword only.",
     ]
-    hits = tuple(_hit(found) for found in passing[:limit])
-    return Recall(hits, findings.weak, " ".join(note for note in notes if note) or None)
+    return Recall(hits, facts, weak, " ".join(note for note in notes if note) or None)
 
 
 def _passes(found: Found, min_similarity: float | None) -> bool:
     return min_similarity is None or found.is_exact or found.cosine is None or found.cosine >= min_similarity
 
 
-def _hit(found: Found) -> Hit:
-    drawer, span = found.drawer, found.span
+def _without_replaced(db: Connection, passing: Iterator[Found], findings: Findings, scope: Scope) -> Iterator[Found]:
+    """An outdated drawer gives its place to the newer one, unless the filter asks for the past or excludes it."""
+    by_number = {found.drawer.n: found for found in findings.found}
+    given: set[int] = set()
+    for found in passing:
+        newer = conflicts.replacement(db, found.drawer)
+        standing = [found]
+        if newer and scope.holds(db, newer.n):
+            successor = by_number.get(newer.n) or _unranked(newer, found)
+            standing = [replace(successor, is_exact=found.is_exact or successor.is_exact)]
+            standing += [found] if scope.include_hidden else []
+        for one in standing:
+            if one.drawer.n not in given:
+                given.add(one.drawer.n)
+                yield one
+
+
+def _unranked(drawer: Stored, instead_of: Found) -> Found:
+    wanted = stems(instead_of.span.of(instead_of.drawer.text))
+    span = max(passages.cut(drawer.text[:20_000]), key=lambda span: len(stems(span.of(drawer.text)) & wanted))
+    return Found(drawer, span, instead_of.score, None, False)
+
+
+def _newer_first(ranked: list[Found], query: Query) -> tuple[list[Found], dict[int, Stored]]:
+    """The order, and for each drawer that a newer one plainly revises, that newer one."""
+    asked = stems(query.text)
+    ordered: list[Found] = []
+    revised: dict[int, Stored] = {}
+    for found in ranked:
+        place = next((n for n, other in enumerate(ordered) if _leads(found, other, asked)), len(ordered))
+        ordered.insert(place, found)
+    for older in ordered:
+        if later := [found.drawer for found in ordered if _revises(found.drawer, older.drawer)]:
+            revised[older.drawer.n] = max(later, key=lambda drawer: drawer.order)
+    return ordered, revised
+
+
+def _comparable(newer: Stored, older: Stored) -> tuple[statements.Statement, statements.Statement] | None:
+    if newer.recorded_at == older.recorded_at and "note" not in (newer.kind, older.kind):
+        return None  # Two passages of one message.
+    may_overrule = newer.trust_status == "current" and (older.is_hearsay or not newer.is_hearsay)
+    if not (newer.is_memory and older.is_memory and newer.wing == older.wing and newer.order > older.order):
+        return None
+    new, old = statements.read(newer.text), statements.read(older.text)
+    return (new, old) if new and old and may_overrule else None
+
+
+def _revises(newer: Stored, older: Stored) -> bool:
+    pair = _comparable(newer, older)
+    return pair is not None and statements.revises(*pair)
+
+
+def _leads(newer: Found, older: Found, asked: set[str]) -> bool:
+    pair = _comparable(newer.drawer, older.drawer)
+    if pair is None or (older.is_exact and not newer.is_exact and not _names_a_choice(pair[1], asked)):
+        return False
+    if statements.revises(*pair):
+        return True
+    # A mere resemblance counts only if the newer answers the query as well, and is as well trusted.
+    as_close = newer.cosine is None or older.cosine is None or newer.cosine >= older.cosine - _AS_CLOSE
+    covers = asked & pair[1].words <= pair[0].words
+    trusted = newer.drawer.confidence >= older.drawer.confidence
+    return statements.resembles(*pair) and as_close and covers and trusted
+
+
+def _names_a_choice(older: statements.Statement, asked: set[str]) -> bool:
+    """A query for "PostgreSQL" is about the choice; one for "db-01" is a look-up of that very name."""
+    return older.kind == "choice" and len(older.chosen) == 1 and all(word.isalpha() for word in asked)
+
+
+def _hit(db: Connection, found: Found, revised_by: Stored | None) -> Hit:
+    drawer, span = summaries.rendered(db, found.drawer), found.span
+    if drawer.kind == "summary":
+        span = Span(0, len(drawer.text))
     whole = span.of(drawer.text) == drawer.text.strip()
+    later = f"may be outdated by {revised_by.id} ({times.day(revised_by.recorded_at)})" if revised_by else None
     return Hit(
         id=drawer.id,
         text=drawer.text if whole and len(drawer.text) < span.end - span.start + 100 else span.of(drawer.text),
@@ -36,5 +135,16 @@ def _hit(found: Found) -> Hit:
         origin=spoken_by(drawer),
         trust_status=drawer.trust_status,
         confidence=None if drawer.confidence == trust.FIRST_CONFIDENCE else drawer.confidence,
+        warning=warning(db, drawer),
+        conflict=conflicts.remark(db, drawer) or _superseded(db, drawer) or later,
         more=None if whole else f"from offset {span.start} of {len(drawer.text)}; see get_drawer",
     )
+
+
+def _superseded(db: Connection, drawer: Stored) -> str | None:
+    beaten = db.execute(
+        "SELECT d.id FROM events e JOIN drawers d ON d.id = e.target"
+        " WHERE e.other = ?1 AND e.kind = 'supersede' AND d.superseded_by = ?1 ORDER BY e.clock DESC",
+        [drawer.id],
+    ).fetchone()
+    return f"replaces {beaten[0]}" if beaten else None

@@ -1,6 +1,6 @@
 """Recall for a prompt, by keyword alone. It speaks only when a memory plainly shares the prompt's subject."""
 
-from mempalace_mcp.memory import briefing
+from mempalace_mcp.memory import briefing, conflicts
 from mempalace_mcp.store import drawers, fulltext, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.wings import Wing
@@ -27,5 +27,5 @@ def for_prompt(db: Connection, wing: Wing, prompt: str, session_key: str | None)
         by_words = match.terms >= _LEAST_TERMS and match.terms >= len(terms) * _LEAST_SHARE
         in_context = session is not None and drawer.session == session.id
         if drawer.visible and (by_name or by_words) and not in_context:
-            lines.append(briefing.line(drawer))
-    return briefing.frame(wing.name, lines[:_SHOWN]) if lines else ""
+            lines.append(briefing.line(db, conflicts.replacement(db, drawer) or drawer))
+    return briefing.frame(wing.name, list(dict.fromkeys(lines))[:_SHOWN]) if lines else ""

@@ -33,6 +33,14 @@ class Standing:
             return "superseded"
         return "contested" if self.open_challenges else "current"
 
+    @property
+    def rivals(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(challenge.other for challenge in self.open_challenges if challenge.other))
+
+    @property
+    def why_contested(self) -> str:
+        return "; ".join(dict.fromkeys(challenge.note or "no reason was given" for challenge in self.open_challenges))
+
     def apply(self, event: Event) -> None:
         match event.kind:
             case "verify":

@@ -1,24 +1,29 @@
 """One drawer in full, with its history and surroundings."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.memory import conflicts, retention, summaries, trust
 from mempalace_mcp.models import Drawer, Glimpse, Happening
 from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.text import times
+from mempalace_mcp.text.novelty import classify_novelty
 from mempalace_mcp.text.passages import shorten
 
 MAX_DEPTH = 5
 _HISTORY = 20
+_GLIMPSE = 200
 _SEEN_FROM_OTHER_SIDE = {"supersede": "supersedes", "challenge": "contests"}
 
 
-def glimpse(drawer: Stored, limit: int = 200, placed: bool = True) -> Glimpse:
+def glimpse(drawer: Stored, limit: int | None = _GLIMPSE, placed: bool = True) -> Glimpse:
+    """With no limit, the text is whole."""
     return Glimpse(
         drawer.id,
-        shorten(drawer.text, limit),
+        drawer.text if limit is None else shorten(drawer.text, limit),
         times.day(drawer.recorded_at),
         drawer.wing_name if placed else None,
         drawer.room_name if placed else None,
@@ -32,7 +37,16 @@ def spoken_by(drawer: Stored) -> str | None:
     return None if drawer.kind == "note" else drawer.origin
 
 
-def view(db: Connection, drawer: Stored, depth: int, offset: int, page: int | None) -> Drawer:
+def warning(db: Connection, drawer: Stored) -> str | None:
+    if drawer.trust_status == "contested":
+        return f"⚠ Contested: {shorten(trust.standing(db, drawer.id).why_contested, 300)}"
+    if drawer.trust_status == "superseded":
+        return f"⚠ Superseded by {drawer.superseded_by}."
+    return None
+
+
+def view(db: Connection, drawer: Stored, depth: int, offset: int, page: int | None, now: datetime) -> Drawer:
+    drawer = summaries.rendered(db, drawer)
     if offset >= len(drawer.text):
         raise InvalidInput(f"offset {offset:,} is past the end of the text, which has {len(drawer.text):,} characters.")
     end = len(drawer.text) if page is None else _page_end(drawer.text, offset, page)
@@ -54,7 +68,15 @@ def view(db: Connection, drawer: Stored, depth: int, offset: int, page: int | No
         trust_status=drawer.trust_status,
         confidence=drawer.confidence,
         occurrences=drawer.occurrences,
+        novelty=classify_novelty(1.0 if drawer.novelty is None else drawer.novelty),
+        importance=retention.importance(drawer),
+        emotion=retention.emotion(drawer),
+        recalls=drawer.recalls,
+        retention=round(retention.of(drawer, now), 3),
         history=tuple(shown),
+        long_term=bool(drawer.long_term),
+        archived=bool(drawer.archived),
+        conflict=conflicts.remark(db, drawer),
         added_by=drawer.added_by,
         source_file=drawer.source_file,
         session_id=session[0] if session else None,
@@ -67,7 +89,7 @@ def view(db: Connection, drawer: Stored, depth: int, offset: int, page: int | No
     )
 
 
-def related(db: Connection, start: Stored, depth: int) -> tuple[Glimpse, ...]:
+def related(db: Connection, start: Stored, depth: int, limit: int | None = _GLIMPSE) -> tuple[Glimpse, ...]:
     """The visible drawers within `depth` links, nearest first."""
     seen, frontier = {start.id}, [start.id]
     found: list[Glimpse] = []
@@ -77,7 +99,7 @@ def related(db: Connection, start: Stored, depth: int) -> tuple[Glimpse, ...]:
         frontier = [end for end in ends if end not in seen]
         seen.update(frontier)
         reached = filter(None, (drawers.find(db, end) for end in frontier))
-        found += [replace(glimpse(drawer), distance=distance) for drawer in reached if drawer.visible]
+        found += [replace(glimpse(drawer, limit), distance=distance) for drawer in reached if drawer.visible]
     return tuple(found)
 
 

@@ -56,6 +56,7 @@ def find(store: Store, vectors: Vectors, query: Query, scope: Scope, limit: int,
         matches = [identifier.match(drawer.text[start:stop]) for identifier in query.identifiers] or [0.0]
         score = fused.get(passage, 0.0) + 4 * query.literalness * sum(matches) / len(matches)
         score *= (0.8 if drawer.kind == "conversation" else 1) * (1.5 if drawer.wing == home_wing else 1)
+        score *= 0.2 + drawer.confidence
         found.append(Found(drawer, Span(start, stop), score, cosines.get(passage), max(matches) >= OTHER_CASE))
     best: dict[int, Found] = {}
     for one in sorted(found, key=lambda one: -one.score):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mempalace_mcp.palace import Palace
+from mempalace_mcp.store import sessions
 from mempalace_mcp.text import checks
 
 _CLIENTS = {"codex-mcp-client": "codex", "gemini-cli-mcp-client": "gemini"}
@@ -22,6 +23,14 @@ class Caller:
     @property
     def session(self) -> str:
         return self.palace.session_for(self.client, self.revealed_session) or self.connection
+
+    @property
+    def known_session(self) -> str | None:
+        """The same, but the connection counts only once it has recorded something."""
+        if (session := self.session) != self.connection:
+            return session
+        with self.palace.store.read() as db:
+            return session if sessions.find(db, session) else None
 
 
 def connection_name() -> str:

@@ -1,6 +1,6 @@
 """The tools. Each one's docstring is its description, and every byte of it is sent with every request."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from mempalace_mcp.models import plain
 from mempalace_mcp.server import guidance
@@ -14,6 +14,7 @@ _PAGE = 12_000
 _BY_COMMAND = "The command 'mempalace status --json' prints them all."
 
 Date = Annotated[str | None, "ISO date"]
+Period = Annotated[str | None, "YYYY[-MM[-DD]]"]
 
 
 @tool("reads", for_the_rest=_BY_COMMAND)
@@ -73,6 +74,7 @@ def search(
         since=since,
         before=before,
         include_hidden=include_hidden,
+        session_id=caller.session,
     )
 
 
@@ -124,3 +126,146 @@ def get_drawer(
 def delete_drawer(caller: Caller, drawer_id: str) -> object:
     """Hide a drawer from search. Its text is kept as historical."""
     return caller.palace.delete(drawer_id, by=caller.client)
+
+
+@tool("adds")
+def verify(caller: Caller, drawer_id: str) -> object:
+    """Confirm that a drawer still holds. Raises its confidence."""
+    return caller.palace.trust.verify(drawer_id, by=caller.client)
+
+
+@tool("adds")
+def challenge(caller: Caller, drawer_id: str, reason: str | None = None) -> object:
+    """Flag a drawer as doubtful. It stays visible, marked contested."""
+    return caller.palace.trust.challenge(drawer_id, reason, by=caller.client)
+
+
+@tool("reads", for_the_rest="Resolve these, then call again.")
+def get_contested(caller: Caller) -> object:
+    """Contested drawers, and why."""
+    contested = caller.palace.trust.contested()
+    return {"contested": contested, "count": len(contested)}
+
+
+@tool("hides")
+def resolve_contest(
+    caller: Caller,
+    drawer_id: str,
+    winner_id: Annotated[str, "drawer_id itself, or its rival"],
+    resolution_note: str | None = None,
+) -> object:
+    """End a contest or conflict. The winner is current and the loser is superseded."""
+    return caller.palace.trust.resolve(drawer_id, winner_id, resolution_note, by=caller.client)
+
+
+@tool("reads")
+def trust_stats(caller: Caller) -> object:
+    """Drawers by trust status, mean confidence and open conflicts."""
+    return caller.palace.trust.stats()
+
+
+@tool("reads", for_the_rest="Name a wing, or use the command 'mempalace conflicts'.")
+def memory_conflicts(caller: Caller, wing: str | None = None, include_settled: bool = False) -> object:
+    """Pairs of memories that give different values for one thing."""
+    conflicts = caller.palace.trust.conflicts(wing, include_settled=include_settled)
+    return {"conflicts": conflicts, "count": len(conflicts)}
+
+
+@tool("reads", for_the_rest="Call again with a higher offset.")
+def working_set(
+    caller: Caller,
+    session_id: Annotated[str | None, "Default: yours, else the project's latest"] = None,
+    wing: str | None = None,
+    offset: int = 0,
+) -> object:
+    """What one session recorded, in order. Useful after a compaction."""
+    own = caller.known_session
+    return caller.palace.working_set(session_id, wing=wing, caller_session=own, offset=offset, paged=True)
+
+
+@tool("adds")
+def diary_write(caller: Caller, agent_name: str, entry: str, topic: str | None = None) -> object:
+    """Add an entry to your own diary."""
+    return caller.palace.diary.write(agent_name, entry, topic, session_id=caller.session)
+
+
+@tool("reads", for_the_rest="Search finds older entries.")
+def diary_read(caller: Caller, agent_name: str, last_n: int = 10) -> object:
+    """An agent's latest diary entries."""
+    return caller.palace.diary.read(agent_name, last_n)
+
+
+@tool("adds", idempotent=True)
+def kg_add(
+    caller: Caller,
+    subject: str,
+    predicate: str,
+    object: str,
+    valid_from: Period = None,
+    source_closet: Annotated[str | None, "Where it came from"] = None,
+    valid_to: Period = None,
+) -> Any:
+    """Store a fact, such as orders, uses_db, Postgres."""
+    return caller.palace.facts.add(
+        subject,
+        predicate,
+        object,
+        valid_from=valid_from,
+        valid_to=valid_to,
+        source_closet=source_closet,
+        by=caller.client,
+    )
+
+
+@tool("hides", idempotent=True)
+def kg_invalidate(
+    caller: Caller, subject: str, predicate: str, object: str, ended: Annotated[str | None, "Default: today"] = None
+) -> Any:
+    """Mark a fact as no longer true. It stays in the timeline."""
+    return caller.palace.facts.invalidate(subject, predicate, object, ended=ended, by=caller.client)
+
+
+@tool("reads", for_the_rest="Call again with a higher offset.")
+def kg_query(
+    caller: Caller,
+    entity: str,
+    as_of: Period = None,
+    direction: Literal["outgoing", "incoming", "both"] = "both",
+    offset: int = 0,
+) -> object:
+    """An entity's facts, current first, or those that held at as_of."""
+    page = caller.palace.facts.query(entity, as_of=as_of, direction=direction, offset=offset, paged=True)
+    return {"entity": page.entity, "as_of": as_of} | plain(page)
+
+
+@tool("reads", for_the_rest="Call again with a higher offset.")
+def kg_timeline(caller: Caller, entity: str | None = None, offset: int = 0) -> object:
+    """Facts in time order, for one entity or all."""
+    page = plain(caller.palace.facts.timeline(entity, offset=offset, paged=True))
+    return {"timeline" if key == "facts" else key: value for key, value in page.items()}
+
+
+@tool("reads", for_the_rest="mempalace_kg_timeline pages through every fact.")
+def kg_stats(caller: Caller) -> object:
+    """Counts of entities and facts."""
+    return caller.palace.facts.stats()
+
+
+@tool("reads", for_the_rest="Lower max_hops.")
+def traverse(caller: Caller, start_room: str, max_hops: int = 2) -> object:
+    """Rooms reached from a topic room through shared wings."""
+    rooms = caller.palace.graph.traverse(start_room, max_hops)
+    return {"rooms": rooms, "count": len(rooms)}
+
+
+@tool("reads", for_the_rest="Name wing_a or wing_b.")
+def find_tunnels(caller: Caller, wing_a: str | None = None, wing_b: str | None = None) -> object:
+    """Topic rooms that bridge wings."""
+    tunnels = caller.palace.graph.tunnels(wing_a, wing_b)
+    return {"tunnels": tunnels, "count": len(tunnels)}
+
+
+@tool("reads", for_the_rest="Call mempalace_find_tunnels.")
+def graph_stats(caller: Caller) -> object:
+    """Counts of rooms, tunnels and edges."""
+    return caller.palace.graph.stats()

@@ -6,28 +6,20 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.models import Extract, Mined
 from mempalace_mcp.sources import capture, gemini, speech, transcripts
 from mempalace_mcp.store import projects, wings
 from mempalace_mcp.store.database import Store, insert
-from mempalace_mcp.store.projects import Project
+from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks, times
 
 UNPLACED_WING = "conversations"
 _SUFFIXES = (".jsonl", ".json", ".ndjson")
 
 
-def mine(
-    store: Store,
-    settings: Settings,
-    root: Path,
-    wing: str | None,
-    here: Project,
-    dry_run: bool,
-    progress: Callable[[int, int], None],
-) -> Mined:
+def mine(site: Site, root: Path, wing: str | None, dry_run: bool, progress: Callable[[int, int], None]) -> Mined:
+    store, settings = site.store, site.settings()
     failed: dict[str, str] = {}
     skipped: dict[str, str] = {}
     paths = _transcripts_under(root, failed)
@@ -51,8 +43,12 @@ def mine(
         if mode == "off" or not reading.turns:
             skipped[str(path)] = "capture is off in config.toml" if reading.turns else "no conversation with a person"
             continue
-        capture.Filer(store, path, wing or project or UNPLACED_WING, mode, here, run, dry_run, tally).file(reading)
+        capture.Filer(store, path, wing or project or UNPLACED_WING, mode, site.project, run, dry_run, tally).file(
+            reading
+        )
         mined += 1
+        if not dry_run:
+            site.wake()
     progress(len(paths), len(paths))
     counts = tally.kinds["extracted"], tally.kinds["conversation"], tally.known
     return Mined(mined, *counts, dict(tally.wings.most_common()), skipped, failed, dry_run, run)

@@ -43,6 +43,7 @@ class Filer:
     run: str | None = None
     dry_run: bool = False
     tally: Tally = field(default_factory=Tally)
+    judge_in: float | None = None
 
     def file(self, reading: Reading) -> None:
         batch: list[filing.Prepared] = []
@@ -89,7 +90,7 @@ class Filer:
             filed = [(item.draft.kind, name) for item in batch]
         elif batch:
             with self.store.write() as db:
-                outcomes = filing.file_all(db, batch, Act(None, times.stamp(times.now())), self.here)
+                outcomes = filing.file_all(db, batch, Act(None, times.stamp(times.now())), self.here, self.judge_in)
             pairs = zip(batch, outcomes, strict=True)
             filed = [(item.draft.kind, done.drawer.wing_name) for item, done in pairs if not done.is_replay]
         else:
@@ -136,7 +137,7 @@ def run_job(store: Store, settings: Settings, pointer: dict[str, Any]) -> float 
     reading = transcripts.read(path, Cursor.load(saved[0]) if saved else None)
     # With capture off the cursor still moves on, so that turning it on later brings in nothing from now.
     if mode != "off":
-        Filer(store, path, project, mode).file(reading)
+        Filer(store, path, project, mode, judge_in=settings.judge.delay).file(reading)
     if not saved or saved[0] != reading.cursor.dump():
         with store.write() as db:
             db.execute(

@@ -35,6 +35,7 @@ class Stored:
     importance: float | None
     stated_emotion: str | None
     long_term: int
+    memory_clock: int | None
     emotion: str | None
     novelty: float | None
     recalls: int

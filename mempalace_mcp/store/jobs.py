@@ -63,10 +63,13 @@ def failing(db: Connection) -> list[Job]:
     return _select(db, "error IS NOT NULL OR attempts >= ? ORDER BY id DESC", MAX_ATTEMPTS)
 
 
-def revive(db: Connection) -> int:
+def revive(db: Connection, kind: str | None = None, error_start: str = "") -> int:
+    """Give failing jobs a fresh start."""
     return db.execute(
-        "UPDATE jobs SET attempts = 0, error = NULL, run_after = 0 WHERE error IS NOT NULL OR attempts >= ?",
-        [MAX_ATTEMPTS],
+        "UPDATE jobs SET attempts = 0, error = NULL, run_after = 0"
+        " WHERE (error IS NOT NULL OR attempts >= ?1) AND (?2 IS NULL OR kind = ?2)"
+        " AND coalesce(error, '') LIKE ?3 || '%'",
+        [MAX_ATTEMPTS, kind, error_start],
     ).rowcount
 
 

@@ -64,6 +64,8 @@ CREATE TABLE drawers (
     importance REAL,
     stated_emotion TEXT,
     long_term INTEGER NOT NULL DEFAULT 0,
+    -- The logical time at which it became a note or an extracted memory.
+    memory_clock INTEGER,
     -- Tags.
     emotion TEXT,
     novelty REAL,
@@ -72,9 +74,10 @@ CREATE TABLE drawers (
 CREATE INDEX drawers_by_room ON drawers (room, kind, recorded_at);
 CREATE INDEX drawers_by_kind ON drawers (wing, kind, recorded_at);
 CREATE INDEX drawers_by_wing ON drawers (wing, n);
+CREATE INDEX drawers_by_memory_clock ON drawers (room, memory_clock) WHERE memory_clock IS NOT NULL;
 CREATE INDEX drawers_by_trust ON drawers (trust_status) WHERE trust_status != 'current';
-CREATE INDEX drawers_reinforced ON drawers (wing, recorded_at)
-    WHERE kind IN ('note', 'extracted') AND (long_term OR importance IS NOT NULL OR recalls > 0);
+CREATE INDEX drawers_reinforced ON drawers (wing, long_term, importance, recalls)
+    WHERE memory_clock IS NOT NULL AND (long_term OR importance IS NOT NULL OR recalls > 0);
 -- Apart from the drawers, so that filtering and counting never page through text.
 CREATE TABLE texts (drawer INTEGER PRIMARY KEY REFERENCES drawers, text TEXT NOT NULL);
 
@@ -155,6 +158,39 @@ CREATE TABLE facts (
 );
 CREATE INDEX facts_by_subject ON facts (subject_folded, predicate);
 CREATE INDEX facts_by_object ON facts (object_folded);
+CREATE VIRTUAL TABLE fact_index USING fts5 (words, content='', tokenize='porter unicode61');
+
+-- Conflicts are read off these, so they never depend on the order in which drawers arrived.
+CREATE TABLE claims (
+    drawer INTEGER NOT NULL REFERENCES drawers,
+    key TEXT NOT NULL,
+    wing INTEGER NOT NULL,
+    recorded_at TEXT NOT NULL,
+    clock INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    value TEXT NOT NULL,
+    shown TEXT NOT NULL,
+    says_more INTEGER NOT NULL,
+    PRIMARY KEY (drawer, key)
+) WITHOUT ROWID;
+CREATE INDEX claims_by_key ON claims (wing, key, recorded_at, clock);
+CREATE TRIGGER claims_follow AFTER UPDATE OF recorded_at, clock ON drawers BEGIN
+    UPDATE claims SET recorded_at = new.recorded_at, clock = new.clock WHERE drawer = new.n;
+END;
+
+CREATE TABLE recalled (
+    drawer INTEGER NOT NULL REFERENCES drawers,
+    session TEXT NOT NULL,
+    PRIMARY KEY (drawer, session)
+) WITHOUT ROWID;
+-- A summary lists drawers, not their text, so it cannot go on showing one that is hidden.
+CREATE TABLE summaries (
+    drawer INTEGER PRIMARY KEY REFERENCES drawers,
+    room INTEGER NOT NULL UNIQUE REFERENCES rooms,
+    watermark INTEGER NOT NULL,
+    rolled_up INTEGER NOT NULL,
+    members TEXT NOT NULL
+);
 
 CREATE TABLE passages (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

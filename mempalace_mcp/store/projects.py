@@ -38,6 +38,8 @@ def identify(folder: str | os.PathLike[str]) -> Project:
     top = next((parent for parent in (path, *path.parents) if os.path.exists(parent / ".git")), None)
     # A home folder under version control does not make one project of everything in it.
     if top is None or (top != path and top == Path(os.path.realpath(os.path.expanduser("~")))):
+        # With the repository gone too, only the path still says whose worktree this was.
+        path = Path(re.sub(r"(?<=.)/(?:\.worktrees|\.claude/worktrees)/.*", "", path.as_posix()))
         return _project(path.name, str(path))
     answer = _git(top, "rev-parse", "--is-shallow-repository", "--git-common-dir") or "true\n.git"
     shallow, _, common = answer.partition("\n")

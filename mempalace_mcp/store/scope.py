@@ -47,6 +47,12 @@ class Scope:
             )
         return " AND ".join(conditions), self.period if self.dated else []
 
+    def holds(self, db: Connection, drawer: int) -> bool:
+        condition, parameters = self.where()
+        return bool(
+            db.execute(f"SELECT 1 FROM drawers d WHERE {condition} AND d.n = ?", [*parameters, drawer]).fetchone()
+        )
+
     def admit(self, db: Connection, passages: Iterable[int]) -> set[int]:
         """Those of the passages that are in scope."""
         condition, parameters = self.where()

@@ -28,6 +28,10 @@ def of_project(db: Connection, project: Project) -> Wing | None:
     return _one(db, "folded = ? AND id NOT IN (SELECT wing FROM wing_identities)", folded(project.name))
 
 
+def by_id(db: Connection, wing: int) -> Wing:
+    return Wing(*db.execute("SELECT id, key, name FROM wings WHERE id = ?", [wing]).fetchone())
+
+
 def find(db: Connection, name: str, here: Project | None) -> Wing | None:
     if here and folded(name) == folded(here.name) and (wing := of_project(db, here)):
         return wing
@@ -40,7 +44,9 @@ def require(db: Connection, name: str, here: Project | None) -> Wing:
     raise missing("wing", name, (row[0] for row in db.execute("SELECT name FROM wings")))
 
 
-def ensure(db: Connection, target: str | Project, here: Project | None = None) -> Wing:
+def ensure(db: Connection, target: str | Project | Wing, here: Project | None = None) -> Wing:
+    if isinstance(target, Wing):
+        return target
     if isinstance(target, str):
         if not here or folded(target) != folded(here.name):
             return find(db, target, None) or _create(db, f"name:{folded(target)}", target)

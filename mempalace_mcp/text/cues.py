@@ -75,7 +75,8 @@ FOR_HUMANS = (
             r"(?:i|we|you should|you must|we should|we must) (?:always|never) (?!said|saw|knew|thought|heard|got"
             r"|had)\w+(?<!ed)",
             r"i want (?:you to )?(?:always|never|all|every)|(?:can|could) you (?:always|stop)",
-            r"i (?:don't|do not) (?:like|want (?:you|any))|i (?:hate|dislike|like to|like my)|stop (?:using|adding|doing|writing)",
+            r"i (?:don't|do not) (?:like|want (?:you|any))|i (?:hate|dislike|like to|like my)",
+            r"stop (?:using|adding|doing|writing)",
         ),
     ),
     Cue(DECISIONS, STRONG, DECIDED),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.store import jobs
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.worker.tasks import Tasks
 
@@ -29,6 +30,7 @@ class Loop:
     def __init__(self, step: Callable[[], bool], gather: float = 0.0, delay: float = 0.0) -> None:
         self.problem: str | None = None
         self.working = True
+        self.in_step = False
         self.worked_at = time.monotonic()
         self._step = step
         self._gather = gather
@@ -50,6 +52,7 @@ class Loop:
         while not self._stopped.is_set():
             self._woken.clear()
             try:
+                self.in_step = True
                 self.working = self._step()
                 self.problem = None
             except Exception as error:  # The top of a thread: report it, and try again later.
@@ -57,6 +60,7 @@ class Loop:
                 if problem != self.problem:
                     log.warning("%s", problem, exc_info=not isinstance(error, PalaceError))
                 self.working, self.problem = False, problem
+            self.in_step = False
             if self.working:
                 self.worked_at = time.monotonic()
             else:
@@ -65,10 +69,10 @@ class Loop:
 
 
 class Loops:
-    """Capture, embedding and indexing run apart, so that a long one never holds up another."""
+    """Capture, embedding, judging and indexing run apart, so that a long one never holds up another."""
 
     def __init__(self, store: Store, settings: SettingsFile, with_index: bool) -> None:
-        self.tasks = Tasks(store, settings)
+        self.tasks = Tasks(store, settings, lambda: self.engine)
         self._store = store
         self._settings = settings
         self.with_index = with_index
@@ -80,6 +84,7 @@ class Loops:
         with self._lock:
             if not self._loops:
                 self._loops = [Loop(self.tasks.step), Loop(self._embed, _GATHER)]
+                self._loops.append(Loop(lambda: self.tasks.step(jobs.BACKGROUND)))
                 if self.with_index:
                     self._loops.append(Loop(self._index, _POLL, _INDEX_DELAY))
 
@@ -97,7 +102,7 @@ class Loops:
 
     @property
     def idle_for(self) -> float:
-        if any(loop.working for loop in self._loops) or (self._engine and self._engine.model.loading):
+        if any(loop.working or loop.in_step for loop in self._loops) or (self._engine and self._engine.model.loading):
             return 0.0
         return time.monotonic() - max(loop.worked_at for loop in self._loops)
 

@@ -12,11 +12,13 @@ from filelock import FileLock, Timeout
 from mempalace_mcp import home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import ConfigError, PalaceError, StorageError
+from mempalace_mcp.memory import judge
 from mempalace_mcp.sources import capture
 from mempalace_mcp.store import jobs, spool
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.jobs import Job
 from mempalace_mcp.text.secrets import redact
+from mempalace_mcp.vectors.protocol import Vectors
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +27,13 @@ Handler = Callable[[Job], float | None]
 
 
 class Tasks:
-    def __init__(self, store: Store, settings: SettingsFile) -> None:
+    def __init__(self, store: Store, settings: SettingsFile, vectors: Callable[[], Vectors]) -> None:
         self._store = store
         self._settings = settings
         self._handlers: dict[str, Handler] = {
             "capture": lambda job: capture.run_job(store, settings(), job.payload),
+            "review": lambda job: judge.review(store, settings().judge, vectors(), job.key),
+            "judge": lambda job: judge.run_job(store, settings().judge, job),
         }
 
     def step(self, priority: int = jobs.URGENT) -> bool:
@@ -52,7 +56,8 @@ class Tasks:
         if priority == jobs.URGENT and spool.waiting(self._store.folder):
             return True
         with self._store.read() as db:
-            return jobs.due(db, priority) is not None
+            resting = priority == jobs.BACKGROUND and judge.is_resting(db, self._settings().judge)
+            return not resting and jobs.due(db, priority) is not None
 
     def _take_spool(self) -> None:
         paths = spool.waiting(self._store.folder)

@@ -10,9 +10,10 @@ from tests import support
 from tests.support import ToolFailed
 from tests.transcripts import ClaudeCode
 
-READS = "status list_wings list_rooms get_taxonomy get_aaak_spec search check_duplicate get_drawer"
-ADDS = "add_drawer"
-HIDES = "delete_drawer"
+READS = """status list_wings list_rooms get_taxonomy get_aaak_spec search check_duplicate get_drawer get_contested
+trust_stats memory_conflicts working_set diary_read kg_query kg_timeline kg_stats traverse find_tunnels graph_stats"""
+ADDS = "add_drawer verify challenge diary_write kg_add"
+HIDES = "delete_drawer resolve_contest kg_invalidate"
 
 
 @pytest.mark.parametrize("protocol", ["2026-07-28", "2025-11-25"])
@@ -154,6 +155,9 @@ def test_a_key_is_in_no_file_of_the_palace(server, folder, home):
     key = "ghp_" + "q7Zx" * 9
     kept = "commit 4f2a9c1e8b7d6a5f4e3d2c1b0a9f8e7d6c5b4a39 and 123e4567-e89b-12d3-a456-426614174000"
     one = server()
+    one.call("kg_add", subject="ci", predicate="uses_token", object=key, source_closet=f"see {key}")
+    one.call("challenge", drawer_id=one.add("Doubtful.")["drawer_id"], reason=f"it was {key}")
+    one.call("diary_write", agent_name="me", entry=f"Saw {key}.", topic=key)
     saved = one.add(f"Deploy with {key} after {kept}.", room=key, source_file=key, added_by=key, session_id=key)
     said = f"We decided to keep the token {key} in the vault."
     support.hook("Stop", ClaudeCode(home / "t.jsonl").user(said).assistant(said), last_assistant_message=said)

@@ -1,0 +1,136 @@
+"""The operator's commands: conflicts, working memory, rating, consolidating, archiving and restoring."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mempalace_mcp import models
+from mempalace_mcp.cli.common import Emotion, Importance, InRoom, InWing, open_palace
+from mempalace_mcp.cli.drawers import glimpsed
+from mempalace_mcp.cli.output import AsJson, DryRun, counted, emit, indented
+from mempalace_mcp.text.passages import shorten
+
+if TYPE_CHECKING:
+    from mempalace_mcp.palace import Palace
+
+commands = typer.Typer()
+conflicts = typer.Typer(rich_markup_mode=None)
+commands.add_typer(conflicts, name="conflicts")
+
+
+@conflicts.callback(invoke_without_command=True)
+def list_conflicts(
+    context: typer.Context,
+    wing: InWing = None,
+    include_settled: Annotated[bool, typer.Option("--include-settled", help="Also those settled.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List memories that give different values for one thing."""
+    if context.invoked_subcommand is None:
+        palace = open_palace(context)
+        found = palace.trust.conflicts(wing, include_settled=include_settled)
+        emit({"conflicts": found}, as_json, lambda: _conflicts(palace, found))
+
+
+@conflicts.command()
+def settle(
+    context: typer.Context, conflict_id: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False
+) -> None:
+    """Say that both sides are right, so that both answer again."""
+    settled = open_palace(context).trust.settle(conflict_id, by="user")
+    emit(settled, as_json, lambda: [f"Settled {settled.id}: {settled.older} and {settled.newer} both answer again."])
+
+
+@commands.command()
+def working(
+    context: typer.Context,
+    session_id: Annotated[str | None, typer.Argument(help="Default: the project's latest.")] = None,
+    wing: InWing = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print what one session recorded, in order."""
+    found = open_palace(context).working_set(session_id, wing=wing)
+    emit(found, as_json, lambda: _working(found))
+
+
+@commands.command()
+def rate(
+    context: typer.Context,
+    drawer_id: Annotated[str, typer.Argument(metavar="ID")],
+    importance: Importance = None,
+    emotion: Emotion = None,
+    as_json: AsJson = False,
+) -> None:
+    """State how much a drawer matters, which sets how slowly it fades."""
+    drawer = open_palace(context).rate(drawer_id, importance=importance, emotion=emotion)
+    line = f"{drawer.id}: importance {drawer.importance:g} days, {drawer.emotion}, retention {drawer.retention:.2f}."
+    emit(drawer, as_json, lambda: [line])
+
+
+@commands.command()
+def consolidate(
+    context: typer.Context, wing: InWing = None, room: InRoom = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
+    """Roll each room's new memories into its summary, and promote the often recalled."""
+    done = open_palace(context).consolidate(wing, room, dry_run=dry_run)
+    emit(done, as_json, lambda: _consolidated(done))
+
+
+@commands.command()
+def archive(
+    context: typer.Context,
+    older_than: Annotated[float, typer.Option(metavar="DAYS", help="Recorded more than this many days ago.")],
+    max_importance: Annotated[float, typer.Option(metavar="DAYS", help="10: conversation; 50: extracted; 100: notes.")],
+    wing: InWing = None,
+    room: InRoom = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Hide old, unimportant drawers that no agent's search has ever returned."""
+    done = open_palace(context).archive(older_than, max_importance, wing=wing, room=room, dry_run=dry_run)
+    emit(done, as_json, lambda: _archived(done))
+
+
+@commands.command()
+def restore(
+    context: typer.Context,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Drawers, or the batch that archive printed.")],
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Bring back what was superseded, deleted or archived."""
+    changed = open_palace(context).trust.restore(ids, dry_run=dry_run, by="user")
+    verb = "Would restore" if dry_run else "Restored"
+    emit({"restored": changed, "dry_run": dry_run}, as_json, lambda: (f"{verb} {one.drawer_id}." for one in changed))
+
+
+def _conflicts(palace: "Palace", found: list[models.Conflict]) -> Iterator[str]:
+    for one in found:
+        state = "  (settled)" if one.settled else ""
+        yield f"{one.id}  {one.wing}  {one.term}: {one.older_value} → {one.newer_value}{state}"
+        for label, drawer in (("older", palace.get(one.older, depth=0)), ("newer", palace.get(one.newer, depth=0))):
+            yield f"  {label}  {drawer.id}  {drawer.recorded_at[:10]}  {shorten(drawer.text, 160)}"
+    yield "If both sides of one are right: mempalace conflicts settle ID" if found else "There are no open conflicts."
+
+
+def _working(found: models.WorkingSet) -> Iterator[str]:
+    yield f"Session {found.session_id} ({found.which})" if found.session_id else f"{found.which.capitalize()}."
+    for one in found.drawers:
+        yield "  ".join(filter(None, [one.id, one.room, one.origin, one.warning, one.conflict]))
+        yield indented(one.text + ("…" if one.more else ""))
+
+
+def _consolidated(done: models.Consolidated) -> Iterator[str]:
+    for room in done.rooms:
+        yield f"{room.wing}/{room.room}: {room.new:,} new, {room.total:,} in all, summary {room.summary_id}"
+    rolled, promoted = ("Would roll up", "promote") if done.dry_run else ("Rolled up", "promoted")
+    new = counted(sum(room.new for room in done.rooms), "drawer")
+    yield f"{rolled} {new}, and {promoted} {len(done.promoted):,} to long-term."
+
+
+def _archived(done: models.Archived) -> Iterator[str]:
+    yield from map(glimpsed, done.drawers)
+    yield f"{'Would archive' if done.dry_run else 'Archived'} {counted(len(done.drawers), 'drawer')}: {done.rule}."
+    if done.batch:
+        yield f"To undo it: mempalace restore {done.batch}"

@@ -1,0 +1,1 @@
+"""Facts about entities, and the rooms that join wings."""

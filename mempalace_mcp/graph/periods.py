@@ -1,0 +1,38 @@
+"""When a fact holds. A date may be a year, a month or a day, and stands for all of it."""
+
+import re
+from datetime import datetime
+
+from mempalace_mcp.text import times
+
+
+def normalise(field: str, value: object) -> str | None:
+    """ "2025", "2025-11" or "2025-11-03"."""
+    if isinstance(value, str) and re.fullmatch(r"\d{4}(-\d\d){0,2}([T ].*)?", value.strip()):
+        times.parse(field, value)
+        return value.strip()[:10]  # The day as it was written, whatever its zone.
+    moment = times.optional(field, value)
+    return times.day(times.stamp(moment)) if moment else None
+
+
+def today(now: datetime) -> str:
+    return times.day(times.stamp(now))
+
+
+def is_before(first: str, second: str) -> bool:
+    """Wholly before: "2025" is not before "2025-11"."""
+    length = min(len(first), len(second))
+    return first[:length] < second[:length]
+
+
+def overlaps(valid_from: str | None, valid_to: str | None, period: str) -> bool:
+    return not (valid_from and is_before(period, valid_from)) and not (valid_to and is_before(valid_to, period))
+
+
+def is_open(valid_to: str | None, day: str) -> bool:
+    """A fact that ends today has ended."""
+    return valid_to is None or is_before(day, valid_to)
+
+
+def is_current(valid_from: str | None, valid_to: str | None, day: str) -> bool:
+    return is_open(valid_to, day) and not (valid_from and is_before(day, valid_from))

@@ -1,0 +1,69 @@
+"""The palace as a graph. A tunnel is a topic room that two or more wings share."""
+
+from dataclasses import replace
+from math import comb
+
+from mempalace_mcp import models
+from mempalace_mcp.store import wings
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.site import Site
+from mempalace_mcp.text import checks, cues
+
+# Every wing gets these without anyone choosing them, so sharing one says nothing.
+_AUTOMATIC = frozenset([*cues.ROOMS, cues.CONVERSATION, "general", "diary"])
+
+
+class Graph:
+    """`Palace.graph`."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def traverse(self, start_room: str, max_hops: int = 2) -> list[models.Room]:
+        """The room, then the topic rooms that share a wing with it, and so on outwards."""
+        name = checks.name("start_room", start_room)
+        checks.whole("max_hops", max_hops, 0, 20)
+        with self._site.store.read() as db:
+            rooms = _rooms(db)
+        start = rooms.pop(checks.folded(name), None)
+        if start is None:
+            raise wings.missing("room", name, (room.room for room in rooms.values()))
+        reached, entered = [replace(start, hop=0)], set(start.wings if _is_topic(start) else ())
+        unvisited = [room for room in rooms.values() if _is_topic(room)]
+        for hop in range(1, max_hops + 1):
+            adjoining = [room for room in unvisited if entered & set(room.wings)]
+            unvisited = [room for room in unvisited if not entered & set(room.wings)]
+            reached += [replace(room, hop=hop) for room in adjoining]
+            entered.update(wing for room in adjoining for wing in room.wings)
+        return reached
+
+    def tunnels(self, wing_a: str | None = None, wing_b: str | None = None) -> list[models.Room]:
+        with self._site.store.read() as db:
+            ends = {wing.name for name in (wing_a, wing_b) if (wing := self._site.wing(db, name))}
+            return [room for room in _rooms(db).values() if _is_tunnel(room) and ends <= set(room.wings)]
+
+    def stats(self) -> models.GraphStats:
+        """An edge is one pair of wings that one tunnel joins."""
+        with self._site.store.read() as db:
+            rooms = _rooms(db).values()
+        tunnels = [room for room in rooms if _is_tunnel(room)]
+        edges = sum(comb(len(room.wings), 2) for room in tunnels)
+        return models.GraphStats(len(rooms), len(tunnels), edges, tuple(tunnels[:10]))
+
+
+def _rooms(db: Connection) -> dict[str, models.Room]:
+    """By folded name, the most widely shared first."""
+    counts: dict[str, dict[str, int]] = {}
+    for wing, rooms in wings.taxonomy(db).items():
+        for room, count in rooms.items():
+            counts.setdefault(room, {})[wing] = count
+    found = (models.Room(room, tuple(sorted(by_wing)), sum(by_wing.values())) for room, by_wing in counts.items())
+    return {checks.folded(r.room): r for r in sorted(found, key=lambda r: (-len(r.wings), -r.count, r.room))}
+
+
+def _is_topic(room: models.Room) -> bool:
+    return checks.folded(room.room) not in _AUTOMATIC
+
+
+def _is_tunnel(room: models.Room) -> bool:
+    return _is_topic(room) and len(room.wings) > 1

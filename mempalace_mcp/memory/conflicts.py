@@ -1,0 +1,170 @@
+"""Numeric conflicts. A claim conflicts with the newest claim on the same key, if their values differ.
+
+Nothing but the claims and the operator's settlements is stored. So a write costs the same in any room,
+and deleting, restoring or repeating a drawer leaves no stale conflict behind.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mempalace_mcp.models import Conflict
+from mempalace_mcp.store import drawers
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.store.scope import visible
+from mempalace_mcp.text import quantities, times
+
+if TYPE_CHECKING:
+    from mempalace_mcp.text.claims import Claims
+
+# Bounds what a reply costs when one thing has been restated very often. Hiding is not bounded by it.
+_LOOK_BACK = 20
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Side:
+    drawer: int
+    key: str
+    wing: int
+    recorded_at: str
+    clock: int
+    term: str
+    value: str
+    shown: str
+    says_more: int
+    id: str
+    room: int
+    kind: str
+    origin: str
+
+
+@dataclass(frozen=True)
+class Clash:
+    older: Side
+    newer: Side
+    settled: bool
+
+    @property
+    def id(self) -> str:
+        return _conflict_id(self.older, self.newer)
+
+    @property
+    def outdates(self) -> bool:
+        """What an assistant said never overrules a person or a note."""
+        return not self.settled and (self.older.origin == "assistant" or self.newer.origin != "assistant")
+
+    def public(self, wing: str | None = None) -> Conflict:
+        older, newer = self.older, self.newer
+        return Conflict(self.id, older.id, newer.id, newer.term, older.shown, newer.shown, self.settled, wing)
+
+
+def record_claims(db: Connection, drawer: int, stated: "Claims") -> None:
+    db.executemany(
+        "INSERT INTO claims SELECT n, ?, wing, recorded_at, clock, ?, ?, ?, ? FROM drawers WHERE n = ?",
+        [(claim.key, claim.term, claim.value, claim.shown, stated.says_more, drawer) for claim in stated.claims],
+    )
+
+
+def against(db: Connection, drawer: Stored) -> list[Clash]:
+    """The conflicts in which it is the older side."""
+    return [clash for side in _claims_of(db, drawer) for clash in _against(db, side)]
+
+
+def outdating(db: Connection, drawer: Stored) -> list[Clash]:
+    """The open conflicts in which a newer drawer overrules this one."""
+    return [clash for clash in against(db, drawer) if clash.outdates]
+
+
+def replacement(db: Connection, drawer: Stored) -> Stored | None:
+    """The drawer to show in its place, if all that it says is outdated."""
+    sides = _claims_of(db, drawer)
+    if not sides or sides[0].says_more or len(clashes := outdating(db, drawer)) < len(sides):
+        return None
+    successors = {clash.newer.drawer for clash in clashes}
+    if len(successors) > 1:
+        return None  # No one drawer stands for all of it.
+    [newer] = drawers.by_number(db, successors).values()
+    return replacement(db, newer) or newer
+
+
+def raised_by(db: Connection, drawer: Stored) -> list[Clash]:
+    """The conflicts in which it is the newer side, latest first."""
+    found = []
+    for side in _claims_of(db, drawer):
+        for older in _rivals(db, side, "<", _LOOK_BACK):
+            if not quantities.same(older.value, side.value):
+                found += [clash for clash in _against(db, older) if clash.newer.drawer == drawer.n]
+    return found
+
+
+def remark(db: Connection, drawer: Stored) -> str | None:
+    """What a reader of the drawer should know of its open conflicts."""
+    remarks = []
+    for clash in (clash for clash in against(db, drawer) if not clash.settled):
+        older, newer = clash.older, clash.newer
+        how = "is outdated: now" if clash.outdates else "is disputed: an assistant later said"
+        remarks.append(f"{older.term} {older.shown} {how} {newer.shown} ({newer.id}, {times.day(newer.recorded_at)})")
+    for clash in (clash for clash in raised_by(db, drawer) if not clash.settled):
+        older, how = clash.older, "replaces" if clash.outdates else "disagrees with"
+        remarks.append(f"{how} {older.term} {older.shown} ({older.id}, {times.day(older.recorded_at)})")
+    more = f"; and {len(remarks) - _SHOWN} more" if len(remarks) > _SHOWN else ""
+    return "; ".join(remarks[:_SHOWN]) + more if remarks else None
+
+
+def everything(db: Connection, wing: int | None) -> list[Clash]:
+    """Open and settled, latest first."""
+    repeated = (
+        "SELECT wing, key FROM claims WHERE ?1 IS NULL OR wing = ?1 GROUP BY 1, 2 HAVING min(value) != max(value)"
+    )
+    sides = _select(db, f"(c.wing, c.key) IN ({repeated})", [wing])
+    found = [clash for side in sides for clash in _against(db, side)]
+    return sorted(found, key=lambda c: (c.newer.recorded_at, c.newer.clock, c.older.clock), reverse=True)
+
+
+def share_a_key(db: Connection, one: Stored, other: Stored) -> bool:
+    return bool({side.key for side in _claims_of(db, one)} & {side.key for side in _claims_of(db, other)})
+
+
+def _against(db: Connection, side: Side) -> list[Clash]:
+    newest = _rivals(db, side, ">", 1)
+    if newest and newest[0].origin == "assistant" and side.origin != "assistant":
+        # The assistant's word does not count against it, but a person's from in between does.
+        trusted = _rivals(db, side, ">", 1, "d.origin != 'assistant'")
+        newest = [rival for rival in trusted if not quantities.same(rival.value, side.value)] or newest
+    differing = (rival for rival in newest if not quantities.same(rival.value, side.value))
+    return [Clash(side, rival, _is_settled(db, side, rival)) for rival in differing]
+
+
+def _rivals(db: Connection, side: Side, direction: str, limit: int, also: str = "1") -> list[Side]:
+    """Later (>) or earlier (<) claims on its key, latest first. Passages of one message are no rivals."""
+    return _select(
+        db,
+        f"c.wing = ?1 AND c.key = ?2 AND (c.recorded_at, c.clock) {direction} (?3, ?4) AND {also}"
+        " AND (d.room = ?5 OR 'extracted' IN (d.kind, ?6)) AND NOT (c.recorded_at = ?3 AND 'note' NOT IN (d.kind, ?6))"
+        f" ORDER BY c.recorded_at DESC, c.clock DESC LIMIT {limit}",
+        [side.wing, side.key, side.recorded_at, side.clock, side.room, side.kind],
+    )
+
+
+def _claims_of(db: Connection, drawer: Stored) -> list[Side]:
+    return _select(db, "c.drawer = ?", [drawer.n]) if drawer.is_memory else []
+
+
+def _select(db: Connection, condition: str, parameters: list[object]) -> list[Side]:
+    rows = db.execute(
+        "SELECT c.*, d.id, d.room, d.kind, d.origin FROM claims c CROSS JOIN drawers d ON d.n = c.drawer"
+        f" WHERE {visible()} AND {condition}",
+        parameters,
+    )
+    return [Side(*row) for row in rows]
+
+
+def _is_settled(db: Connection, one: Side, other: Side) -> bool:
+    settlement = "SELECT 1 FROM events WHERE target IN (?, ?) AND kind = 'settle' AND value = ?"
+    return db.execute(settlement, [one.id, other.id, _conflict_id(one, other)]).fetchone() is not None
+
+
+def _conflict_id(one: Side, other: Side) -> str:
+    return "c_" + hashlib.sha256("\0".join([*sorted([one.id, other.id]), one.key]).encode()).hexdigest()[:10]

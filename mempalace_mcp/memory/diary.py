@@ -1,0 +1,63 @@
+"""Each agent's own diary: drawers in a wing of its own, searchable like any others."""
+
+from mempalace_mcp import models
+from mempalace_mcp.memory import filing
+from mempalace_mcp.store import wings
+from mempalace_mcp.store.scope import visible
+from mempalace_mcp.store.site import Site
+from mempalace_mcp.text import checks, times
+
+ROOM = "diary"
+_WING_PREFIX = "wing_"
+_SHOWN_CHARACTERS = 4000
+
+
+class Diaries:
+    """`Palace.diary`."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def write(
+        self, agent_name: str, entry: str, topic: str | None = None, *, session_id: str | None = None
+    ) -> models.DiaryWritten:
+        agent, site = _agent(agent_name), self._site
+        text, now = checks.text("entry", entry), site.now()
+        draft = filing.Draft(
+            text, _WING_PREFIX + agent, ROOM, "diary", site.origin, now, agent, session=session_id, topic=topic
+        )
+        prepared = filing.prepare(draft)
+        with site.write() as db:
+            [outcome] = filing.file_all(db, [prepared], site.act(agent))
+        site.wake()
+        return models.DiaryWritten(True, outcome.drawer.id, times.second(times.stamp(now)), prepared.redacted)
+
+    def read(self, agent_name: str, last_n: int = 10) -> models.Diary:
+        """Latest first."""
+        agent = _agent(agent_name)
+        checks.whole("last_n", last_n, 1, 1000)
+        entries = (
+            "FROM drawers d JOIN occurrences o ON o.drawer = d.n JOIN texts t ON t.drawer = d.n"
+            f" WHERE d.wing = ? AND d.kind = 'diary' AND {visible()}"
+        )
+        with self._site.store.read() as db:
+            wing = wings.find(db, _WING_PREFIX + agent, None)
+            if wing is None:
+                names = [row[0] for row in db.execute("SELECT name FROM wings") if row[0].startswith(_WING_PREFIX)]
+                absent = wings.missing("diary of", agent, (name.removeprefix(_WING_PREFIX) for name in names))
+                return models.Diary(agent, (), 0, str(absent))
+            total = db.execute(f"SELECT count(*) {entries}", [wing.id]).fetchone()[0]
+            rows = db.execute(
+                f"SELECT d.id, o.recorded_at, o.topic, t.text {entries} ORDER BY 2 DESC, o.clock DESC LIMIT ?",
+                [wing.id, last_n],
+            ).fetchall()
+        return models.Diary(agent, tuple(_entry(*row) for row in rows), total)
+
+
+def _agent(name: str) -> str:
+    return checks.name("agent_name", name, checks.MAX_NAME - len(_WING_PREFIX))
+
+
+def _entry(drawer_id: str, at: str, topic: str | None, text: str) -> models.DiaryEntry:
+    more = f"{len(text)} characters in all; see get_drawer" if len(text) > _SHOWN_CHARACTERS else None
+    return models.DiaryEntry(drawer_id, times.day(at), topic or "general", text[:_SHOWN_CHARACTERS], more)

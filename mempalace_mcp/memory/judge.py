@@ -1,0 +1,102 @@
+"""The optional judge of disagreements in words. Each request is a job of its own, so a kill repeats at most one."""
+
+import time
+
+from mempalace_mcp.config import Judge
+from mempalace_mcp.errors import ModelUnavailable
+from mempalace_mcp.memory import conflicts, duplicates, notes, trust, verdicts
+from mempalace_mcp.store import drawers, events, jobs, wings
+from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
+from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.store.events import Act
+from mempalace_mcp.store.jobs import Job
+from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.text import times
+from mempalace_mcp.vectors.protocol import Vectors
+
+SURE = 0.8
+_COMPARED = 3
+_NEAR = 0.45
+_CONTEXT = 6
+
+
+def is_resting(db: Connection, settings: Judge) -> bool:
+    return 0 <= time.time() - (get_meta(db, "judge_asked_at") or 0) < settings.pause_seconds
+
+
+def review(store: Store, settings: Judge, vectors: Vectors, drawer_id: str) -> None:
+    """Queue a comparison of a new memory with each of its nearest."""
+    with store.read() as db:
+        drawer = drawers.find(db, drawer_id)
+        if settings.delay is None or drawer is None or not drawer.visible:
+            return
+        scope = Scope(wings.room_ids(db, wings.by_id(db, drawer.wing), None))
+    try:
+        cosines = duplicates.nearest_drawers(store, vectors, drawer.text, scope)
+    except ModelUnavailable:
+        cosines = {}
+    with store.write() as db:
+        near = drawers.by_number(db, (number for number in cosines if cosines[number] >= _NEAR)).values()
+        nearest = dict.fromkeys([*sorted(near, key=lambda other: -cosines[other.n]), *notes.close_to(db, drawer)])
+        pairs = (sorted((drawer, other), key=lambda one: one.order) for other in nearest if other.n != drawer.n)
+        for older, newer in [pair for pair in pairs if _is_open(db, *pair)][:_COMPARED]:
+            _queue(db, older, newer, stage=1)
+
+
+def run_job(store: Store, settings: Judge, job: Job) -> None:
+    with store.read() as db:
+        pair = _pair(db, job)
+        if settings.delay is None or pair is None:
+            return
+        context = _context(db, *pair) if job.payload["stage"] == 2 else []
+    try:
+        answer = verdicts.ask(settings, pair[0].text, pair[1].text, context)
+    finally:
+        with store.write() as db:
+            set_meta(db, "judge_asked_at", time.time())
+    with store.write() as db:
+        jobs.revive(db, "judge", "Cannot reach")  # The server is up again.
+        # The model is slow, and someone may have had their say meanwhile.
+        if pair := _pair(db, job):
+            _apply(db, *pair, answer, job.payload["stage"])
+
+
+def _apply(db: Connection, older: Stored, newer: Stored, answer: verdicts.Verdict, stage: int) -> None:
+    act = Act("judge", times.stamp(times.now()))
+    if answer.confidence >= SURE and answer.verdict != verdicts.UNCLEAR:
+        if answer.verdict == verdicts.REPLACES:
+            trust.record(db, act, "supersede", older.id, other=newer.id, note=f"confidence {answer.confidence:g}")
+    elif stage == 1:
+        _queue(db, older, newer, stage=2)
+    else:
+        for one, other in ((older, newer), (newer, older)):
+            trust.record(db, act, "challenge", one.id, other=other.id, note=f"it may contradict {other.id}")
+
+
+def _queue(db: Connection, older: Stored, newer: Stored, stage: int) -> None:
+    payload = {"older": older.id, "newer": newer.id, "stage": stage}
+    jobs.enqueue(db, "judge", f"{older.id} {newer.id} {stage}", payload, jobs.BACKGROUND)
+
+
+def _pair(db: Connection, job: Job) -> tuple[Stored, Stored] | None:
+    older, newer = drawers.find(db, job.payload["older"]), drawers.find(db, job.payload["newer"])
+    return (older, newer) if older and newer and older.order < newer.order and _is_open(db, older, newer) else None
+
+
+def _is_open(db: Connection, older: Stored, newer: Stored) -> bool:
+    """Whether the pair is the judge's to decide: not the numeric rule's, and not already ruled on."""
+    if not (older.visible and newer.visible and older.is_memory and newer.is_memory) or newer.is_hearsay:
+        return False
+    one_message = older.recorded_at == newer.recorded_at and "note" not in (older.kind, newer.kind)
+    history = (event for event in events.about(db, older.id) if event.at >= newer.recorded_at)
+    ruled = any(newer.id in (event.target, event.other) and event.kind != "relate" for event in history)
+    return not (one_message or ruled or conflicts.share_a_key(db, older, newer))
+
+
+def _context(db: Connection, older: Stored, newer: Stored) -> list[str]:
+    """What was said around each of them, and other memories on their subject."""
+    around = [number for drawer in (newer, older) for _, number in drawers.spoken_near(db, drawer, 1)]
+    found = [*drawers.by_number(db, around).values(), *notes.close_to(db, newer), *notes.close_to(db, older)]
+    others = {d.n: d for d in found if d.visible and d.n not in (older.n, newer.n)}
+    dated = [f"The older note is from {times.day(older.recorded_at)}, the newer from {times.day(newer.recorded_at)}."]
+    return dated + [f"{times.day(d.recorded_at)}: {d.text}" for d in list(others.values())[:_CONTEXT]]

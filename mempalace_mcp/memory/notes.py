@@ -1,0 +1,79 @@
+"""Filing a note on purpose, and telling its author what it touches."""
+
+from collections.abc import Sequence
+
+from mempalace_mcp import models
+from mempalace_mcp.memory import conflicts, curation, filing, review
+from mempalace_mcp.memory.viewing import glimpse
+from mempalace_mcp.store import drawers, fulltext
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.store.site import Site
+from mempalace_mcp.text import statements
+from mempalace_mcp.text.novelty import classify_novelty
+from mempalace_mcp.text.vocabulary import subject_words
+
+_COMPARED = 1000
+_TERMS = 10
+_PER_TERM = 20
+_CANDIDATES = 12
+_SHOWN = 3
+_CLOSE = 0.3
+
+
+def save(
+    site: Site,
+    draft: filing.Draft,
+    supersedes: str | None,
+    related_to: Sequence[str],
+    importance: float | None,
+    emotion: str | None,
+) -> models.Filed:
+    prepared = filing.prepare(draft)
+    act = site.act(prepared.draft.added_by)
+    with site.write() as db:
+        replaced = drawers.require(db, supersedes, "supersedes") if supersedes not in (None, "") else None
+        others = [related_to] if isinstance(related_to, str) else related_to
+        linked = [drawers.require(db, other, "related_to") for other in dict.fromkeys(others)]
+        [outcome] = filing.file_all(db, [prepared], act, site.project, site.settings().judge.delay)
+        drawer = outcome.drawer
+        if replaced:
+            review.supersede(db, act, replaced, drawer)
+        for other in linked:
+            review.relate(db, act, drawer, other)
+        curation.rate(db, act, drawer, importance, emotion)
+        clashes = [
+            clash for clash in conflicts.against(db, drawer) + conflicts.raised_by(db, drawer) if not clash.settled
+        ]
+        known = {drawer.id, *(clash.older.id for clash in clashes), *(other.id for other in linked)}
+        similar = [glimpse(other, placed=False) for other in close_to(db, drawer) if other.id not in known][:_SHOWN]
+    site.wake()
+    return models.Filed(
+        success=True,
+        drawer_id=drawer.id,
+        wing=drawer.wing_name,
+        room=drawer.room_name,
+        reason=None if outcome.is_new else "already_exists",
+        restored=outcome.restored,
+        superseded=replaced.id if replaced else None,
+        redacted=prepared.redacted,
+        novelty=classify_novelty(drawer.novelty or 0.0) if outcome.is_new else "redundant",
+        conflicts=tuple(clash.public() for clash in clashes[:_SHOWN]),
+        similar=tuple(similar),
+        note="If this replaces one of similar, add it again with supersedes set to that id." if similar else None,
+    )
+
+
+def close_to(db: Connection, drawer: Stored) -> list[Stored]:
+    """The visible memories of its wing that share most of its subject, closest first. It needs no model."""
+    own, statement = subject_words(drawer.text[:_COMPARED]), statements.read(drawer.text)
+    terms = sorted((word.casefold() for word in own.values()), key=len, reverse=True)[:_TERMS]
+    shared = fulltext.overlap(db, drawer.wing, terms, _PER_TERM)
+    likely = sorted(shared, key=lambda number: (-shared[number].weight, -number))[:_CANDIDATES]
+    closeness = {}
+    for other in drawers.by_number(db, likely).values():
+        if other.visible and other.n != drawer.n:
+            words, said = subject_words(other.text[:_COMPARED]), statements.read(other.text)
+            revised = bool(statement and said and statements.revises(statement, said))
+            closeness[other] = revised + len(own.keys() & words.keys()) / max(1, len(own.keys() | words.keys()))
+    return sorted((other for other in closeness if closeness[other] >= _CLOSE), key=lambda o: (-closeness[o], -o.n))

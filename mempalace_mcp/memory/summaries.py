@@ -1,0 +1,35 @@
+"""A room's standing summary. Its lines are put together each time it is read, from what is visible then."""
+
+import json
+from dataclasses import replace
+
+from mempalace_mcp.memory import conflicts
+from mempalace_mcp.store import drawers
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.text import passages
+
+MAX_CHARACTERS = 2000
+# More than it shows, so that others move up when some are hidden.
+MAX_MEMBERS = 40
+_LINE = 200
+
+
+def heading(wing: str, room: str) -> str:
+    return f"Summary of {room} in {wing}"
+
+
+def rendered(db: Connection, drawer: Stored) -> Stored:
+    """A summary with its lines as its text; any other drawer as it is."""
+    if drawer.kind != "summary":
+        return drawer
+    row = db.execute("SELECT members FROM summaries WHERE drawer = ?", [drawer.n]).fetchone()
+    members = json.loads(row[0]) if row else []
+    stored, text = drawers.by_number(db, members), drawer.text
+    for member in (stored[number] for number in members if number in stored):
+        if member.visible and not conflicts.outdating(db, member):
+            opening = passages.cut(member.text[: _LINE * 4].strip().partition("\n")[0], limit=_LINE)
+            flag = " ⚠" if member.trust_status == "contested" else ""
+            line = f"\n- {opening[0].of(member.text.lstrip()) if opening else ''} [{member.id}{flag}]"
+            text += line if len(text) + len(line) <= MAX_CHARACTERS else ""
+    return replace(drawer, text=text)

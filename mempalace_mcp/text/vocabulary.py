@@ -1,0 +1,70 @@
+"""Which words name the subject of a statement, and which only join it to what is said of it."""
+
+import re
+
+from mempalace_mcp.text.words import STOPWORDS, stem, unaccent
+
+_LINKS = """
+is are was were be been has have had will should must shall can use uses used using run runs running listen listens
+listening serve serves served bind binds set sets move moved moving change changed changing raise raised lower lowered
+bump bumped increase increased decrease decreased reduce reduced switch switched switching update updated upgrade
+upgraded downgraded migrate migrated pin pins pinned need needs require requires required allow allows allowed last
+lasts reads take takes keep keeps kept make made configure configured equal equals get gets got go goes going went
+decide decided choose chose chosen pick picked agreed settled stay stays remain remains become becomes became put
+cut dropped extended shortened scaled reverted target targets contain contains hold holds sits let lets doubled
+halved corrected expires expire costs
+"""
+_ASIDES = """
+currently actually new back up down today still already instead please ok okay note decision correction fyi btw yes
+value number count exactly roughly approximately around total going forward
+"""
+_LINK_WORDS = frozenset(_LINKS.split())
+# Stopwords that tell one quantity from another.
+_MEANINGFUL = frozenset(["most", "above"])
+_IGNORED = (STOPWORDS | _LINK_WORDS | frozenset(_ASIDES.split())) - _MEANINGFUL
+_GENERIC = frozenset(stem(word) for word in ("server", "service", "app", "application", "setting"))
+_SYNONYMS = {
+    **dict.fromkeys(("maximum", "most", "limit", "limits", "limited", "cap", "capped"), "max"),
+    **dict.fromkeys(("minimum", "least"), "min"),
+    **{"prod": "production", "db": "database", "config": "configuration", "postgresql": "postgres"},
+}
+_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*(?![^\W_A-Z])|[^\W_]+")
+_SPELLINGS = (
+    (re.compile(r"(?i)\bup to\b|\bno more than\b"), "max"),
+    (re.compile(r"(?i)\btime[sd]? out\b"), "timeout"),
+    (re.compile(r"(?i)(?<=\w)'(?:s|ve|ll|re|d|m)\b"), ""),
+    (re.compile(r"(?i)\bpostgresql\b"), "Postgres"),
+)
+
+# What happened once is no standing value: "added 3 tests" and "added 5 tests" are both true.
+EVENT_VERBS = re.compile(
+    r"\b(?:add(?:ed|s|ing)?|fixed|merged|deployed|found|removed?s?|deleted|pass(?:ed|es|ing)?|fail(?:ed|s|ing)|took"
+    r"|creat(?:ed|es?)|closed|opened|wrote|ran|saw|spent|shipped|released|committed|pushed|reviewed|finished|left"
+    r"|complete[d]?|implemented|resolved|modified|touched|returned|reported|processed|received|sent|tried|bought"
+    r"|insertions?|deletions?|files changed|happened|occurred|crashed|see|seen|shows?|remaining|done)\b",
+    re.IGNORECASE,
+)
+NUMBERED_THINGS = re.compile(
+    r"\b(?:issues?|prs?|pull request|tickets?|bug|commit|lines?|column|row|steps?|phases?|stage|rfc|adr|pep|cve|chapter"
+    r"|section|page|option|item|task|note|part|figure|table|sprint|week|day|round|attempt|case|scenario|example|no\."
+    r"|id|error|code|status|http|migration|build|run|job|release|milestone|tier|agent|message|entry|chunk|test)"
+    r"(?: number)? $",
+    re.IGNORECASE,
+)
+
+
+def is_link(word: str) -> bool:
+    return word.lower().strip(",.:") in _LINK_WORDS
+
+
+def subject_words(text: str) -> dict[str, str]:
+    """Each stem that says what the text is about, with its spelling there."""
+    for pattern, spelling in _SPELLINGS:
+        text = pattern.sub(spelling, text)
+    found: dict[str, str] = {}
+    for position, word in enumerate(_WORD.findall(unaccent(text))):
+        is_label = len(word) == 1 and word.isupper() and word != "I" and position > 0  # "Service A"
+        if is_label or word.casefold() not in _IGNORED:
+            found.setdefault(stem(_SYNONYMS.get(word.casefold(), word.casefold())), word)
+    specific = {root: word for root, word in found.items() if root not in _GENERIC}
+    return specific if len(specific) > 1 or len(found) == len(specific) else found

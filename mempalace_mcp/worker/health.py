@@ -1,0 +1,28 @@
+"""What is keeping queued work from being done, in words for `status` and `doctor`."""
+
+from mempalace_mcp.store import embeddings, jobs, spool
+from mempalace_mcp.store.database import Store
+
+_JOBS_SHOWN = 5
+
+
+def problems(store: Store) -> list[str]:
+    found = [spool.last_failure(store.folder)]
+    if not store.writable:
+        found.append(f"The palace at {store.folder} is read-only, so nothing is captured. Make it writable.")
+    elif spool.waiting(store.folder) and not store.is_free():
+        found.append("Another process has the database locked. Captures wait until it lets go.")
+    with store.read() as db:
+        failing = list(dict.fromkeys(map(_describe, jobs.failing(db))))
+        count, example = embeddings.failures(db)
+    found += failing[:_JOBS_SHOWN]
+    if len(failing) > _JOBS_SHOWN:
+        found.append(f"{len(failing) - _JOBS_SHOWN} more jobs are failing.")
+    if count:
+        found.append(f"{count} passages could not be embedded, and match by keyword only: {example}")
+    return [problem for problem in found if problem]
+
+
+def _describe(job: jobs.Job) -> str:
+    state = "was set aside" if job.attempts >= jobs.MAX_ATTEMPTS else "will be tried again"
+    return f"A {job.kind} job failed and {state}: {job.error or 'its process kept dying.'}"
