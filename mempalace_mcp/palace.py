@@ -15,7 +15,7 @@ from mempalace_mcp.graph.rooms import Graph
 from mempalace_mcp.memory import briefing, curation, duplicates, filing, notes, recall, review, trust, viewing, working
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.memory.recall_counts import RecallCounts
-from mempalace_mcp.search import finder
+from mempalace_mcp.search.finder import Finder
 from mempalace_mcp.search.query import parse as parse_query
 from mempalace_mcp.sources import backfill
 from mempalace_mcp.store import drawers, wings
@@ -118,7 +118,7 @@ class Palace:
 
         What it returns counts as recalled in `session_id`, unless it is weak or `counted` is False.
         """
-        parsed = parse_query(redact(checks.text("query", query, checks.MAX_QUERY)).text)
+        parsed = parse_query(redact(checks.text("query", query, checks.MAX_QUERY)).text, self._site.now())
         checks.whole("limit", limit, 1, checks.MAX_RESULTS)
         floor = None if min_similarity is None else checks.number("min_similarity", min_similarity, -1, 1)
         session = checks.optional_name("session_id", session_id)
@@ -126,10 +126,10 @@ class Palace:
         with self.store.read() as db:
             only, own = self._site.wing(db, wing), self._site.own_wing(db)
             scope = _scope(db, only, room, since, before, include_hidden)
-        findings = finder.find(self.store, self.worker, parsed, scope, limit, own.id if own else None)
+        findings = Finder(self.store, self.worker, parsed, scope, own.id if own else None).find(limit, floor)
         with self.store.read() as db:
             facts = () if room or scope.dated else self.facts.matching(db, parsed.text, only)
-            found = recall.answer(db, recall.Request(parsed, scope, limit, floor), findings, facts)
+            found = recall.answer(db, recall.Request(parsed, scope, limit), findings, facts)
         if counted and not found.weak:
             self._recalls.add((hit.id for hit in found.results), session)
         return found

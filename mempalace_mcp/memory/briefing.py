@@ -123,7 +123,11 @@ def _was_approved(db: Connection, drawer: Stored) -> bool:
 
 
 def _latest(db: Connection, place: str, value: int, kind: str, limit: int = _CANDIDATES) -> list[Stored]:
-    condition = f"{place} AND d.kind = ? AND {visible()} ORDER BY d.recorded_at DESC LIMIT {limit}"
+    """Those that the operator rated low must not crowd out older ones; they come with the reinforced."""
+    condition = (
+        f"{place} AND d.kind = ? AND {visible()} AND coalesce(d.importance, 100) >= 100"
+        f" ORDER BY d.recorded_at DESC LIMIT {limit}"
+    )
     return drawers.select(db, condition, [value, kind])
 
 

@@ -6,6 +6,7 @@ from mempalace_mcp.errors import ModelUnavailable
 from mempalace_mcp.memory.filing import drawer_id
 from mempalace_mcp.memory.viewing import glimpse
 from mempalace_mcp.models import Duplicates
+from mempalace_mcp.search import candidates
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.drawers import Stored
@@ -39,8 +40,7 @@ def nearest_drawers(store: Store, vectors: Vectors, text: str, scope: Scope) -> 
     for span in samples:
         near = vectors.nearest(span.of(text), scope, 30, is_query=False)
         with store.read() as db:
-            owners = "SELECT id, drawer FROM passages WHERE id IN (SELECT value FROM json_each(?))"
-            owner = dict(db.execute(owners, [each(near.passages)]).fetchall())
+            owner = candidates.owners(db, near.passages)
         best = {owner[p]: cosine for p, cosine in reversed(list(zip(near.passages, near.cosines, strict=True)))}
         for number, cosine in best.items():
             totals[number] = totals.get(number, 0.0) + min(cosine, 1.0) / len(samples)

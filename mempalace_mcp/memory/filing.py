@@ -151,7 +151,7 @@ def _create(
         wing=wing.id,
         room=wings.ensure_room(db, wing, draft.room),
         kind=draft.kind,
-        confidence=trust.FIRST_CONFIDENCE,
+        confidence=drawers.FIRST_CONFIDENCE,
         emotion=draft.emotion,
         novelty=round(novelty.nearest_distance(draft.text, _recent_texts(db, wing)), 3),
         **occurrence,

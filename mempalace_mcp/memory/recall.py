@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
-from mempalace_mcp.memory import conflicts, summaries, trust
+from mempalace_mcp.memory import conflicts, summaries
 from mempalace_mcp.memory.viewing import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.search.finder import Findings, Found
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.store.drawers import FIRST_CONFIDENCE, Stored
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import passages, statements, times
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import stems
 
-# How far beyond the limit a newer statement is looked for.
-_LOOK_AHEAD = 10
 _AS_CLOSE = 0.12
 
 
@@ -26,12 +23,10 @@ class Request:
     query: Query
     scope: Scope
     limit: int
-    min_similarity: float | None
 
 
 def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
-    passing = (found for found in findings.found if _passes(found, request.min_similarity))
-    current = list(islice(_without_replaced(db, passing, findings, request.scope), request.limit + _LOOK_AHEAD))
+    current = list(_without_replaced(db, findings, request.scope))
     ordered, revised = _newer_first(current, request.query)
     hits = tuple(_hit(db, found, revised.get(found.drawer.n)) for found in ordered[: request.limit])
     weak = findings.weak and bool(hits)
@@ -44,15 +39,11 @@ def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fa
     return Recall(hits, facts, weak, " ".join(note for note in notes if note) or None)
 
 
-def _passes(found: Found, min_similarity: float | None) -> bool:
-    return min_similarity is None or found.is_exact or found.cosine is None or found.cosine >= min_similarity
-
-
-def _without_replaced(db: Connection, passing: Iterator[Found], findings: Findings, scope: Scope) -> Iterator[Found]:
+def _without_replaced(db: Connection, findings: Findings, scope: Scope) -> Iterator[Found]:
     """An outdated drawer gives its place to the newer one, unless the filter asks for the past or excludes it."""
     by_number = {found.drawer.n: found for found in findings.found}
     given: set[int] = set()
-    for found in passing:
+    for found in findings.found:
         newer = conflicts.replacement(db, found.drawer)
         standing = [found]
         if newer and scope.holds(db, newer.n):
@@ -134,7 +125,7 @@ def _hit(db: Connection, found: Found, revised_by: Stored | None) -> Hit:
         source=None if drawer.kind in ("conversation", "extracted") else drawer.source_file,
         origin=spoken_by(drawer),
         trust_status=drawer.trust_status,
-        confidence=None if drawer.confidence == trust.FIRST_CONFIDENCE else drawer.confidence,
+        confidence=None if drawer.confidence == FIRST_CONFIDENCE else drawer.confidence,
         warning=warning(db, drawer),
         conflict=conflicts.remark(db, drawer) or _superseded(db, drawer) or later,
         more=None if whole else f"from offset {span.start} of {len(drawer.text)}; see get_drawer",

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from mempalace_mcp.store import events
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.drawers import FIRST_CONFIDENCE
 from mempalace_mcp.store.events import Act, Event
 
-FIRST_CONFIDENCE = 0.8
 _VERIFY_GAIN = 0.05
 _CHALLENGE_LOSS = 0.1
 _HIDING = ("supersede", "delete", "archive")

@@ -1,6 +1,7 @@
 """The legs that need no model. Each applies the scope itself, so a filter never starves it."""
 
 from mempalace_mcp.search.query import Query
+from mempalace_mcp.search.rarity import Rarity
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
@@ -9,11 +10,22 @@ from mempalace_mcp.text.words import parts, words
 
 _EXACT_CANDIDATES = 40
 _SHORTEST_HASH = 7
+_POSTINGS = 5000.0
+_TOO_FEW = 5
 
 
 def keyword(db: Connection, query: Query, scope: Scope, count: int) -> dict[int, float]:
     """bm25 by passage, best first."""
-    return _match(db, fulltext.any_of(query.terms), scope, count) if query.terms else {}
+    rarity, budget, telling = Rarity(db), _POSTINGS, []
+    for term in sorted(query.terms, key=rarity.passages_with):
+        # bm25 scores every match, and the commonest words add many matches and little else.
+        if budget == _POSTINGS or rarity.passages_with(term) <= budget:
+            telling.append(term)
+            budget -= rarity.passages_with(term)
+    found = _match(db, fulltext.any_of(telling), scope, count) if telling else {}
+    if len(found) < _TOO_FEW and len(telling) < len(query.terms):
+        return _match(db, fulltext.any_of(query.terms), scope, count)
+    return found
 
 
 def exact(db: Connection, identifier: Identifier, scope: Scope) -> list[int]:

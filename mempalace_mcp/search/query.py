@@ -1,13 +1,20 @@
 """What a query asks for."""
 
+import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-from mempalace_mcp.text import identifiers
+from mempalace_mcp.text import dates, identifiers, times
 from mempalace_mcp.text.identifiers import Identifier
 from mempalace_mcp.text.words import keywords, words
 
 _MAX_TERMS = 32
 _MAX_EMBEDDED = 1000
+_ASKS_WHEN = re.compile(
+    r"\W*(?:when|how long|(?:on |in )?(?:what|which) (?:date|day|month|year|time))\b", re.IGNORECASE
+)
+# People speak of a thing for some days after it happened.
+_AFTERMATH = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -17,12 +24,24 @@ class Query:
     identifiers: list[Identifier]
     # How much of the query its identifiers make up, from 0 to 1.
     literalness: float
+    # The start and end of the period that it names, and the end of its aftermath.
+    period: tuple[str, str, str] | None
+    asks_when: bool
 
 
-def parse(text: str) -> Query:
+def parse(text: str, now: datetime) -> Query:
     terms = keywords(text) or list(dict.fromkeys(words(text)))
     named = identifiers.in_query(text)
     rest = set(keywords(text)) - {word for identifier in named for word in keywords(identifier.text)}
-    literalness = len(named) / (len(named) + len(rest)) if named else 0.0
     longest = set(sorted(terms, key=len, reverse=True)[:_MAX_TERMS])
-    return Query(text[:_MAX_EMBEDDED], [term for term in terms if term in longest], named, literalness)
+    period = dates.named_in(text, now)
+    return Query(
+        text=text[:_MAX_EMBEDDED],
+        terms=[term for term in terms if term in longest],
+        identifiers=named,
+        literalness=len(named) / (len(named) + len(rest)) if named else 0.0,
+        period=(times.stamp(period.start), times.stamp(period.end), times.stamp(period.end + _AFTERMATH))
+        if period
+        else None,
+        asks_when=bool(_ASKS_WHEN.match(text)),
+    )

@@ -8,6 +8,8 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import MEMORY_KINDS, VISIBLE_STATUSES, each
 from mempalace_mcp.text import checks
 
+FIRST_CONFIDENCE = 0.8
+
 
 @dataclass(frozen=True, slots=True)
 class Stored:

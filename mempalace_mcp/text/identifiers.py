@@ -30,6 +30,8 @@ class Identifier:
     def match(self, passage: str) -> float:
         """How exactly the passage holds it: WHOLE, OTHER_CASE, INSIDE a longer name, or 0."""
         passage = unaccent(passage)
+        if self.text[:6].casefold() not in passage.casefold() and " " not in self.text:
+            return 0.0
         found = [match.group() for match in self._whole.finditer(passage)]
         if found:
             return WHOLE if self.is_hash or self.text in found else OTHER_CASE

@@ -1,0 +1,50 @@
+"""Questions about real coding transcripts: python eval/coding.py DATA
+
+DATA holds recall.jsonl and a transcripts folder.
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+from typing import Any
+
+import retrieval
+from common import folded, json_lines, scratch_palace, table
+from retrieval import Question
+
+LIMIT = 5
+
+
+def suite(data: Path) -> retrieval.Suite:
+    questions = [_question(row) for row in json_lines(data / "recall.jsonl")]
+    with scratch_palace() as palace:
+        palace.mine_conversations(data / "transcripts", wing="transcripts")
+        yield palace, questions
+
+
+def _question(row: dict[str, Any]) -> Question:
+    """Any one of its spans, inside the text that the agent is shown, answers it."""
+    spans = [folded(span) for span in row["evidence"]]
+    return Question(
+        row["query"], row["type"], lambda hit: {"answer" for s in spans if s in folded(hit.text)}, int(bool(spans))
+    )
+
+
+def report(data: Path) -> str:
+    outcomes = retrieval.run(suite(data), LIMIT)
+    full = outcomes["full search"]
+    groups = {
+        "Unanswerable questions that get nothing or `weak`": [one for one in full if not one.question.needed],
+        "Answerable questions marked `weak`": [one for one in full if one.question.needed],
+        "Correctly answered questions marked `weak`": [one for one in full if one.rank],
+    }
+    rows = [[name, f"{sum(one.weak for one in group)} of {len(group)}"] for name, group in groups.items()]
+    size = statistics.median(one.reply_bytes for one in full if len(one.evidence) == LIMIT)
+    rows.append(["Median bytes of a five-hit reply", f"{size:,.0f}"])
+    return retrieval.report(outcomes, LIMIT) + "\n\n" + table(["Measure", "Result"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    print(report(parser.parse_args().data))

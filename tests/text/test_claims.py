@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from mempalace_mcp.text import claims, quantities
+
+
+def conflict(older, newer):
+    pairs = ((a, b) for a in claims.find(older).claims for b in claims.find(newer).claims)
+    return any(a.key == b.key and not quantities.same(a.value, b.value) for a, b in pairs)
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ("API listens on port 8080", "Moved the API to port 9090"),
+        ("The request timeout is 30 seconds.", "Raised the request timeout from 30s to 2 minutes because of uploads."),
+        ("The request timeout is 30 seconds.", "The request timeout was 30 seconds, now 45 seconds."),
+        ("We keep five backups.", "We keep 7 backups."),
+        ("The API has 3 replicas and 2 GB of memory.", "The API has 4 GB of memory."),
+        ("CI runs Python 3.1", "CI runs Python 3.10"),
+        ("MAX_RETRIES = 3", "maxRetries: 5"),
+        ("In staging, the pool size is 5.", "The pool size is 9 in staging."),
+        ("The rate limit is 100 requests a minute.", "The rate limit is 200 requests per minute."),
+        ("2026-01-05: The batch size is 32.", "2026-02-01: The batch size is 64."),
+    ],
+)
+def test_a_different_value_for_the_same_thing(older, newer):
+    assert conflict(older, newer)
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ("Service A uses port 80", "Service B uses port 90"),
+        ("The timeout is 60 seconds.", "The timeout is 1 minute."),
+        ("The timeout is 90 minutes.", "The timeout is 1 hour 30 minutes."),
+        ("We run five workers.", "We run 5 workers."),
+        ("The cache holds 1 GB.", "The cache holds 1024 MB."),
+        ("Logs are kept for 12 months.", "Logs are kept for 1 year."),
+        ("The frontend needs Node 20.", "The frontend needs Node 20.11.1."),
+        ("The login bug is tracked in issue 12.", "The login bug is tracked in issue 19."),
+        ("The crash is at src/app.py:41", "The crash is at src/app.py:97"),
+        ("The crash is on line 41.", "The crash is on line 97."),
+        ("The release is on March 3.", "The release is on March 9."),
+        ("Step 1 takes 5 seconds.", "Step 2 takes 9 seconds."),
+        ("Worker 1 has 4 GB.", "Worker 2 has 8 GB."),
+        ("Added 3 tests for the parser.", "Added 5 tests for the parser."),
+        ("6 files changed, 88 insertions", "2 files changed, 370 insertions"),
+        ("I continued with one contained step.", "I continued with two contained steps."),
+        ("Staging:\n- replicas: 2", "Production:\n- replicas: 5"),
+        ("Passwords need at least 8 characters.", "Passwords need at most 64 characters."),
+        ("The timeout is 30 seconds.", "If the timeout is 60 seconds, clients give up."),
+        ("We use Postgres for orders.", "We use SQLite for orders."),
+    ],
+)
+def test_what_only_looks_like_one(older, newer):
+    assert not conflict(older, newer)
+
+
+def test_the_labelled_pairs(shared):
+    rows = [json.loads(line) for line in (shared / "data/conflicts.jsonl").read_bytes().splitlines()]
+    raised = [row["conflict"] for row in rows if conflict(row["older"], row["newer"])]
+    assert sum(raised) >= 0.95 * len(raised) and sum(raised) >= 0.85 * sum(row["conflict"] for row in rows)

@@ -1,0 +1,28 @@
+import gzip
+
+import pytest
+
+from mempalace_mcp.novelty import classify_novelty, ncd, novelty_score
+
+A, B = "The deploy script needs the staging flag on Fridays.", "Quarterly budgets were approved by finance."
+
+
+def test_the_measures():
+    a, b, both = (len(gzip.compress(text.encode())) for text in (A, B, A + B))
+    assert ncd(A, B) == (both - min(a, b)) / max(a, b)
+    assert (ncd(A, A), ncd("", ""), ncd(A * 5000, A * 5000), ncd(A, ""), ncd("", A)) == (0, 0, 0, 1, 1)
+    assert (novelty_score(A, []), novelty_score(A, [A, B])) == (1.0, pytest.approx(ncd(A, B) / 2))
+    assert [classify_novelty(score) for score in (0.5, 0.49, 0.25, 0.24)] == [
+        "novel",
+        "routine",
+        "routine",
+        "redundant",
+    ]
+    assert classify_novelty(0.5, threshold=0.8) == "routine"
+
+
+def test_a_drawer_is_tagged_by_its_nearest_neighbour_and_saved_all_the_same(palace):
+    assert [palace.remember(text).novelty for text in (A, B)] == ["novel", "novel"]
+    copy = palace.remember(A.replace("Fridays", "Mondays"))
+    assert copy.novelty == palace.get(copy.drawer_id).novelty == "redundant"
+    assert palace.status().total_drawers == 3
