@@ -5,20 +5,33 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mempalace_mcp import Palace
+from mempalace_mcp.memory import filing
+from mempalace_mcp.store.events import Act
+from mempalace_mcp.text import times
 
 
 @contextmanager
-def scratch_palace(worker: bool = True) -> Iterator[Palace]:
+def scratch_palace(worker: bool = True, clock: times.Clock = times.now) -> Iterator[Palace]:
     """Removing the folder also ends its worker."""
     with tempfile.TemporaryDirectory(prefix="mempalace-eval-", ignore_cleanup_errors=True) as folder:
         if not worker:
             Path(folder, "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
-        with Palace(folder, project=folder) as palace:
+        with Palace(folder, project=folder, clock=clock) as palace:
             yield palace
+
+
+def file_in_bulk(palace: Palace, drawers: Iterator[tuple[str, str, str]], kind: str = "file") -> None:
+    """(wing, room, text) triples, through the one write path, many to a transaction as a miner does."""
+    while batch := list(islice(drawers, 200)):
+        now = times.now()
+        prepared = [filing.prepare(filing.Draft(text, wing, room, kind, "file", now)) for wing, room, text in batch]
+        with palace.store.write() as db:
+            filing.file_all(db, prepared, Act(None, times.stamp(now)))
 
 
 def json_lines(path: Path) -> list[dict[str, Any]]:

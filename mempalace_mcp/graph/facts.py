@@ -11,6 +11,7 @@ from mempalace_mcp.store.database import Connection, Row, insert
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks
 from mempalace_mcp.text.checks import folded
+from mempalace_mcp.text.secrets import redact_value
 from mempalace_mcp.text.words import keywords, parts, stems, words
 
 DIRECTIONS = ("outgoing", "incoming", "both")
@@ -32,7 +33,9 @@ class _Triple:
     def checked(subject: str, predicate: str, value: str) -> "_Triple":
         relation = folded(checks.name("predicate", predicate)).replace(" ", "_")
         return _Triple(
-            checks.name("subject", subject, _MAX_ENTITY), relation, checks.name("object", value, _MAX_ENTITY)
+            checks.name("subject", subject, _MAX_ENTITY),
+            relation,
+            redact_value(relation, checks.name("object", value, _MAX_ENTITY)),
         )
 
 
@@ -149,17 +152,19 @@ class Facts:
     ) -> tuple[str, bool]:
         start, end = period
         ongoing = [row for row in same if periods.is_open(row["valid_to"], self._today())]
-        if same and not (ongoing or start or end):
-            start = self._today()  # It had ended, and now holds again.
+        resumed = bool(same) and not (ongoing or start or end)
+        start = self._today() if resumed else start
         identity = "\0".join([wing.key, *map(folded, vars(triple).values()), start or ""])
         fact_id = "t_" + hashlib.sha256(identity.encode()).hexdigest()[:14]
-        known = next(iter((ongoing if not end else []) + [row for row in same if row["id"] == fact_id]), None)
+        exact = [row for row in same if row["id"] == fact_id]
+        known = next(iter(exact + ongoing if start and not end else exact if end else ongoing + exact), None)
         if known is None:
             _create(db, fact_id, wing, triple, source, act)
         else:
             fact_id = known["id"]
-        earlier = start and known and (known["valid_from"] is None or periods.is_before(start, known["valid_from"]))
-        reopened = known is not None and not end and not periods.is_open(known["valid_to"], self._today())
+        # An earlier start corrects the record, unless that would run over an earlier period.
+        earlier = start and len(same) == 1 and known and periods.is_before(start, known["valid_from"] or "9999")
+        reopened = known is not None and resumed
         if known is None or earlier or reopened:
             _set_period(db, act, fact_id, "fact_begun", start)
         if end and (known is None or known["valid_to"] != end):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
-from mempalace_mcp.memory import conflicts, retention
-from mempalace_mcp.store import drawers, sessions
+from mempalace_mcp.memory import conflicts, retention, revisions
+from mempalace_mcp.store import drawers, fulltext, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import visible
@@ -55,7 +55,8 @@ def compose(db: Connection, wing: Wing, now: datetime) -> str:
         _Section("Other notes:", usable[""], 1),
     ]
     ending = _last_conversation(db, wing)
-    body = _fill(db, sections, MAX_CHARACTERS - len(frame(wing.name, ending))) + ending
+    recent = sorted(pool, key=lambda drawer: drawer.order)[-_CANDIDATES * 2 :]
+    body = _fill(db, sections, recent, MAX_CHARACTERS - len(frame(wing.name, ending))) + ending
     return frame(wing.name, body) if body else ""
 
 
@@ -63,11 +64,14 @@ def frame(wing: str, lines: list[str]) -> str:
     return "\n".join([f"<{FRAME}>", _PREAMBLE.format(wing=_inert(wing, 60)), *lines, f"</{FRAME}>"])
 
 
-def line(db: Connection, drawer: Stored) -> str:
+def line(db: Connection, drawer: Stored, recent: Iterable[Stored] = ()) -> str:
     speaker = {"human": "user", "assistant": "assistant", "tool": "agent's note"}.get(drawer.origin, drawer.origin)
     flag = " ⚠ contested" if drawer.trust_status == "contested" else ""
-    if outdated := conflicts.outdating(db, drawer):
-        flag += f" ⚠ {_inert(outdated[0].older.shown, 20)} is now {_inert(outdated[0].newer.shown, 20)}"
+    if clash := next((clash for clash in conflicts.against(db, drawer) if not clash.settled), None):
+        how = "is now" if clash.outdates else "may now be"
+        flag += f" ⚠ {_inert(clash.older.shown, 20)} {how} {_inert(clash.newer.shown, 20)}"
+    elif (newer := revisions.reviser(drawer, recent)) and not conflicts.share_a_key(db, drawer, newer):
+        flag += f" ⚠ may be outdated by {newer.id}"
     # Of a question that the agent put and the user's answer, the answer must not be what is cut.
     question, arrow, answer = drawer.text.partition("\n→ ")
     ending = f" → {_inert(answer, _LINE // 2)}" if arrow else ""
@@ -75,13 +79,13 @@ def line(db: Connection, drawer: Stored) -> str:
     return f"- [{drawer.id} {times.day(drawer.recorded_at)} {speaker}{flag}] {text}"
 
 
-def _fill(db: Connection, sections: list[_Section], room: int) -> list[str]:
+def _fill(db: Connection, sections: list[_Section], recent: list[Stored], room: int) -> list[str]:
     """The sections take turns, so that a long one cannot crowd out the rest."""
     chosen: dict[str, list[str]] = {section.title: [] for section in sections}
     for _ in range(_CANDIDATES):
         for section in sections:
             for drawer in islice(section.candidates, section.share):
-                lines = ([] if chosen[section.title] else [section.title]) + [line(db, drawer)]
+                lines = ([] if chosen[section.title] else [section.title]) + [line(db, drawer, recent)]
                 if (cost := sum(len(text) + 1 for text in lines)) <= room:
                     chosen[section.title] += lines
                     room -= cost
@@ -138,7 +142,7 @@ def _ranked(found: Iterable[Stored], now: datetime) -> list[Stored]:
 
 
 def _is_open(db: Connection, problem: Stored) -> bool:
-    """Open until it, or a memory from later in its session, speaks of a fix or of finished work."""
+    """Open until it, or a later memory on its subject, speaks of a fix or of finished work."""
     if cues.RESOLVED.search(problem.text[:2000]):
         return False
     later = drawers.select(
@@ -147,9 +151,13 @@ def _is_open(db: Connection, problem: Stored) -> bool:
         " AND d.kind IN ('note', 'extracted')",
         [problem.session, problem.position],
     )
-    subject = set(keywords(problem.text[:2000]))
-    fixes = (d for d in later if d.room_name == cues.MILESTONES or cues.RESOLVED.search(d.text[:2000]))
-    return not any(subject & set(keywords(fix.text[:2000])) for fix in fixes)
+    subject = keywords(problem.text[:500])[:10]
+    later = [other for other in later if set(subject) & set(keywords(other.text[:2000]))]
+    # In another session, a fix has to share more of the problem's words to be taken for its fix.
+    shared = fulltext.overlap(db, problem.wing, subject, _CANDIDATES)
+    close = (number for number in shared if shared[number].terms >= max(2, len(subject) * 0.4))
+    later += [other for other in drawers.by_number(db, close).values() if other.order > problem.order]
+    return not any(d.visible and (d.room_name == cues.MILESTONES or cues.RESOLVED.search(d.text[:2000])) for d in later)
 
 
 def _last_conversation(db: Connection, wing: Wing) -> list[str]:

@@ -189,7 +189,8 @@ def _repeat(db: Connection, known: Stored, draft: Draft, wing: wings.Wing, occur
 
 
 def _is_deliberate(db: Connection, hidden: Stored, draft: Draft, at: str) -> bool:
-    """Filed on purpose, or said by a person after it was hidden. An old transcript brings nothing back."""
-    if draft.kind in ("note", "diary"):
-        return draft.origin != "import"
-    return draft.origin == "human" and at > trust.hidden_at(db, hidden.id)
+    """Filed on purpose, or said by a person after it was hidden. What predates its successor brings nothing back."""
+    if draft.kind not in ("note", "diary", "summary"):
+        return draft.origin == "human" and at > trust.hidden_at(db, hidden.id)
+    successor = drawers.find(db, hidden.superseded_by) if hidden.superseded_by else None
+    return draft.origin != "import" and (successor is None or at >= successor.recorded_at)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from mempalace_mcp.memory import conflicts, summaries
+from mempalace_mcp.memory import conflicts, revisions, summaries
 from mempalace_mcp.memory.viewing import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.search.finder import Findings, Found
@@ -62,37 +62,19 @@ def _unranked(drawer: Stored, instead_of: Found) -> Found:
     return Found(drawer, span, instead_of.score, None, False)
 
 
-def _newer_first(ranked: list[Found], query: Query) -> tuple[list[Found], dict[int, Stored]]:
+def _newer_first(ranked: list[Found], query: Query) -> tuple[list[Found], dict[int, Stored | None]]:
     """The order, and for each drawer that a newer one plainly revises, that newer one."""
     asked = stems(query.text)
     ordered: list[Found] = []
-    revised: dict[int, Stored] = {}
     for found in ranked:
         place = next((n for n, other in enumerate(ordered) if _leads(found, other, asked)), len(ordered))
         ordered.insert(place, found)
-    for older in ordered:
-        if later := [found.drawer for found in ordered if _revises(found.drawer, older.drawer)]:
-            revised[older.drawer.n] = max(later, key=lambda drawer: drawer.order)
-    return ordered, revised
-
-
-def _comparable(newer: Stored, older: Stored) -> tuple[statements.Statement, statements.Statement] | None:
-    if newer.recorded_at == older.recorded_at and "note" not in (newer.kind, older.kind):
-        return None  # Two passages of one message.
-    may_overrule = newer.trust_status == "current" and (older.is_hearsay or not newer.is_hearsay)
-    if not (newer.is_memory and older.is_memory and newer.wing == older.wing and newer.order > older.order):
-        return None
-    new, old = statements.read(newer.text), statements.read(older.text)
-    return (new, old) if new and old and may_overrule else None
-
-
-def _revises(newer: Stored, older: Stored) -> bool:
-    pair = _comparable(newer, older)
-    return pair is not None and statements.revises(*pair)
+    drawers = [found.drawer for found in ordered]
+    return ordered, {older.n: revisions.reviser(older, drawers) for older in drawers}
 
 
 def _leads(newer: Found, older: Found, asked: set[str]) -> bool:
-    pair = _comparable(newer.drawer, older.drawer)
+    pair = revisions.comparable(newer.drawer, older.drawer)
     if pair is None or (older.is_exact and not newer.is_exact and not _names_a_choice(pair[1], asked)):
         return False
     if statements.revises(*pair):

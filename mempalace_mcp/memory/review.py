@@ -39,9 +39,10 @@ class Review:
             drawer = _visible(drawers.require(db, drawer_id))
             winner = _visible(drawers.require(db, winner_id, "winner_id"))
             rivals = _rivals(db, drawer)
-            if not rivals and "contested" not in (drawer.trust_status, winner.trust_status):
+            at_issue = drawer.trust_status == "contested" or winner.id in rivals or (rivals and winner.id == drawer.id)
+            if not at_issue and not (winner.trust_status == "contested" and winner.wing == drawer.wing):
                 raise InvalidInput(
-                    f"{drawer.id} is neither contested nor in a conflict, so there is nothing to resolve. "
+                    f"{drawer.id} is neither contested nor in a conflict with it, so there is nothing to resolve. "
                     "To replace it, add a drawer that supersedes it."
                 )
             losers = rivals if winner.id == drawer.id else [drawer.id]

@@ -28,8 +28,14 @@ def rendered(db: Connection, drawer: Stored) -> Stored:
     stored, text = drawers.by_number(db, members), drawer.text
     for member in (stored[number] for number in members if number in stored):
         if member.visible and not conflicts.outdating(db, member):
-            opening = passages.cut(member.text[: _LINE * 4].strip().partition("\n")[0], limit=_LINE)
             flag = " ⚠" if member.trust_status == "contested" else ""
-            line = f"\n- {opening[0].of(member.text.lstrip()) if opening else ''} [{member.id}{flag}]"
+            line = f"\n- {_opening(member.text)} [{member.id}{flag}]"
             text += line if len(text) + len(line) <= MAX_CHARACTERS else ""
     return replace(drawer, text=text)
+
+
+def _opening(text: str) -> str:
+    """The start of its first line that is more than a heading, verbatim."""
+    lines = [line.strip() for line in text[:2000].splitlines() if line.strip()] or [text.strip()[:_LINE]]
+    line = next((line for line in lines if not line.endswith(":") and not line.startswith(("#", "```"))), lines[0])
+    return passages.cut(line, limit=_LINE)[0].of(line)

@@ -34,26 +34,27 @@ class Signals(NamedTuple):
 
 FITTED = Signals._fields[:10]
 WEIGHTS = Signals(
-    meaning=4.0,
-    keywords=1.0,
-    wording=2.0,
-    wording_nearby=12.0,
-    answers=2.0,
-    session=4.0,
-    dated=4.0,
-    tells_when=2.0,
-    author=2.0,
-    length=1.0,
+    meaning=3.2,
+    keywords=0.2,
+    wording=2.8,
+    wording_nearby=10.5,
+    answers=2.5,
+    session=3.9,
+    dated=4.3,
+    tells_when=1.7,
+    author=2.1,
+    length=0.8,
     exact=20.0,
     own_project=0.8,
-    conversation=-0.15,
+    conversation=-1.0,
     confidence=4.0,
 )
 # A word counts for this much of itself in the turn at each distance.
 _CARRY = {-2: 0.8, -1: 0.9, 1: 0.85, 2: 0.75}
 _PARAGRAPH = 400
-# Below this much evidence in its best hit, a search is `weak`.
-_ANSWERED = 0.45
+# A search is `weak` if none of its best hits reaches either of these; with no model, the third.
+_ANSWERED_IN_WORDING = 0.44
+_ANSWERED_IN_MEANING = 0.45
 _ANSWERED_BY_KEYWORD = 0.5
 
 
@@ -102,17 +103,13 @@ def score(signals: Signals) -> float:
     return sum(map(float.__mul__, WEIGHTS, map(float, signals)))
 
 
-def evidence(signals: Signals) -> float:
-    return (signals.meaning + signals.wording + signals.wording_nearby) / 3
-
-
 def is_weak(best: list[Signals], query: Query, by_model: bool) -> bool:
     """Whether even the best hits are unlikely to be about what was asked."""
     if any(one.exact >= 0.9 * query.literalness > 0.15 for one in best):
         return False
     if not by_model:
         return all(one.wording < _ANSWERED_BY_KEYWORD for one in best)
-    return all(evidence(one) < _ANSWERED for one in best)
+    return all(one.wording_nearby < _ANSWERED_IN_WORDING and one.meaning < _ANSWERED_IN_MEANING for one in best)
 
 
 def _weighted(matches: list[float], shares: list[float]) -> float:

@@ -31,6 +31,9 @@ _REASON = re.compile(
     r"|[ ,](?:as) (?:the|it|we|they)) .*",
     re.IGNORECASE,
 )
+_WORTH_KEEPING = re.compile(r"^(?:so|which|otherwise)\b|\w[_/.]\w|[a-z][A-Z]")
+_NOT_ASSERTED = re.compile(r"(?i)\b(?:also|cannot|(?:do|does|did|must|should|will|can) not|\w+n't)\b")
+_PAST = re.compile(r"(?i)\b(?:was|were|had|used to|previously|originally)\b(?! (?:\w+ed|set|cut)\b)")
 _JOINT = re.compile(r"[,;] |[()]| [—–-] | (?:and|but|while|whereas) ", re.IGNORECASE)
 _FORMER = re.compile(
     r"\b(?:from|instead of|rather than|not|previously|formerly|used to be|no longer|by|over)(?: (?:port|version))? $",
@@ -105,6 +108,8 @@ def _asserts(sentence: str) -> bool:
 def _in_sentence(sentence: str, heading: str, found: Claims) -> Iterator[Claim]:
     if (opening := _REASON.match(sentence)) and ", " in opening[0]:
         sentence = sentence.partition(", ")[2]
+    # A reason goes with its value, but a consequence, or a name in code, is worth keeping.
+    found.says_more |= bool((reason := _REASON.search(sentence)) and _WORTH_KEEPING.search(reason[0]))
     # A date is part of the subject, so it is made into one word.
     sentence = _DATE.sub(lambda date: "d" + re.sub(r"\W", "", date[0]), _REASON.sub("", sentence))
     clauses = [clause.strip() for clause in _JOINT.split(sentence) if clause.strip()]
@@ -138,6 +143,9 @@ def _in_sentence(sentence: str, heading: str, found: Claims) -> Iterator[Claim]:
         else:
             subject = _up_to_verb(before) or subject
         label = rest
+        if _PAST.search(clause) or _NOT_ASSERTED.search(clause):
+            found.says_more |= not re.search(r"\bnow\b", sentence)
+            continue
         if words := subject_words(" ".join([lead, rest, *scopes])):
             key = " ".join(sorted(subject_words(heading) | words)) + "|" + own[0].quantity.dimension
             yield Claim(key, " ".join(words.values())[:80], own[0].quantity.value, clause[own[0].start : own[0].end])

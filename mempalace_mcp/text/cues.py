@@ -91,7 +91,8 @@ FOR_HUMANS = (
             r"(?:we|i) (?:now )?(?:use|deploy|store|host|pin|target)|we(?:'re| are) (?:now )?using|we did a migration",
             r"(?:is|are) now (?:called|named)|go with (?:option|the)|i like option|remember (?:that|this)"
             r"|for the record",
-            r"use [^.?!]{1,60} (?:instead|rather than)|(?<=\u2192 )\w+",
+            r"use [^.?!]{1,60} (?:instead|rather than)|^(?:no, |just )*use (?!it|th)\w+|^\w+ it is(?=[.!]?$)",
+            r"we(?:'re| are) (?:dropping|moving|switching|removing|keeping|adopting)|(?<=\u2192 )\w+",
         ),
     ),
     Cue(PROBLEMS, STRONG, _DIAGNOSED),
@@ -174,6 +175,7 @@ REQUEST = re.compile(
     r"|read|search|try|help|go ahead|continue|commit|push|give|review)\b",
     re.IGNORECASE,
 )
+STANDING_REQUEST = re.compile(r"(?:please,? )?(?:can|could|would) you (?:please )?(?:always|never|stop \w+ing)\b", re.I)
 HYPOTHETICAL = re.compile(
     r"^(?:if|what if|suppose|maybe|perhaps|unless)\b|\b(?:haven't|not yet|not|never) decided\b"
     r"|\bnot sure\b|\bi wonder\b"
@@ -205,7 +207,7 @@ APPROVAL = re.compile(
     r"(?:(?:ok(?:ay)?|great|good|perfect)[,.!]? )?(?:yes|yep|yeah|yup|sure|agreed|approved|sounds (?:good"
     r"|great|right)|lgtm"
     r"|go (?:ahead|for it|with that)|(?:let's|please) do (?:it|that|this)|do (?:it|that)"
-    r"|makes sense)\b(?![^\n]*\b(?:but|not|no|instead)\b)",
+    r"|makes sense)\b(?![^\n]*\b(?:but|not|no|instead|disagree|later|wait|hold|don.t|skip|never|rather|first)\b)",
     re.IGNORECASE,
 )
 RESOLVED = _any(r"fix(?:ed|es)?|resolved|solved|solution|workaround|now (?:works|passes)|no longer")

@@ -10,16 +10,17 @@ FRAME = "mempalace-recall"
 DRAWER_ID = re.compile(r"\bd_[0-9a-f]{14}\b")
 
 _FRAME_EDGE = re.compile(rf"(?<!`)(?:<|&lt;)(/?){FRAME}(?:>|&gt;)")
-_REPLY = re.compile(r'[{\[]\s*+\\?"(?:results|drawers|matches)\\?":\s*+\[\s*+\{|\{\s*+\\?"id\\?":\s*+\\?"(?:d|drawer)_')
-_LISTED = re.compile(rf"^[ \t>*-]*+(?:\d+\. )?(?:\[{DRAWER_ID.pattern}|{DRAWER_ID.pattern}  )", re.MULTILINE)
-_MEMORY = (
-    r"(?:(?:earlier|previous|prior|stored|saved|recalled|existing) (?:notes?|memory|memories)|(?:mem)?palace|briefing)"
+_REPLY = re.compile(
+    r'\{\s*+\\?"(?:results|drawers|matches)\\?":\s*+\[\s*+\{(?=[^}]{0,200}"(?:text|wing)\\?":)'
+    r'|\{\s*+\\?"id\\?":\s*+\\?"(?:d|drawer)_'
 )
+_LISTED = re.compile(rf"^[ \t>*-]*+(?:\d+\. )?(?:\[{DRAWER_ID.pattern}|{DRAWER_ID.pattern}  )", re.MULTILINE)
+_MEMORY = r"(?:(?:earlier|previous|prior|stored|saved|recalled) (?:notes?|memories|memory(?= (?:says|said|shows|notes)))|(?:mem)?palace|briefing)"
 _RECALLING = re.compile(
-    rf"\b(?:{_MEMORY}|(?:the|my|our|your) memory(?: search)?|search results?) "
+    rf"\b(?:{_MEMORY}|(?:my|our|your) memory|memory search(?: results?)?) "
     r"(?:also )?(?:says?|said|shows?|mentions?|records?|notes|states?|returned|indicates?|confirms?)\b"
     rf"|\b(?:according to|per|from|found in) (?:the |my |an? |our |your )?{_MEMORY}"
-    r"|\b(?:according to|per) (?:the |my |our |your )?memory\b|^from (?:my )?memory\b|\bI recall(?:ed)? that\b",
+    r"|\b(?:according to|per) (?:the |my |our |your )?memory\b|^from (?:my )?memory[,:]|\bI recall(?:ed)? that\b",
     re.IGNORECASE,
 )
 

@@ -135,12 +135,16 @@ def _from_human(message: Message, group: list[_Sentence], memorable: bool) -> li
     found = []
     for room, run in groupby(zip(rooms, group, strict=True), key=lambda pair: pair[0]):
         span = _join([sentence for _, sentence in run])
-        names_subject = len(keywords(span.of(text))) > _FEWEST_KEYWORDS
+        names_subject = len(keywords(span.of(text))) >= (
+            1 if span.of(text).rstrip(".!").endswith(" it is") else _FEWEST_KEYWORDS
+        )
         found.append(Piece(span, room if room and names_subject else CONVERSATION))
     return found
 
 
 def _human_room(sentence: _Sentence) -> str | None:
+    if cues.STANDING_REQUEST.match(sentence.wording):
+        return cues.PREFERENCES
     if sentence.is_question or cues.HYPOTHETICAL.search(sentence.wording):
         return None
     strong = (cue for cue in cues.FOR_HUMANS if cue.weight >= STRONG and cue.pattern.search(sentence.wording))

@@ -53,14 +53,14 @@ _WORDS = {word: n for n, word in enumerate(f"{_SMALL} seventeen eighteen ninetee
 _WORDS |= {word: 20 + 10 * n for n, word in enumerate(_TENS.split())}
 _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "hundred": 100, "thousand": 1e3, "million": 1e6, "billion": 1e9}
 
-_DIGITS = r"\d{1,3}(?:[,_]\d{3}){1,5}(?:\.\d{1,9})?|\d{1,15}(?:\.\d{1,9})?"
+_DIGITS = r"\d{1,3}(?:[,_]\d{3}){1,5}(?:\.\d{1,9})?|\d{1,15}(?:\.\d{1,9})?(?:e-\d\d?)?"
 _SPELT = rf"(?:{_TENS.replace(' ', '|')})[- ](?:{'|'.join(list(_WORDS)[1:10])})|{'|'.join(_WORDS)}"
 _UNIT = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
 PATTERN = re.compile(
     r"(?<![\w.#/@$–-])(?<!\d:)(?:"
     r"(?P<version>v\d{1,6}(?:\.\d{1,6}){0,3}|\d{1,6}(?:\.\d{1,6}){2,3})"
     r"|(?P<count>once|twice)(?= (?:a|an|per|every)\b|\W*$)"
-    r"|an? (?P<one>minute|hour|week|month)"
+    r"|(?:an? |(?<=every ))(?P<one>minute|hour|week|month|(?<=every )day)"
     rf"|(?P<sign>[$€£]|(?<![^\s=])-(?=\d))?(?:(?P<digits>{_DIGITS})|(?P<spelt>{_SPELT})\b)"
     r"(?P<multiple>(?-i:[kKM])\b| (?:hundred|thousand|million|billion)\b)?"
     rf"(?:[ -]?(?P<unit>{_UNIT}))?"

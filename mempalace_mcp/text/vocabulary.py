@@ -16,11 +16,11 @@ halved corrected expires expire costs
 """
 _ASIDES = """
 currently actually new back up down today still already instead please ok okay note decision correction fyi btw yes
-value number count exactly roughly approximately around total going forward
+value number count exactly roughly approximately around total going forward suggest recommend propose
 """
 _LINK_WORDS = frozenset(_LINKS.split())
 # Stopwords that tell one quantity from another.
-_MEANINGFUL = frozenset(["most", "above"])
+_MEANINGFUL = frozenset(["most", "above", "before", "after"])
 _IGNORED = (STOPWORDS | _LINK_WORDS | frozenset(_ASIDES.split())) - _MEANINGFUL
 _GENERIC = frozenset(stem(word) for word in ("server", "service", "app", "application", "setting"))
 _SYNONYMS = {
@@ -34,6 +34,8 @@ _SPELLINGS = (
     (re.compile(r"(?i)\btime[sd]? out\b"), "timeout"),
     (re.compile(r"(?i)(?<=\w)'(?:s|ve|ll|re|d|m)\b"), ""),
     (re.compile(r"(?i)\bpostgresql\b"), "Postgres"),
+    (re.compile(r"(?<=\b[A-Za-z])\+\+"), "plusplus"),
+    (re.compile(r"(?<=\b[A-Za-z])#"), "sharp"),
 )
 
 # What happened once is no standing value: "added 3 tests" and "added 5 tests" are both true.
@@ -47,7 +49,7 @@ EVENT_VERBS = re.compile(
 NUMBERED_THINGS = re.compile(
     r"\b(?:issues?|prs?|pull request|tickets?|bug|commit|lines?|column|row|steps?|phases?|stage|rfc|adr|pep|cve|chapter"
     r"|section|page|option|item|task|note|part|figure|table|sprint|week|day|round|attempt|case|scenario|example|no\."
-    r"|id|error|code|status|http|migration|build|run|job|release|milestone|tier|agent|message|entry|chunk|test)"
+    r"|id|error|code|status|http|migration|(?<!we )(?<!to )(?:build|run)|job|release|milestone|tier|agent|message|entry|chunk|test)"
     r"(?: number)? $",
     re.IGNORECASE,
 )

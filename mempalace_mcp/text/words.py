@@ -9,6 +9,9 @@ UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\ua
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 _RUN = re.compile(rf"([{UNSPACED}]+)|([{_EMOJI}])|[^\W_{UNSPACED}]+")
 _HUMP = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_PLURAL = re.compile(r"(?<![sui])s$")
+_TENSE = re.compile(r"(?:(?<!e)ed|ing)$")
+_ENDING = re.compile(r"(?<=...)e$|(?<=([b-df-hj-np-tv-z]))\1$")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STROKED = str.maketrans("đĐøØłŁı’", "dDoOlLi'")
 
@@ -68,9 +71,10 @@ def stems(text: str) -> set[str]:
 
 @lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
-    if not word.isascii() or not word.isalpha() or len(word) > 30:
+    """Inflections only, and our own, because the hook may load no library. It just has to agree with itself."""
+    if len(word) < 4 or not word.isascii() or not word.isalpha():
         return word
-    # Imported here because the hook uses this module, though never this function.
-    from snowballstemmer.english_stemmer import EnglishStemmer
-
-    return str(EnglishStemmer().stemWord(word))
+    root = _PLURAL.sub("", word)
+    if (bare := _TENSE.sub("", root)) != root and len(bare) > 2 and re.search("[aeiouy]", bare):
+        root = bare
+    return _ENDING.sub("", re.sub(r"y$", "i", root)) or root

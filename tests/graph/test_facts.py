@@ -92,3 +92,17 @@ def test_tunnels_are_topic_rooms_that_wings_share(palace, server):
     assert one.call("graph_stats").items() >= {"rooms": 7, "tunnels": 2, "edges": 2}.items()
     with pytest.raises(ToolFailed, match="Nearest: billing"):
         one.call("traverse", start_room="biling")
+
+
+def test_repeating_a_closed_period_leaves_the_gap_and_a_secret_object_is_redacted(palace):
+    for period in (
+        {"valid_from": "2024-01", "valid_to": "2024-06"},
+        {"valid_from": "2025-01"},
+        {"valid_from": "2024-01"},
+    ):
+        palace.facts.add(**POSTGRES, **period)
+    assert [(f.valid_from, f.valid_to) for f in palace.facts.timeline().facts] == [
+        ("2024-01", "2024-06"),
+        ("2025-01", None),
+    ]
+    assert palace.facts.add("db", "password", "Xk29fjq0zz").fact == "db → password → [REDACTED:password]"

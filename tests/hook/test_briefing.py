@@ -90,3 +90,13 @@ def test_recall_on_a_prompt_is_opt_in_and_silent_unless_strong(palace, folder):
     assert "Retries" in context("UserPromptSubmit", prompt="please rename MAX_RETRY_COUNT across all packages today")
     for weak in ("ok continue", "we need a new logo for the service desk and the landing page", ""):
         assert context("UserPromptSubmit", prompt=weak) == ""
+
+
+def test_a_fix_or_a_changed_choice_in_a_later_session_shows(palace):
+    broken = palace.remember("The checkout page crashes with a TypeError on empty carts.", room="problems").drawer_id
+    old = palace.remember("We decided to use Postgres for the orders service.", room="decisions").drawer_id
+    assert broken in palace.briefing()
+    palace.remember("Fixed the checkout page TypeError on empty carts.")
+    new = palace.remember("We switched the orders service to SQLite.", room="decisions").drawer_id
+    briefing = palace.briefing()
+    assert broken not in briefing and re.search(f"{old} .* may be outdated by {new}", briefing)

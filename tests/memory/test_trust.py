@@ -45,7 +45,8 @@ def test_either_side_can_win_a_contest_or_a_conflict(palace, winner):
 
 
 def test_there_must_be_something_to_resolve(palace):
-    one, other = palace.remember("One.").drawer_id, palace.remember("Other.").drawer_id
+    one, other = palace.remember("One.").drawer_id, palace.remember("Other.", wing="far").drawer_id
+    palace.trust.challenge(other)
     with pytest.raises(InvalidInput, match="nothing to resolve"):
         palace.trust.resolve(one, other)
 
@@ -102,3 +103,10 @@ def test_links_are_followed_both_ways_to_a_depth(palace):
     assert [g.text for g in palace.recall_between("2025-01-15", "2025-04")] == ["Second.", "Third."]
     palace.delete(b)
     assert [g.id for g in palace.recall_related(a, 2)] == [c]
+
+
+def test_a_backdated_repeat_does_not_undo_a_supersession(palace):
+    old = palace.remember("Deploys are manual.").drawer_id
+    palace.remember("CI ships every merge.", supersedes=old)
+    assert not palace.remember("Deploys are manual.", recorded_at="2025-06-01").restored
+    assert palace.remember("Deploys are manual.").restored

@@ -99,3 +99,13 @@ def test_the_decoys_in_the_real_transcripts_are_not_saved(palace, shared):
     everything = " ".join(drawer.text for drawer in stored(palace))
     assert palace.wings().keys() == {"invoicer"} and "Alembic" in everything
     assert not [decoy for decoy in ("Fly.io", "small pull", "3.11", "DynamoDB", "UTC") if decoy in everything]
+
+
+def test_ordinary_talk_of_results_and_memory_is_no_echo(palace, home):
+    said = 'We decided the endpoint returns {"results": [{"id": 1}]} because the mobile app reads results[0].'
+    answers = [
+        "The bug was that search results returned duplicates, because the join lacked DISTINCT.",
+        "We chose a ring buffer because reading from existing memory avoids allocation.",
+    ]
+    palace.mine_conversations(ClaudeCode(home / "t.jsonl").user(said).assistant(answers[0]).assistant(answers[1]))
+    assert [drawer.text for drawer in stored(palace)] == [said, *answers]

@@ -18,6 +18,9 @@ def conflict(older, newer):
         ("The request timeout is 30 seconds.", "The request timeout was 30 seconds, now 45 seconds."),
         ("We keep five backups.", "We keep 7 backups."),
         ("The API has 3 replicas and 2 GB of memory.", "The API has 4 GB of memory."),
+        ("The learning rate is 3e-4.", "The learning rate is 1e-4."),
+        ("The cron job runs every 15 minutes.", "The cron job runs every hour."),
+        ("We run 4 Gunicorn workers in production.", "Production now runs 8 Gunicorn workers."),
         ("CI runs Python 3.1", "CI runs Python 3.10"),
         ("MAX_RETRIES = 3", "maxRetries: 5"),
         ("In staging, the pool size is 5.", "The pool size is 9 in staging."),
@@ -51,6 +54,12 @@ def test_a_different_value_for_the_same_thing(older, newer):
         ("Staging:\n- replicas: 2", "Production:\n- replicas: 5"),
         ("Passwords need at least 8 characters.", "Passwords need at most 64 characters."),
         ("The timeout is 30 seconds.", "If the timeout is 60 seconds, clients give up."),
+        ("The server port is 8080.", "Do not set the server port to 9090."),
+        ("The API uses port 8080.", "The API doesn't use port 9090."),
+        ("The API listens on port 8080.", "The API also listens on port 9090."),
+        ("The API port is 9090.", "The API port was 8080."),
+        ("The timeout before login is 5 minutes.", "The timeout after login is 30 minutes."),
+        ("C++ builds use 4 cores.", "C# builds use 8 cores."),
         ("We use Postgres for orders.", "We use SQLite for orders."),
     ],
 )
@@ -62,3 +71,8 @@ def test_the_labelled_pairs(shared):
     rows = [json.loads(line) for line in (shared / "data/conflicts.jsonl").read_bytes().splitlines()]
     raised = [row["conflict"] for row in rows if conflict(row["older"], row["newer"])]
     assert sum(raised) >= 0.95 * len(raised) and sum(raised) >= 0.85 * sum(row["conflict"] for row in rows)
+
+
+def test_a_consequence_says_more_and_a_plain_reason_does_not():
+    assert claims.find("The timeout is 30 seconds, so always wrap calls in retry_with_backoff.").says_more
+    assert not claims.find("The timeout is 30 seconds because uploads are slow.").says_more

@@ -17,6 +17,11 @@ def memories(text, by_human=True, **options):
         ("preferences", "I prefer tabs over spaces."),
         ("preferences", "Never force-push to main."),
         ("preferences", "Always use uv."),
+        ("preferences", "I prefer vim."),
+        ("preferences", "Can you always run ruff before committing?"),
+        ("decisions", "We're dropping IE11 support."),
+        ("decisions", "No, use pnpm."),
+        ("decisions", "Postgres it is."),
         ("milestones", "We shipped the billing rewrite to production today."),
         ("problems", "The nightly export crashes when the bucket is empty."),
         ("emotional", "I'm really frustrated with this flaky deploy pipeline."),
@@ -71,5 +76,6 @@ def test_filler_is_dropped(text):
 def test_a_yes_makes_a_decision_of_the_proposal():
     proposal = Message("I recommend storing thumbnails in S3 behind CloudFront, since the disk fills weekly.", False)
     assert approved(proposal, "yes, do that").of(proposal.text) == proposal.text
-    assert approved(proposal, "yes but not CloudFront") is None
+    for refusal in ("yes but not CloudFront", "Yeah, I disagree.", "Sure, later."):
+        assert approved(proposal, refusal) is None
     assert approved(Message("The parser change is ready in three files. Want me to commit it?", False), "yes") is None

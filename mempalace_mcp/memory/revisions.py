@@ -1,0 +1,24 @@
+"""Which of two memories that disagree in words should lead. It only ever orders and remarks; it hides nothing."""
+
+from collections.abc import Iterable
+
+from mempalace_mcp.store.drawers import Stored
+from mempalace_mcp.text import statements
+from mempalace_mcp.text.statements import Statement
+
+
+def comparable(newer: Stored, older: Stored) -> tuple[Statement, Statement] | None:
+    """Their statements, if the newer is in a position to overrule the older."""
+    if not (newer.is_memory and older.is_memory and newer.wing == older.wing and newer.order > older.order):
+        return None
+    one_message = newer.recorded_at == older.recorded_at and "note" not in (newer.kind, older.kind)
+    if one_message or newer.trust_status != "current" or (newer.is_hearsay and not older.is_hearsay):
+        return None
+    new, old = statements.read(newer.text), statements.read(older.text)
+    return (new, old) if new and old else None
+
+
+def reviser(older: Stored, among: Iterable[Stored]) -> Stored | None:
+    """The latest drawer that plainly makes another choice in the same matter."""
+    later = (newer for newer in among if (pair := comparable(newer, older)) and statements.revises(*pair))
+    return max(later, key=lambda drawer: drawer.order, default=None)
