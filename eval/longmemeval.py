@@ -60,7 +60,7 @@ def report(path: Path) -> str:
         waits = [f"{percentile([r.milliseconds for r in group], p):.1f}" for p in (0.5, 0.95)]
         rows.append([name, len(group), some / len(group), wilson(some, len(group)), share(every, len(group)), *waits])
     header = ["Type", "Questions", "recall_any@5", "Its lower bound", "recall_all@5", "p50 ms", "p95 ms"]
-    return f"{table(header, rows)}\n\nQuestions with no answer that were `weak`: {sum(r.weak for r in rest)} of {len(rest)}."
+    return f"{table(header, rows)}\n\nWith no answer, and `weak`: {sum(r.weak for r in rest)} of {len(rest)}."
 
 
 def _date(text: str) -> datetime:

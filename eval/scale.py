@@ -1,7 +1,8 @@
 """How cost grows from a palace to one ten times its size: python eval/scale.py
 
-The text is made of lines of Python's own library, and goes through the real write path. Vectors are synthetic:
-each passage gets a noisy copy of one of 200 real ones, token vectors included. Queries are embedded for real.
+The text is made of lines of Python's own library, and goes through the real write path; a tenth is notes.
+Vectors are synthetic: each passage gets a noisy copy of one of 200 real ones, token vectors included.
+Queries are embedded for real.
 """
 
 import argparse
@@ -52,7 +53,9 @@ class Corpus:
 def fill(palace: Palace, corpus: Corpus, count: int) -> None:
     model = OnnxEmbedder(model_files.on_disk(Embedding(), palace.path) or model_files.fetch(Embedding()), Embedding())
     real = [(one.vector, packing.token_bits(one)) for one in model.embed([corpus.passage() for _ in range(200)])]
-    file_in_bulk(palace, islice(corpus.drawers(), count), kind="note")
+    for _ in range(10):
+        file_in_bulk(palace, islice(corpus.drawers(), count * 9 // 100))
+        file_in_bulk(palace, islice(corpus.drawers(), count // 100), kind="note")
     noise = np.random.default_rng(1)
     with palace.store.write() as db:
         embeddings.adopt(db, model.signature)
@@ -107,7 +110,7 @@ def report(size: int = 10_000) -> str:
         [busy] = medians(palaces[:1], calls(corpus)["Search, ms"])
         left = palaces[0].status().pending
     rows = [[name, f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}"] for name, (small, large) in results.items()]
-    during = f"While a bulk load is being embedded, a search of the smaller takes {busy:.1f} ms ({left:,} passages were still waiting)."
+    during = f"During a bulk load, a search of the smaller takes {busy:.1f} ms ({left:,} passages still waiting)."
     return table(["Median", f"{size:,} drawers", f"{size * 10:,} drawers", "Growth"], rows) + "\n\n" + during
 
 

@@ -27,8 +27,8 @@ class Request:
 
 def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
     current = list(_without_replaced(db, findings, request.scope))
-    ordered, revised = _newer_first(current, request.query)
-    hits = tuple(_hit(db, found, revised.get(found.drawer.n)) for found in ordered[: request.limit])
+    ordered, drawers = _newer_first(current, request.query), [found.drawer for found in current]
+    hits = tuple(_hit(db, found, revisions.reviser(found.drawer, drawers)) for found in ordered[: request.limit])
     weak = findings.weak and bool(hits)
     notes = [
         weak and "Nothing matched well, so these may not be about it.",
@@ -62,15 +62,13 @@ def _unranked(drawer: Stored, instead_of: Found) -> Found:
     return Found(drawer, span, instead_of.score, None, False)
 
 
-def _newer_first(ranked: list[Found], query: Query) -> tuple[list[Found], dict[int, Stored | None]]:
-    """The order, and for each drawer that a newer one plainly revises, that newer one."""
+def _newer_first(ranked: list[Found], query: Query) -> list[Found]:
     asked = stems(query.text)
     ordered: list[Found] = []
     for found in ranked:
         place = next((n for n, other in enumerate(ordered) if _leads(found, other, asked)), len(ordered))
         ordered.insert(place, found)
-    drawers = [found.drawer for found in ordered]
-    return ordered, {older.n: revisions.reviser(older, drawers) for older in drawers}
+    return ordered
 
 
 def _leads(newer: Found, older: Found, asked: set[str]) -> bool:

@@ -1,5 +1,6 @@
 """Serving over stdio, with nothing but JSON-RPC on the wire from first import to exit."""
 
+import gc
 import json
 import os
 import re
@@ -21,10 +22,15 @@ def serve_stdio(folder: str | None) -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A call passes between threads several times, and by default each may wait 5 ms for the interpreter.
+    sys.setswitchinterval(0.0002)
+    gc.disable()  # What is imported stays, so there is no use in looking through it for garbage.
     import anyio
 
     from mempalace_mcp.server.app import App
 
+    gc.freeze()
+    gc.enable()
     app = App(folder)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _leave(app))

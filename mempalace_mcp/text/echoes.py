@@ -15,7 +15,10 @@ _REPLY = re.compile(
     r'|\{\s*+\\?"id\\?":\s*+\\?"(?:d|drawer)_'
 )
 _LISTED = re.compile(rf"^[ \t>*-]*+(?:\d+\. )?(?:\[{DRAWER_ID.pattern}|{DRAWER_ID.pattern}  )", re.MULTILINE)
-_MEMORY = r"(?:(?:earlier|previous|prior|stored|saved|recalled) (?:notes?|memories|memory(?= (?:says|said|shows|notes)))|(?:mem)?palace|briefing)"
+_MEMORY = (
+    r"(?:(?:earlier|previous|prior|stored|saved|recalled) (?:notes?|memories|memory(?= (?:says|said|shows|notes)))"
+    r"|(?:mem)?palace|briefing)"
+)
 _RECALLING = re.compile(
     rf"\b(?:{_MEMORY}|(?:my|our|your) memory|memory search(?: results?)?) "
     r"(?:also )?(?:says?|said|shows?|mentions?|records?|notes|states?|returned|indicates?|confirms?)\b"

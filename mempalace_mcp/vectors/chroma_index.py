@@ -129,7 +129,7 @@ class ChromaIndex:
         settings = chromadb.config.Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]
         self._client = chromadb.PersistentClient(str(self._folder), settings)
         collection = self._client.get_or_create_collection(
-            "passages", embedding_function=None, configuration={"hnsw": {"space": "cosine", "ef_search": 200}}
+            "passages", embedding_function=None, configuration={"hnsw": {"space": "cosine", "ef_search": 100}}
         )
         self._probe(collection)
         self._stamps = self._stat()

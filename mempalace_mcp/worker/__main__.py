@@ -18,6 +18,7 @@ def main(folder: str) -> None:
     # Whatever pipes the agent left open to the hook would keep it waiting for as long as we live.
     os.closerange(3, 4096)
     os.umask(0o077)
+    sys.setswitchinterval(0.0005)  # A search should not wait long behind a thread that is capturing.
     os.chdir(os.path.abspath(os.sep))
     lock = FileLock(os.path.join(folder, home.WORKER_LOCK), mode=0o600)
     if not _elected(lock, folder):

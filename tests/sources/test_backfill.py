@@ -48,7 +48,7 @@ def test_an_echoed_briefing_or_result_is_not_saved_again(palace, home, speaker):
     for echo in (
         palace.briefing(),
         listed,
-        json.dumps(plain(palace.recall("PostgreSQL"))),
+        json.dumps(plain(palace.recall("PostgreSQL", counted=False))),
         cli("search", "invoice").stdout,
         f"> {DECISION}",
     ):
