@@ -30,6 +30,7 @@ _NOTES = (
 _ASKING = ("{}", "{}", "what do we know about {}?", "problem with {}")
 _SUBJECTS = "orders payments search thumbnails invoices sessions analytics exports emails audits"
 _CHOICES = "PostgreSQL SQLite MongoDB Redis DynamoDB Cassandra"
+_TEAMS = "Falcon Birch Harbour Indigo Summit Willow"
 _CHANGES = {
     "a changed number": (
         ("The {s} worker has a timeout of {n} seconds.", "Raised the {s} worker timeout to {n} seconds."),
@@ -40,7 +41,7 @@ _CHANGES = {
         ("which database do we use for {s}?", "where are {s} stored?"),
     ),
     "a changed state, in free wording": (
-        ("The {s} dashboard belongs to team {c}.", "Team {c} looks after the {s} dashboard these days."),
+        ("The {s} dashboard belongs to team {t}.", "Team {t} looks after the {s} dashboard these days."),
         ("who owns the {s} dashboard?", "{s} dashboard team"),
     ),
 }
@@ -106,8 +107,12 @@ def _changes(palace: Palace, chance: random.Random) -> list[Question]:
     questions = []
     for kind, (templates, askings) in _CHANGES.items():
         for subject in _SUBJECTS.split():
-            values = zip(chance.sample(range(5, 99), 3), chance.sample(_CHOICES.split(), 3), strict=True)
-            versions = [chance.choice(templates).format(s=subject, n=n, c=c) for n, c in values]
+            values = zip(
+                chance.sample(range(5, 99), 3),
+                *(chance.sample(names.split(), 3) for names in (_CHOICES, _TEAMS)),
+                strict=True,
+            )
+            versions = [chance.choice(templates).format(s=subject, n=n, c=c, t=t) for n, c, t in values]
             ids = {
                 month: palace.remember(versions[month], room="decisions", recorded_at=f"2025-0{month + 1}").drawer_id
                 for month in chance.sample(range(3), 3)

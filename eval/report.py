@@ -33,8 +33,8 @@ def provenance() -> str:
     cpu = Path("/proc/cpuinfo").read_text(encoding="utf-8") if Path("/proc/cpuinfo").exists() else ""
     model = found[1] if (found := re.search(r"model name\s*: (.*)", cpu)) else platform.machine()
     return (
-        f"Commit {git('rev-parse', '--short', 'HEAD')}{changed}; {os.cpu_count()} cores of {model}, {platform.system()}, "
-        f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}."
+        f"Commit {git('rev-parse', '--short', 'HEAD')}{changed}; {os.cpu_count()} cores of {model}, "
+        f"{platform.system()}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}."
     )
 
 

@@ -59,9 +59,13 @@ def fill(palace: Palace, corpus: Corpus, count: int) -> None:
     noise = np.random.default_rng(1)
     with palace.store.write() as db:
         embeddings.adopt(db, model.signature)
-        for (passage,) in db.execute("SELECT passage FROM unembedded").fetchall():
-            vector, bits = corpus.chance.choice(real)
-            embeddings.save(db, passage, packing.pack(unit(vector + noise.normal(0, 0.03, len(vector)))), bits)
+    waiting = True
+    while waiting:
+        with palace.store.write() as db:
+            waiting = db.execute("SELECT passage FROM unembedded LIMIT 500").fetchall()
+            for (passage,) in waiting:
+                vector, bits = corpus.chance.choice(real)
+                embeddings.save(db, passage, packing.pack(unit(vector + noise.normal(0, 0.03, len(vector)))), bits)
     palace.worker.wake()
 
 

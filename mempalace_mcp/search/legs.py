@@ -5,11 +5,10 @@ from mempalace_mcp.search.rarity import Rarity
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
-from mempalace_mcp.text.identifiers import Identifier, index_key
+from mempalace_mcp.text.identifiers import LONGEST_PREFIX, SHORTEST_HASH, Identifier, index_key
 from mempalace_mcp.text.words import parts, words
 
 _EXACT_CANDIDATES = 40
-_SHORTEST_HASH = 7
 _POSTINGS = 5000.0
 _TOO_FEW = 5
 
@@ -42,7 +41,7 @@ def _spellings(identifier: Identifier) -> list[str]:
     """From the most to the least exact."""
     text = identifier.text
     if identifier.is_hash:
-        abbreviations = [text[:n] for n in range(_SHORTEST_HASH, min(len(text), 17))]
+        abbreviations = [text[:n] for n in range(SHORTEST_HASH, min(len(text), LONGEST_PREFIX + 1))]
         return [fulltext.any_of([text, *abbreviations]), fulltext.phrase([text]) + "*"]
     whole = [] if text.isalnum() or " " in text else [f"parts: {fulltext.phrase([index_key(text)])}"]
     inner = parts(text) if text.isalnum() else []

@@ -177,6 +177,14 @@ def _is_name(match: re.Match[str], quantity: Quantity, before: str, after: str) 
     earlier, later = before.split(), after.split()
     if NUMBERED_THINGS.search(before.replace("~", "")) or re.search(r"[./]\w+:$", before):  # As in "main.py:41"
         return True
+    # A version is a value of something that is set to it or named before it. Otherwise it is only being talked about.
+    is_set = (
+        any(map(is_link, earlier))
+        or before.rstrip().endswith((":", "=", "version"))
+        or bool(earlier and earlier[-1][0].isupper())
+    )
+    if match["version"] and not is_set:
+        return True
     if quantity.has_unit:
         return False
     # In prose a small number is mostly an article, as in "one more step"; after "has" or "at least" it is a value.

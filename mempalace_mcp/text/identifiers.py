@@ -3,7 +3,6 @@
 import re
 import zlib
 from dataclasses import dataclass
-from functools import cached_property
 
 from mempalace_mcp.text.words import STOPWORDS, UNSPACED, unaccent
 
@@ -14,8 +13,16 @@ _HASH = re.compile(r"[0-9a-f]{6,}", re.IGNORECASE)
 _CODE_LIKE = re.compile(r"^-+[A-Za-z]|^\.\w|_|\w[./\\:@]+\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[+#]$|\d{3}|^[A-Z]{5,}$")
 _MIXED = re.compile(r"[A-Za-z]-?\d|\d-?[A-Za-z]")
 _PROSE = re.compile(r"(?i)e\.g|i\.e|a\.m|p\.m|and/or|\d+(?:st|nd|rd|th|am|pm)|(?:19|20)\d\ds?")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_ALPHANUMERIC = re.compile(r"[0-9a-z]+")
+_VERSION = re.compile(r"\d+\.\d")
+_FLAG_START = re.compile(r"(?<![\w-])")
+_VERSION_START = re.compile(r"(?<![\d.])")
+_NAME_START = re.compile(rf"(?<!{_LETTER})(?<!{_LETTER}-)(?<!--)")
+_NAME_END = re.compile(rf"(?!{_LETTER}|-{_LETTER}|\.\d|[+#])")
 _MAX_IDENTIFIERS = 8
 
+SHORTEST_HASH, LONGEST_PREFIX = 7, 16
 WHOLE, OTHER_CASE, INSIDE = 1.0, 0.9, 0.4
 
 
@@ -29,28 +36,36 @@ class Identifier:
 
     def match(self, passage: str) -> float:
         """How exactly the passage holds it: WHOLE, OTHER_CASE, INSIDE a longer name, or 0."""
-        passage = unaccent(passage)
-        if self.text[:6].casefold() not in passage.casefold() and " " not in self.text:
-            return 0.0
-        found = [match.group() for match in self._whole.finditer(passage)]
-        if found:
-            return WHOLE if self.is_hash or self.text in found else OTHER_CASE
-        return INSIDE if self.text.casefold() in passage.casefold() else 0.0
-
-    @cached_property
-    def _whole(self) -> re.Pattern[str]:
-        body = r"\s+".join(map(re.escape, self.text.split()))
-        if re.match(f"[{UNSPACED}]", self.text):
-            return re.compile(body, re.IGNORECASE)
+        passage, wanted = _plain(passage), _plain(self.text)
+        lowered = passage.lower()
         if self.is_hash:
-            # Either side may be the abbreviation.
-            shorter = "|".join(self.text[:n] + r"\b" for n in range(7, min(len(self.text), 17)))
-            return re.compile(rf"(?<![0-9a-z])(?:{body}{'|' if shorter else ''}{shorter})", re.IGNORECASE)
-        before = rf"(?<!{_LETTER})(?<!{_LETTER}-)(?<!--)" if self.text[0] != "-" else r"(?<![\w-])"
-        if re.match(r"\d+\.\d", self.text):
-            before = r"(?<![\d.])"
-        after = rf"(?!{_LETTER}|-{_LETTER}|\.\d|[+#])"
-        return re.compile(before + body + after, re.IGNORECASE)
+            return self._match_hash(lowered)
+        best, start = 0.0, lowered.find(wanted.lower())
+        while start >= 0 and best < WHOLE:
+            if self._stands_alone(lowered, start, start + len(wanted.lower())):
+                best = WHOLE if passage.startswith(wanted, start) else OTHER_CASE
+            best, start = max(best, INSIDE), lowered.find(wanted.lower(), start + 1)
+        return best
+
+    def _match_hash(self, passage: str) -> float:
+        """Either side may be the abbreviation."""
+        wanted = self.text.lower()
+        if wanted[:SHORTEST_HASH] not in passage:
+            return 0.0
+        for found in _ALPHANUMERIC.findall(passage):
+            if found.startswith(wanted) or (SHORTEST_HASH <= len(found) <= LONGEST_PREFIX and wanted.startswith(found)):
+                return WHOLE
+        return INSIDE if wanted in passage else 0.0
+
+    def _stands_alone(self, passage: str, start: int, end: int) -> bool:
+        if _UNSPACED.match(self.text):
+            return True
+        opening = _FLAG_START if self.text[0] == "-" else _VERSION_START if _VERSION.match(self.text) else _NAME_START
+        return bool(opening.match(passage, start) and _NAME_END.match(passage, end))
+
+
+def _plain(text: str) -> str:
+    return " ".join(unaccent(text).split())
 
 
 def in_query(query: str) -> list[Identifier]:

@@ -60,6 +60,7 @@ def test_a_different_value_for_the_same_thing(older, newer):
         ("The API port is 9090.", "The API port was 8080."),
         ("The timeout before login is 5 minutes.", "The timeout after login is 30 minutes."),
         ("C++ builds use 4 cores.", "C# builds use 8 cores."),
+        ("We traced the slow start to 4.2.1.", "We traced the slow start to 4.2.11."),
         ("We use Postgres for orders.", "We use SQLite for orders."),
     ],
 )
