@@ -63,17 +63,21 @@ def _unranked(drawer: Stored, instead_of: Found) -> Found:
 
 
 def _newer_first(ranked: list[Found], query: Query) -> list[Found]:
+    if query.period:
+        return ranked  # It asks about then, not now.
     asked = stems(query.text)
     ordered: list[Found] = []
     for found in ranked:
-        place = next((n for n, other in enumerate(ordered) if _leads(found, other, asked)), len(ordered))
+        place = next((n for n, other in enumerate(ordered) if _leads(found, other, query, asked)), len(ordered))
         ordered.insert(place, found)
     return ordered
 
 
-def _leads(newer: Found, older: Found, asked: set[str]) -> bool:
+def _leads(newer: Found, older: Found, query: Query, asked: set[str]) -> bool:
     pair = revisions.comparable(newer.drawer, older.drawer)
-    if pair is None or (older.is_exact and not newer.is_exact and not _names_a_choice(pair[1], asked)):
+    if pair is None or (older.is_exact and not newer.is_exact and not _names_a_choice(pair[1], query)):
+        return False
+    if query.names(older.drawer.added_by) and not query.names(newer.drawer.added_by):
         return False
     if statements.revises(*pair):
         return True
@@ -84,9 +88,9 @@ def _leads(newer: Found, older: Found, asked: set[str]) -> bool:
     return statements.resembles(*pair) and as_close and covers and trusted
 
 
-def _names_a_choice(older: statements.Statement, asked: set[str]) -> bool:
+def _names_a_choice(older: statements.Statement, query: Query) -> bool:
     """A query for "PostgreSQL" is about the choice; one for "db-01" is a look-up of that very name."""
-    return older.kind == "choice" and len(older.chosen) == 1 and all(word.isalpha() for word in asked)
+    return older.kind == "choice" and len(older.chosen) == 1 and all(name.text.isalpha() for name in query.identifiers)
 
 
 def _hit(db: Connection, found: Found, revised_by: Stored | None) -> Hit:

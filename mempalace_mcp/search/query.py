@@ -28,6 +28,10 @@ class Query:
     period: tuple[str, str, str] | None
     asks_when: bool
 
+    def names(self, author: str | None) -> bool:
+        # "user" is who says everything by default, and a common word in any software question.
+        return author is not None and author != "user" and next(iter(words(author)), None) in self.terms
+
 
 def parse(text: str, now: datetime) -> Query:
     terms = keywords(text) or list(dict.fromkeys(words(text)))

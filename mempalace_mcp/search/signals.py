@@ -11,7 +11,6 @@ from mempalace_mcp.search.candidates import Candidate
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.store.drawers import FIRST_CONFIDENCE
 from mempalace_mcp.text.dates import speaks_of_time
-from mempalace_mcp.text.words import words
 
 
 class Signals(NamedTuple):
@@ -74,7 +73,7 @@ def measure(candidates: list[Candidate], context: Context) -> list[Signals]:
     sessions: dict[int | None, float] = {}
     for one in candidates:
         sessions[one.session] = max(sessions.get(one.session, 0.0), own[one.passage])
-    named = {name for name in {one.added_by for one in candidates} if name and _names(query, name)}
+    named = {name for name in {one.added_by for one in candidates} if query.names(name)}
     found = []
     for one in candidates:
         asked = one.around.get(-1)
@@ -129,8 +128,3 @@ def _dated(one: Candidate, query: Query) -> float:
     if query.period is None or not query.period[0] <= one.recorded_at < query.period[2]:
         return 0.0
     return 1.0 if one.recorded_at < query.period[1] else 0.8
-
-
-def _names(query: Query, author: str) -> bool:
-    # "user" is who says everything by default, and a common word in any software question.
-    return author != "user" and next(iter(words(author)), None) in query.terms

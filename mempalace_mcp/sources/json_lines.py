@@ -23,10 +23,11 @@ class Line(NamedTuple):
 def lines(file: BinaryIO, offset: int) -> Iterator[Line]:
     """The lines from a byte offset on. Blank lines and comments are passed over."""
     file.seek(0)
-    encoding, mark = decoding.detect(file.read(4))
+    head = file.read(1 << 16)
+    encoding, mark = decoding.detect(head)
     position = max(offset, mark)
     file.seek(position)
-    newline = "\n".encode(encoding)
+    newline = ("\r" if b"\r" in head and b"\n" not in head else "\n").encode(encoding)
     for number, (data, length) in enumerate(_raw_lines(file, newline), start=1):
         text = decoding.decode_as(data, encoding).strip().lstrip("\ufeff")
         if len(data) < length or (text and not text.startswith(("//", "#"))):

@@ -14,7 +14,7 @@ _CHOICE = re.compile(
     r"|(?:replac(?:e|ed|ing))\b[^,;:]{0,80}? with"
     r"|us(?:e|es|ing)|cho(?:se|ose|sen)|pick(?:ed)?|prefers?|adopt(?:ed)?|(?:go|going|went) with|(?:decided|settled) on"
     r"|(?:stored?|stores|keeps?|kept|host(?:ed|s)?|deploy(?:ed|s)?|runs?|lives?|written|built)"
-    r"(?: [\w-]{1,30}){0,3}? (?:in|on|to|with))"
+    r"(?: [\w-]{1,30}(?<!ed)){0,3}? (?:in|on|to|with))"
     rf" (?P<chosen>{_THING})",
     re.IGNORECASE,
 )

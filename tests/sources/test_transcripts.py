@@ -113,10 +113,11 @@ def test_older_gemini_is_one_document(home, indent):
 
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
-def test_encodings_line_ends_and_blank_lines(home, kind, encoding):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_encodings_line_ends_and_blank_lines(home, kind, encoding, newline):
     t = kind(home / "t.jsonl").user("Zoë’s café costs €5.").assistant("Noté.")
-    text = "\n// a comment\n" + t.path.read_text(encoding="utf-8").rstrip("\n").replace("\n", "\r\n\r\n")
-    t.path.write_bytes(text.encode(encoding))
+    text = "\n// a comment\n" + t.path.read_text(encoding="utf-8").rstrip("\n").replace("\n", "\n\n")
+    t.path.write_bytes(text.replace("\n", newline).encode(encoding))
     assert speech(t) == [("human", "Zoë’s café costs €5."), ("assistant", "Noté.")]
 
 
