@@ -126,7 +126,7 @@ class ClaudeCode(Agent):
     def _edits(self, servers: Document, settings: Document) -> list[Edit]:
         return [
             Edit(self.server_file, servers.text, "the server"),
-            Edit(self.hooks_file, settings.text, "the hooks, and leave to read and add unasked"),
+            Edit(self.hooks_file, settings.text, "the hooks, and the permissions to read and add"),
         ]
 
 
@@ -181,7 +181,7 @@ class Codex(Agent):
 
     def _edits(self, config: tomlkit.TOMLDocument, hooks: Document) -> list[Edit]:
         return [
-            Edit(self.server_file, config.as_string(), "the server, and time for it to start"),
+            Edit(self.server_file, config.as_string(), "the server, and a longer wait for it to start"),
             Edit(self.hooks_file, hooks.text, "the hooks"),
         ]
 
@@ -218,7 +218,7 @@ class Gemini(Agent):
     def _edits(self, settings: Document, policy: str | None) -> list[Edit]:
         return [
             Edit(self.server_file, settings.text, "the server and the hooks"),
-            Edit(self._policy_file, policy, "asking before a memory is hidden"),
+            Edit(self._policy_file, policy, "the rule to ask before a memory is hidden"),
         ]
 
 

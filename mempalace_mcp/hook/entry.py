@@ -74,7 +74,7 @@ def _point(folder: str, client: str | None, kind: str, cwd: str, event: dict[str
         "event": kind,
         "client": client if client in CLIENTS else None,
         "session": event.get("session_id"),
-        "transcript": transcript and os.path.abspath(os.path.join(cwd, os.path.expanduser(transcript))),
+        "transcript": transcript and os.path.abspath(os.path.expanduser(transcript)),
         "cwd": cwd,
         "reason": event.get("reason") if kind == "end" else None,
         "ending": spool.ending(last) if last else None,
