@@ -38,12 +38,13 @@ class Tasks:
 
     def step(self, priority: int = jobs.URGENT) -> bool:
         """Run one job that is due. False if there was none, or another process is running them."""
-        lock = FileLock(os.path.join(self._store.folder, f"{priority}-{home.JOBS_LOCK}"), mode=0o600)
         if not self.due(priority):
             return False
+        lock = FileLock(os.path.join(self._store.folder, f"{priority}-{home.JOBS_LOCK}"), mode=0o600)
         try:
             with lock.acquire(timeout=0):
-                self._take_spool()
+                if priority == jobs.URGENT:  # Under one lock only, or two loops race for a pointer.
+                    self._take_spool()
                 with self._store.read() as db:
                     job = jobs.due(db, priority)
                 if job:
