@@ -10,7 +10,7 @@ from mempalace_mcp.memory import conflicts, retention, revisions
 from mempalace_mcp.store import drawers, fulltext, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
-from mempalace_mcp.store.scope import visible
+from mempalace_mcp.store.scope import MEMORY_KINDS, visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import cues, times
 from mempalace_mcp.text.checks import folded
@@ -148,7 +148,7 @@ def _is_open(db: Connection, problem: Stored) -> bool:
     later = drawers.select(
         db,
         "d.n IN (SELECT drawer FROM occurrences WHERE session = ? AND position > ? ORDER BY position LIMIT 60)"
-        " AND d.kind IN ('note', 'extracted')",
+        f" AND d.kind IN {MEMORY_KINDS}",
         [problem.session, problem.position],
     )
     subject = keywords(problem.text[:500])[:10]
@@ -165,7 +165,7 @@ def _last_conversation(db: Connection, wing: Wing) -> list[str]:
         ending = drawers.select(
             db,
             "d.n IN (SELECT drawer FROM occurrences WHERE session = ? ORDER BY position DESC LIMIT 200)"
-            f" AND d.kind IN ('note', 'extracted') AND {visible()} AND +d.wing = ?"
+            f" AND d.kind IN {MEMORY_KINDS} AND {visible()} AND +d.wing = ?"
             " ORDER BY d.recorded_at DESC, d.clock DESC LIMIT 5",
             [session.id, wing.id],
         )

@@ -2,6 +2,7 @@
 
 from mempalace_mcp import models
 from mempalace_mcp.memory import filing
+from mempalace_mcp.memory.viewing import clipped
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.store.site import Site
@@ -59,5 +60,4 @@ def _agent(name: str) -> str:
 
 
 def _entry(drawer_id: str, at: str, topic: str | None, text: str) -> models.DiaryEntry:
-    more = f"{len(text)} characters in all; see get_drawer" if len(text) > _SHOWN_CHARACTERS else None
-    return models.DiaryEntry(drawer_id, times.day(at), topic or "general", text[:_SHOWN_CHARACTERS], more)
+    return models.DiaryEntry(drawer_id, times.day(at), topic or "general", *clipped(text, _SHOWN_CHARACTERS))

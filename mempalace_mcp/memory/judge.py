@@ -87,10 +87,9 @@ def _is_open(db: Connection, older: Stored, newer: Stored) -> bool:
     """Whether the pair is the judge's to decide: not the numeric rule's, and not already ruled on."""
     if not (older.visible and newer.visible and older.is_memory and newer.is_memory) or newer.is_hearsay:
         return False
-    one_message = older.recorded_at == newer.recorded_at and "note" not in (older.kind, newer.kind)
     history = (event for event in events.about(db, older.id) if event.at >= newer.recorded_at)
     ruled = any(newer.id in (event.target, event.other) and event.kind != "relate" for event in history)
-    return not (one_message or ruled or conflicts.share_a_key(db, older, newer))
+    return not (newer.shares_message_with(older) or ruled or conflicts.share_a_key(db, older, newer))
 
 
 def _context(db: Connection, older: Stored, newer: Stored) -> list[str]:

@@ -11,8 +11,11 @@ def comparable(newer: Stored, older: Stored) -> tuple[Statement, Statement] | No
     """Their statements, if the newer is in a position to overrule the older."""
     if not (newer.is_memory and older.is_memory and newer.wing == older.wing and newer.order > older.order):
         return None
-    one_message = newer.recorded_at == older.recorded_at and "note" not in (newer.kind, older.kind)
-    if one_message or newer.trust_status != "current" or (newer.is_hearsay and not older.is_hearsay):
+    if (
+        newer.shares_message_with(older)
+        or newer.trust_status != "current"
+        or (newer.is_hearsay and not older.is_hearsay)
+    ):
         return None
     new, old = statements.read(newer.text), statements.read(older.text)
     return (new, old) if new and old else None

@@ -32,6 +32,11 @@ def glimpse(drawer: Stored, limit: int | None = _GLIMPSE, placed: bool = True) -
     )
 
 
+def clipped(text: str, limit: int) -> tuple[str, str | None]:
+    """The start of a text, verbatim, and where to get the rest if there is any."""
+    return text[:limit], f"{len(text)} characters in all; see get_drawer" if len(text) > limit else None
+
+
 def spoken_by(drawer: Stored) -> str | None:
     """A note is the usual case, and says nothing of its origin."""
     return None if drawer.kind == "note" else drawer.origin

@@ -5,7 +5,7 @@ from datetime import timedelta
 from mempalace_mcp import models
 from mempalace_mcp.errors import NotFound
 from mempalace_mcp.memory import conflicts
-from mempalace_mcp.memory.viewing import spoken_by, warning
+from mempalace_mcp.memory.viewing import clipped, spoken_by, warning
 from mempalace_mcp.store import drawers, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
@@ -79,6 +79,6 @@ def _recorded(db: Connection, key: str, wing: Wing | None) -> list[int]:
 
 
 def _entry(db: Connection, drawer: Stored) -> models.Recorded:
-    more = f"{len(drawer.text)} characters in all; see get_drawer" if len(drawer.text) > _SHOWN_CHARACTERS else None
-    text, remark = drawer.text[:_SHOWN_CHARACTERS], conflicts.remark(db, drawer)
+    text, more = clipped(drawer.text, _SHOWN_CHARACTERS)
+    remark = conflicts.remark(db, drawer)
     return models.Recorded(drawer.id, text, drawer.room_name, spoken_by(drawer), warning(db, drawer), remark, more)

@@ -63,6 +63,10 @@ class Stored:
         """Oldest first, by latest occurrence."""
         return self.recorded_at, self.clock, self.id
 
+    def shares_message_with(self, other: "Stored") -> bool:
+        """Of two passages of one message, neither is the later word."""
+        return self.recorded_at == other.recorded_at and "note" not in (self.kind, other.kind)
+
 
 _COLUMNS = ", ".join(f"d.{name}" for name in Stored.__slots__[:-3]) + ", t.text, w.name, r.name"
 
