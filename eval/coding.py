@@ -18,7 +18,7 @@ LIMIT = 5
 def suite(data: Path) -> retrieval.Suite:
     questions = [_question(row) for row in json_lines(data / "recall.jsonl")]
     with scratch_palace() as palace:
-        palace.mine_conversations(data / "transcripts", wing="transcripts")
+        palace.mining.conversations(data / "transcripts", wing="transcripts")
         yield palace, questions
 
 

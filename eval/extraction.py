@@ -29,7 +29,7 @@ def judge(data: Path, rows: list[Row]) -> list[Judged]:
     judged = []
     for transcript in dict.fromkeys(row["transcript"] for row in rows):
         with scratch_palace(worker=False) as palace:
-            palace.mine_conversations(data / transcript)
+            palace.mining.conversations(data / transcript)
             with palace.store.read() as db:
                 memories = drawers.select(db, "d.kind = 'extracted'")
         for row in (row for row in rows if row["transcript"] == transcript):

@@ -63,12 +63,50 @@ class Judge:
 
 
 @dataclass(frozen=True)
+class Index:
+    url: str = field(default="", metadata={"url": True})
+    tenant: str = ""
+    database: str = ""
+    api_key_env: str = ""
+
+
+@dataclass(frozen=True)
+class Staleness:
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class Metrics:
+    probes: tuple[str, ...] = ("test probe", "concurrency probe", "path test", "recall test")
+    keep_recalls: int = 20_000
+
+
+@dataclass(frozen=True)
+class Sync:
+    exclude_wings: tuple[str, ...] = ()
+    conversation: bool = True
+    after_capture: bool = True
+    debounce_seconds: float = 120.0
+
+
+@dataclass(frozen=True)
+class Backup:
+    every_hours: float = 24.0
+    keep: int = 2
+
+
+@dataclass(frozen=True)
 class Settings:
     embedding: Embedding = field(default_factory=Embedding)
     worker: Worker = field(default_factory=Worker)
     capture: Capture = field(default_factory=Capture)
     briefing: Briefing = field(default_factory=Briefing)
     judge: Judge = field(default_factory=Judge)
+    index: Index = field(default_factory=Index)
+    staleness: Staleness = field(default_factory=Staleness)
+    metrics: Metrics = field(default_factory=Metrics)
+    sync: Sync = field(default_factory=Sync)
+    backup: Backup = field(default_factory=Backup)
 
 
 class SettingsFile:
@@ -125,7 +163,8 @@ def parse(text: str, path: Path) -> Settings:
                 refuse(section, key, f"[{section}] has no setting {key!r}; {_suggest(key, known)}")
             if wanted := _wanted(value, getattr(defaults[section], key), dict(known[key].metadata)):
                 refuse(section, key, f"{section}.{key} must be {wanted}")
-        sections[section] = type(defaults[section])(**values)
+        frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+        sections[section] = type(defaults[section])(**frozen)
     return Settings(**sections)
 
 
@@ -136,6 +175,11 @@ def _wanted(value: object, default: object, rules: dict[str, Any]) -> str | None
     if isinstance(default, float):
         is_number = isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e9
         return None if is_number else "a number, zero or more"
+    if isinstance(default, int):
+        return None if type(value) is int and 0 <= value < 10**9 else "a whole number, zero or more"
+    if isinstance(default, tuple):
+        is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        return None if is_list else 'a list of texts, such as ["one", "two"]'
     if isinstance(default, dict):
         if not isinstance(value, dict):
             return "a table"

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Self
 
 from mempalace_mcp import home, models
@@ -13,15 +12,20 @@ from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph.facts import Facts
 from mempalace_mcp.graph.rooms import Graph
 from mempalace_mcp.memory import briefing, curation, duplicates, filing, notes, recall, review, trust, viewing, working
+from mempalace_mcp.memory.browsing import Browsing
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.memory.recall_counts import RecallCounts
+from mempalace_mcp.memory.staleness import Staleness
 from mempalace_mcp.search.finder import Finder
 from mempalace_mcp.search.query import parse as parse_query
-from mempalace_mcp.sources import backfill
+from mempalace_mcp.sources.mining import Mining
 from mempalace_mcp.store import drawers, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.site import Site
+from mempalace_mcp.sync.syncing import Sync
+from mempalace_mcp.sync.transfer import Transfer
+from mempalace_mcp.sync.upkeep import Upkeep
 from mempalace_mcp.text import checks, times
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.worker import health
@@ -59,6 +63,12 @@ class Palace:
         self.facts = Facts(self._site)
         self.graph = Graph(self._site)
         self.diary = Diaries(self._site)
+        self.browse = Browsing(self._site)
+        self.staleness = Staleness(self._site)
+        self.mining = Mining(self._site)
+        self.transfer = Transfer(self._site)
+        self.sync = Sync(self._site)
+        self.upkeep = Upkeep(self._site)
 
     def __enter__(self) -> Self:
         return self
@@ -225,18 +235,6 @@ class Palace:
         with self.store.read() as db:
             found = self._site.wing(db, wing) or self._site.own_wing(db)
             return briefing.compose(db, found, self._site.now()) if found else ""
-
-    def mine_conversations(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        wing: str | None = None,
-        dry_run: bool = False,
-        progress: Callable[[int, int], None] = lambda done, total: None,
-    ) -> models.Mined:
-        """File a transcript or a tree of them, each under its own project unless `wing` is given."""
-        root = Path(path).expanduser().absolute()
-        return backfill.mine(self._site, root, checks.optional_name("wing", wing), dry_run, progress)
 
     def wait_until_indexed(self, progress: Callable[[int], None] | None = None) -> None:
         """Return when everything saved or spooled is searchable by meaning. Raises ModelUnavailable."""

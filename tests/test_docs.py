@@ -32,7 +32,7 @@ def test_every_tool_is_documented_with_its_arguments():
 
 
 def test_every_command_is_documented():
-    documented = set(re.findall(r"`([a-z-]+)[ `]", page("commands.md")))
+    documented = set(re.findall(r"`([a-z-]+)[ `]", "".join(page(p.name) for p in (ROOT / "docs").glob("*.md"))))
     assert set(typer.main.get_command(app).commands) <= documented
 
 

@@ -8,12 +8,41 @@ from typing import Annotated
 import typer
 
 from mempalace_mcp import __version__
-from mempalace_mcp.cli import conversations, drawers, llm, output, upkeep, wiring
+from mempalace_mcp.cli import (
+    conversations,
+    drawers,
+    llm,
+    mending,
+    mining,
+    moving,
+    output,
+    scorecard,
+    serving,
+    stale,
+    syncing,
+    ui,
+    upkeep,
+    wiring,
+)
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.text.checks import SURROGATE
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (wiring, drawers, conversations, upkeep, llm):
+for group in (
+    wiring,
+    serving,
+    drawers,
+    ui,
+    conversations,
+    mining,
+    upkeep,
+    stale,
+    scorecard,
+    moving,
+    syncing,
+    mending,
+    llm,
+):
     app.add_typer(group.commands)
 
 

@@ -66,7 +66,7 @@ def wake_up(
 
 def backfill(palace: "Palace", path: Path, wing: str | None = None, dry_run: bool = False) -> models.Mined:
     with output.progress("Reading transcripts") as report:
-        mined = palace.mine_conversations(path, wing=wing, dry_run=dry_run, progress=report)
+        mined = palace.mining.conversations(path, wing=wing, dry_run=dry_run, progress=report)
     if dry_run:
         return mined
     total = palace.worker.pending()

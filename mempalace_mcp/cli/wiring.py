@@ -81,14 +81,6 @@ def doctor(
 
 
 @commands.command()
-def serve(context: typer.Context) -> None:
-    """Run the MCP server on stdin and stdout."""
-    from mempalace_mcp.server.stdio import serve_stdio
-
-    serve_stdio(folder(context))
-
-
-@commands.command()
 def hook(client: Annotated[str, typer.Option(help="claude-code, codex or gemini.")] = "") -> None:
     """Capture or brief, for the agent's event on stdin."""
     # Here for the help page: the entry point sends hooks on their way before the CLI is loaded.

@@ -110,10 +110,10 @@ def _roll_up(db: Connection, site: Site, room: int, dry_run: bool) -> models.Rol
     if not dry_run:
         now, act = site.now(), site.act(None)
         draft = filing.Draft(title, wing, new[0].room_name, "summary", "tool", now, added_by="consolidate")
-        [filed] = filing.file_all(db, [filing.prepare(draft)], act)
+        summary, _ = filing.file_one(db, filing.prepare(draft), act)
         pool = [*new, *drawers.by_number(db, json.loads(old["members"]) if old else []).values()]
         pool.sort(key=lambda d: (not d.visible, d.is_hearsay, retention.decay(d, now), -d.clock))
         members = json.dumps([drawer.n for drawer in pool[: summaries.MAX_MEMBERS]])
         watermark = max(drawer.memory_clock or 0 for drawer in new)
-        db.execute("REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", [filed.drawer.n, room, watermark, total, members])
+        db.execute("REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", [summary.n, room, watermark, total, members])
     return models.RolledUp(wing.name, new[0].room_name, len(new), total, filing.drawer_id(wing.key, title, None))

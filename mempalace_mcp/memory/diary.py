@@ -29,9 +29,9 @@ class Diaries:
         )
         prepared = filing.prepare(draft)
         with site.write() as db:
-            [outcome] = filing.file_all(db, [prepared], site.act(agent))
+            drawer, _ = filing.file_one(db, prepared, site.act(agent))
         site.wake()
-        return models.DiaryWritten(True, outcome.drawer.id, times.second(times.stamp(now)), prepared.redacted)
+        return models.DiaryWritten(True, drawer.id, times.second(times.stamp(now)), prepared.redacted)
 
     def read(self, agent_name: str, last_n: int = 10) -> models.Diary:
         """Latest first."""

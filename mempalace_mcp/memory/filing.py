@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from mempalace_mcp.memory import conflicts, trust
+from mempalace_mcp.memory import citing, conflicts, trust
 from mempalace_mcp.store import drawers, embeddings, events, fulltext, jobs, sessions, wings
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.projects import Project
-from mempalace_mcp.store.scope import MEMORY_KINDS
+from mempalace_mcp.store.scope import MEMORY_KINDS, live
 from mempalace_mcp.text import checks, claims, novelty, times
 from mempalace_mcp.text.secrets import redact
 
@@ -52,7 +52,9 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Outcome:
-    drawer: Stored
+    """There is no drawer if the text was purged, which counts as a replay."""
+
+    drawer: Stored | None
     is_new: bool = False
     is_replay: bool = False
     restored: bool = False
@@ -88,16 +90,18 @@ def file_all(
     bulk = sum(len(item.entries) for item in batch) > _BULK_PASSAGES
     targets = {target: wings.ensure(db, target, here) for target in dict.fromkeys(i.draft.wing for i in batch)}
     outcomes = [_file(db, item, targets[item.draft.wing], act, bulk or bool(item.draft.run)) for item in batch]
-    for drawer in (outcome.drawer for outcome in outcomes if not outcome.is_replay):
-        if judge_in is not None and drawer.is_memory and not drawer.is_hearsay:
-            jobs.enqueue(db, "review", drawer.id, {}, jobs.BACKGROUND, judge_in)
+    for item, outcome in zip(batch, outcomes, strict=True):
+        if (drawer := outcome.drawer) and drawer.is_memory and not outcome.is_replay:
+            citing.expect(db, drawer, item.draft.wing if isinstance(item.draft.wing, Project) else here, item.draft.run)
+            if judge_in is not None and not drawer.is_hearsay:
+                jobs.enqueue(db, "review", drawer.id, {}, jobs.BACKGROUND, judge_in)
     return outcomes
 
 
 def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool) -> Outcome:
     draft = item.draft
     if draft.source_key:
-        replayed = "d.n = (SELECT drawer FROM occurrences WHERE source_key = ?)"
+        replayed = f"d.n = (SELECT drawer FROM occurrences o WHERE source_key = ? AND {live()})"
         if known := drawers.select(db, replayed, [draft.source_key]):
             return Outcome(known[0], is_replay=True)
     identity = drawer_id(wing.key, draft.text, draft.room if draft.kind == "note" else None)
@@ -121,9 +125,13 @@ def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool
     else:
         number = _create(db, identity, item, wing, occurrence, bulk)
     source_key = draft.source_key or secrets.token_hex(10)
+    db.execute("DELETE FROM occurrences WHERE source_key = ? AND drawer = ?", [source_key, number])
     insert(
         db,
         "occurrences",
+        kind=draft.kind,
+        room=wings.ensure_room(db, wing, draft.room),
+        emotion=draft.emotion,
         source_key=source_key,
         drawer=number,
         topic=draft.topic,
@@ -134,6 +142,9 @@ def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool
         fulltext.add_memory(db, number, wing.id, item.entries)
         db.execute("UPDATE drawers SET memory_clock = ? WHERE n = ?", [occurrence["clock"], number])
         conflicts.record_claims(db, number, item.stated)
+    if before and not before.visible and trust.standing(db, identity).retired:
+        trust.record(db, act, "reinstate", identity)
+        before = drawers.find(db, identity)
     restored = before is not None and not before.visible and _is_deliberate(db, before, draft, at)
     if restored:
         trust.record(db, Act(draft.added_by, act.at), "restore", identity, note="filed again")
@@ -194,3 +205,12 @@ def _is_deliberate(db: Connection, hidden: Stored, draft: Draft, at: str) -> boo
         return draft.origin == "human" and at > trust.hidden_at(db, hidden.id)
     successor = drawers.find(db, hidden.superseded_by) if hidden.superseded_by else None
     return draft.origin != "import" and (successor is None or at >= successor.recorded_at)
+
+
+def file_one(
+    db: Connection, item: Prepared, act: Act, here: Project | None = None, judge_in: float | None = None
+) -> tuple[Stored, Outcome]:
+    """For what is filed on purpose, which no tombstone stops."""
+    [outcome] = file_all(db, [item], act, here, judge_in)
+    assert outcome.drawer
+    return outcome.drawer, outcome

@@ -35,8 +35,7 @@ def save(
         replaced = drawers.require(db, supersedes, "supersedes") if supersedes not in (None, "") else None
         others = [related_to] if isinstance(related_to, str) else related_to
         linked = [drawers.require(db, other, "related_to") for other in dict.fromkeys(others)]
-        [outcome] = filing.file_all(db, [prepared], act, site.project, site.settings().judge.delay)
-        drawer = outcome.drawer
+        drawer, outcome = filing.file_one(db, prepared, act, site.project, site.settings().judge.delay)
         if replaced:
             review.supersede(db, act, replaced, drawer)
         for other in linked:

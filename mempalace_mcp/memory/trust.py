@@ -23,11 +23,13 @@ class Standing:
     stated_emotion: str | None = None
     long_term: bool = False
     deleted: bool = False
+    # Its file changed, or its run was undone. Unlike a delete, mining the text again takes that back.
+    retired: bool = False
     open_challenges: tuple[Event, ...] = ()
 
     @property
     def trust_status(self) -> str:
-        if self.deleted or self.archived:
+        if self.deleted or self.archived or self.retired:
             return "historical"
         if self.superseded_by:
             return "superseded"
@@ -59,7 +61,9 @@ class Standing:
             case "archive":
                 self.archived = True
             case "restore":
-                self.superseded_by, self.deleted, self.archived = None, False, False
+                self.superseded_by, self.deleted, self.archived, self.retired = None, False, False, False
+            case "retire" | "reinstate":
+                self.retired = event.kind == "retire"
             case "importance":
                 self.importance = float(event.value or 0) or None
             case "emotion":

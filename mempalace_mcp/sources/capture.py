@@ -92,7 +92,9 @@ class Filer:
             with self.store.write() as db:
                 outcomes = filing.file_all(db, batch, Act(None, times.stamp(times.now())), self.here, self.judge_in)
             pairs = zip(batch, outcomes, strict=True)
-            filed = [(item.draft.kind, done.drawer.wing_name) for item, done in pairs if not done.is_replay]
+            filed = [
+                (item.draft.kind, done.drawer.wing_name) for item, done in pairs if done.drawer and not done.is_replay
+            ]
         else:
             return
         self.tally.kinds.update(kind for kind, _ in filed)

@@ -51,7 +51,7 @@ def about(db: Connection, record_id: str) -> list[Event]:
     """Every event that names the record, in an order that does not depend on their arrival."""
     rows = db.execute(
         "SELECT kind, target, other, value, actor, at, note FROM events"
-        " WHERE target = ?1 OR other = ?1 ORDER BY clock, replica, seq",
+        " WHERE target = ?1 OR other = ?1 ORDER BY clock, replica, seq, at, kind, target",
         [record_id],
     )
     return [Event(*row) for row in rows]

@@ -8,7 +8,8 @@ from typing import Any
 from mempalace_mcp.store.database import Connection
 
 MAX_ATTEMPTS = 5
-URGENT, BACKGROUND = 0, 1
+# Each has a loop of its own, so that neither a slow judge nor a slow remote holds up anything else.
+URGENT, BACKGROUND, CITING, SYNCING = 0, 1, 2, 3
 # No job is put off for longer, so a later time can only come from a clock that has since been set back.
 _LONGEST_DELAY = 86_400
 

@@ -14,6 +14,11 @@ def visible(alias: str = "d") -> str:
     return f"{alias}.trust_status IN {VISIBLE_STATUSES}"
 
 
+def live(alias: str = "o") -> str:
+    """An occurrence whose run was undone no longer counts, so its source can be mined afresh."""
+    return f"NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = {alias}.run AND runs.undone)"
+
+
 def each(values: Iterable[object]) -> str:
     """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
     return json.dumps(list(values))

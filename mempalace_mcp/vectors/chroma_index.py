@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from mempalace_mcp import home
+from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.store import embeddings
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.vectors import packing
@@ -198,3 +199,7 @@ class ChromaIndex:
                 while block := file.read(1 << 20):
                     sums[name] = zlib.crc32(block, sums[name])
         return sums
+
+
+def index_for(store: Store, settings: SettingsFile) -> ChromaIndex:
+    return ChromaIndex(store)

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mempalace_mcp.config import SettingsFile
@@ -84,7 +85,8 @@ class Loops:
         with self._lock:
             if not self._loops:
                 self._loops = [Loop(self.tasks.step), Loop(self._embed, _GATHER)]
-                self._loops.append(Loop(lambda: self.tasks.step(jobs.BACKGROUND)))
+                lanes = (jobs.CITING, jobs.BACKGROUND, jobs.SYNCING)
+                self._loops += [Loop(partial(self.tasks.step, lane)) for lane in lanes]
                 if self.with_index:
                     self._loops.append(Loop(self._index, _POLL, _INDEX_DELAY))
 
@@ -93,10 +95,10 @@ class Loops:
         """Made on first use: a capture should not wait for numpy."""
         with self._lock:
             if self._engine is None:
-                from mempalace_mcp.vectors.chroma_index import ChromaIndex
+                from mempalace_mcp.vectors.chroma_index import index_for
                 from mempalace_mcp.vectors.engine import Engine
 
-                index = ChromaIndex(self._store) if self.with_index else None
+                index = index_for(self._store, self._settings) if self.with_index else None
                 self._engine = Engine(self._store, self._settings, index)
             return self._engine
 
@@ -113,7 +115,7 @@ class Loops:
         return list(dict.fromkeys(filter(None, found)))
 
     def wake(self) -> None:
-        for loop in self._loops[:2]:
+        for loop in self._loops[:3]:
             loop.wake()
 
     def stop(self) -> None:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from mempalace_mcp import home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import ConfigError, PalaceError, StorageError
-from mempalace_mcp.memory import judge
+from mempalace_mcp.memory import citing, judge
 from mempalace_mcp.sources import capture
 from mempalace_mcp.store import jobs, spool
 from mempalace_mcp.store.database import Store
@@ -32,6 +32,7 @@ class Tasks:
         self._settings = settings
         self._handlers: dict[str, Handler] = {
             "capture": lambda job: capture.run_job(store, settings(), job.payload),
+            "cite": lambda job: citing.run_job(store, settings(), job),
             "review": lambda job: judge.review(store, settings().judge, vectors(), job.key),
             "judge": lambda job: judge.run_job(store, settings().judge, job),
         }

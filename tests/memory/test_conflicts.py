@@ -56,7 +56,7 @@ def test_notes_conflict_within_a_room_and_extracted_memories_across_the_wing(pal
     palace.remember(OLD, room="a", recorded_at="2025-01-01")
     assert not palace.remember("API listens on port 7070", room="b", recorded_at="2025-01-02").conflicts
     assert not palace.remember("API listens on port 6060", room="a", wing="other").conflicts
-    palace.mine_conversations(ClaudeCode(home / "t.jsonl").user(NEW))
+    palace.mining.conversations(ClaudeCode(home / "t.jsonl").user(NEW))
     assert {conflict.older_value for conflict in palace.trust.conflicts()} == {"8080", "7070"}
     assert texts(palace.recall("API port", wing="project")) == [NEW]
 
@@ -66,7 +66,7 @@ def test_an_assistant_never_hides_what_a_person_said(palace, home):
     transcript = (
         ClaudeCode(home / "t.jsonl").user(said).assistant("We decided to move the billing gateway API to port 9090.")
     )
-    palace.mine_conversations(transcript)
+    palace.mining.conversations(transcript)
     hits = {hit.origin: hit for hit in palace.recall("billing gateway port").results}
     assert "disputed" in hits["human"].conflict and said in palace.briefing()
 
@@ -91,5 +91,5 @@ def test_a_write_does_no_more_work_in_a_large_room(palace):
 
 
 def test_real_transcripts_raise_none(palace, shared):
-    palace.mine_conversations(shared / "data/transcripts", wing="all")
+    palace.mining.conversations(shared / "data/transcripts", wing="all")
     assert palace.status().total_drawers > 500 and palace.trust.conflicts() == []

@@ -99,7 +99,9 @@ def test_a_summary_counts_nothing_twice_misses_no_backdated_arrival_and_shows_no
 
 
 def test_archive_states_its_rule_previews_hides_and_is_undone(palace, clock, home):
-    palace.mine_conversations(ClaudeCode(home / "t.jsonl").user(DECISION).user("How does the scheduler pick a worker?"))
+    palace.mining.conversations(
+        ClaudeCode(home / "t.jsonl").user(DECISION).user("How does the scheduler pick a worker?")
+    )
     palace.remember("An old note that was used.", wing="used", importance=5)
     palace.recall("old note used", wing="used")
     palace.close()

@@ -34,14 +34,14 @@ def test_one_decision_among_noise_is_one_memory(palace, home):
     for _ in range(12):
         t.user("ok continue").assistant("Done.")
     t.user(json.dumps(result)).assistant(f"```json\n{json.dumps(result, indent=2)}\n```")
-    palace.mine_conversations(t)
+    palace.mining.conversations(t)
     assert [drawer.text for drawer in stored(palace)] == [DECISION]
     assert cli_json("extract", t) == [{"room": "decisions", "role": "user", "text": DECISION}]
 
 
 @pytest.mark.parametrize("speaker", ["user", "assistant"])
 def test_an_echoed_briefing_or_result_is_not_saved_again(palace, home, speaker):
-    palace.mine_conversations(ClaudeCode(home / "first.jsonl", "first").user(DECISION))
+    palace.mining.conversations(ClaudeCode(home / "first.jsonl", "first").user(DECISION))
     [before] = stored(palace)
     later = ClaudeCode(home / "later.jsonl", "later")
     listed = palace.briefing().splitlines()[3]
@@ -55,17 +55,17 @@ def test_an_echoed_briefing_or_result_is_not_saved_again(palace, home, speaker):
         getattr(later, speaker)(echo)
     later.assistant(DECISION).assistant(f"Right: {DECISION}")
     later.assistant("An earlier note says that we chose PostgreSQL for invoices, for the transactions.")
-    palace.mine_conversations(later)
+    palace.mining.conversations(later)
     assert stored(palace) == [before]
 
 
 def test_a_longer_copy_adds_only_the_new_turns_and_is_known_as_a_fork(palace, home):
     first = ClaudeCode(home / "first.jsonl", "first").user(DECISION)
-    palace.mine_conversations(first)
+    palace.mining.conversations(first)
     shutil.copy(first, home / "fork.jsonl")
     fork = ClaudeCode(home / "fork.jsonl", "fork")
     fork.path.write_bytes(fork.path.read_bytes().replace(b'"first"', b'"fork"'))
-    mined = palace.mine_conversations(fork.user("I prefer tabs over spaces."))
+    mined = palace.mining.conversations(fork.user("I prefer tabs over spaces."))
     assert (mined.extracted, mined.known) == (1, 1)
     assert [drawer.occurrences for drawer in stored(palace)] == [1, 1]
     with palace.store.read() as db:
@@ -75,12 +75,12 @@ def test_a_longer_copy_adds_only_the_new_turns_and_is_known_as_a_fork(palace, ho
 def test_an_old_transcript_does_not_bring_back_what_was_deleted_but_saying_it_again_does(palace, home):
     from mempalace_mcp.text import times
 
-    palace.mine_conversations(ClaudeCode(home / "a.jsonl", "a").user(DECISION))
+    palace.mining.conversations(ClaudeCode(home / "a.jsonl", "a").user(DECISION))
     palace.delete(stored(palace)[0].id)
-    palace.mine_conversations(ClaudeCode(home / "b.jsonl", "b").user(DECISION))
+    palace.mining.conversations(ClaudeCode(home / "b.jsonl", "b").user(DECISION))
     assert texts(palace.recall("PostgreSQL")) == []
     # A time from a file that lies in the future is clamped.
-    palace.mine_conversations(
+    palace.mining.conversations(
         ClaudeCode(home / "c.jsonl", "c", start=times.now().replace(year=2999, day=1)).user(DECISION)
     )
     assert texts(palace.recall("PostgreSQL")) == [DECISION]
@@ -89,13 +89,13 @@ def test_an_old_transcript_does_not_bring_back_what_was_deleted_but_saying_it_ag
 
 def test_a_secret_that_spans_passages_is_redacted_whole(palace, home):
     private = "<private>" + "My salary is a matter for me alone.\n\n" * 80 + "</private>"
-    palace.mine_conversations(ClaudeCode(home / "t.jsonl").user(f"{private}\n\n{DECISION}"))
+    palace.mining.conversations(ClaudeCode(home / "t.jsonl").user(f"{private}\n\n{DECISION}"))
     assert "salary" not in str(stored(palace)) and DECISION in str(stored(palace))
 
 
 def test_the_decoys_in_the_real_transcripts_are_not_saved(palace, shared):
     for client in ("claude-code", "codex", "gemini"):
-        palace.mine_conversations(shared / "clients/fixtures" / client / "transcript.jsonl")
+        palace.mining.conversations(shared / "clients/fixtures" / client / "transcript.jsonl")
     everything = " ".join(drawer.text for drawer in stored(palace))
     assert palace.wings().keys() == {"invoicer"} and "Alembic" in everything
     assert not [decoy for decoy in ("Fly.io", "small pull", "3.11", "DynamoDB", "UTC") if decoy in everything]
@@ -107,5 +107,5 @@ def test_ordinary_talk_of_results_and_memory_is_no_echo(palace, home):
         "The bug was that search results returned duplicates, because the join lacked DISTINCT.",
         "We chose a ring buffer because reading from existing memory avoids allocation.",
     ]
-    palace.mine_conversations(ClaudeCode(home / "t.jsonl").user(said).assistant(answers[0]).assistant(answers[1]))
+    palace.mining.conversations(ClaudeCode(home / "t.jsonl").user(said).assistant(answers[0]).assistant(answers[1]))
     assert [drawer.text for drawer in stored(palace)] == [said, *answers]

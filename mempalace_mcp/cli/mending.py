@@ -1,0 +1,5 @@
+"""Commands that repair and purge."""
+
+import typer
+
+commands = typer.Typer()

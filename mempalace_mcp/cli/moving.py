@@ -1,0 +1,5 @@
+"""Commands that export and import."""
+
+import typer
+
+commands = typer.Typer()

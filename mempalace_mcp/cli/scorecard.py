@@ -1,0 +1,5 @@
+"""Commands that measure whether the memory helps."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that lists stale memories."""
+
+import typer
+
+commands = typer.Typer()

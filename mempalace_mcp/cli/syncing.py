@@ -1,0 +1,5 @@
+"""The sync commands."""
+
+import typer
+
+commands = typer.Typer()

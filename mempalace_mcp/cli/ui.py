@@ -1,0 +1,5 @@
+"""The command that opens the web page."""
+
+import typer
+
+commands = typer.Typer()

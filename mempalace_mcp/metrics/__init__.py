@@ -1,0 +1,1 @@
+"""Whether the memory helps: useful recalls, re-derivations and the scorecard."""
