@@ -1,7 +1,6 @@
 """Printing. Stored text is never markup here, and never an escape sequence."""
 
 import json
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,29 +10,29 @@ from typing import Annotated
 import typer
 
 from mempalace_mcp.models import plain
+from mempalace_mcp.text.controls import spelled_out
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _QUIET_SECONDS = 2.0
 
 
 def emit(result: object, as_json: bool, lines: Callable[[], Iterable[str]]) -> None:
     if as_json:
         unicode = sys.stdout.encoding.lower().replace("-", "") == "utf8"
-        print(_escaped(json.dumps(plain(result), ensure_ascii=not unicode, indent=2)))
+        print(spelled_out(json.dumps(plain(result), ensure_ascii=not unicode, indent=2)))
     else:
         say(*lines())
 
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(_escaped(line.replace("\r\n", "\n")))
+        print(spelled_out(line))
 
 
 def warn(message: str) -> None:
-    print(_escaped(message), file=sys.stderr)
+    print(spelled_out(message), file=sys.stderr)
 
 
 def indented(text: str) -> str:
@@ -49,10 +48,11 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """On stderr: a bar on a terminal, and otherwise a line now and then."""
     if sys.stderr.isatty():
         from rich.console import Console
+        from rich.markup import escape
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(label, total=None)
+            task = bar.add_task(escape(spelled_out(label)), total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return
     last = time.monotonic()
@@ -64,7 +64,3 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
             warn(f"{label}: {done:,} of {total:,}")
 
     yield report
-
-
-def _escaped(text: str) -> str:
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

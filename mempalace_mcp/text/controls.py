@@ -1,0 +1,11 @@
+"""Characters that would drive a terminal or reorder a line, were they shown as they are."""
+
+import re
+
+# C0 but for tab and line feed, DEL, C1, the line and paragraph separators, and every bidirectional control.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def spelled_out(text: str) -> str:
+    """Each as its JSON escape, so that JSON stays JSON and reads back the same."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
