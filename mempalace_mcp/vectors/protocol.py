@@ -8,11 +8,12 @@ from mempalace_mcp.store.scope import Scope
 
 @dataclass(frozen=True)
 class Nearest:
-    """Passages in scope, nearest first, and how many passages have no vector yet."""
+    """Passages in scope, nearest first; how many passages have no vector yet; and why the index went unused."""
 
     passages: list[int]
     cosines: list[float]
     unindexed: int
+    fallback: str | None = None
 
 
 @dataclass(frozen=True)
