@@ -68,6 +68,7 @@ class Hit:
     confidence: float | None = None
     warning: str | None = None
     conflict: str | None = None
+    stale: str | None = None
     more: str | None = None
 
 
@@ -118,6 +119,7 @@ class Drawer:
     long_term: bool = False
     archived: bool = False
     conflict: str | None = None
+    stale: str | None = None
     added_by: str | None = None
     source_file: str | None = None
     session_id: str | None = None

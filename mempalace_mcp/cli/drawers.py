@@ -127,7 +127,13 @@ def _found(found: models.Recall) -> Iterator[str]:
         likeness = None if hit.similarity is None else f"similarity {hit.similarity:.2f}"
         yield "  ".join(filter(None, [hit.id, f"{hit.wing}/{hit.room}", hit.date, hit.origin, state, likeness]))
         yield indented(hit.text)
-        remarks = [hit.warning, hit.conflict, hit.source, hit.more and f"More: mempalace show {hit.id}"]
+        remarks = [
+            hit.warning,
+            hit.conflict,
+            hit.stale and f"Stale: {hit.stale}",
+            hit.source,
+            hit.more and f"More: mempalace show {hit.id}",
+        ]
         yield from (indented(f"({remark})") for remark in remarks if remark)
         yield ""
     for fact in found.facts:

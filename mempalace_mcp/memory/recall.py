@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mempalace_mcp.memory import conflicts, revisions, summaries
+from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
 from mempalace_mcp.memory.viewing import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.search.finder import Findings, Found
@@ -16,6 +17,8 @@ from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import stems
 
 _AS_CLOSE = 0.12
+# On the scale of search's score: twice what raw conversation loses to a memory.
+_STALE_PENALTY = 2.0
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,17 @@ class Request:
     query: Query
     scope: Scope
     limit: int
+    code: Inspector = UNCHECKED
 
 
 def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
+    findings = replace(findings, found=_stale_lower(db, findings.found, request))
     current = list(_without_replaced(db, findings, request.scope))
-    ordered, drawers = _newer_first(current, request.query), [found.drawer for found in current]
-    hits = tuple(_hit(db, found, revisions.reviser(found.drawer, drawers)) for found in ordered[: request.limit])
+    ordered, drawers = _newer_first(db, current, request), [found.drawer for found in current]
+    hits = tuple(
+        _hit(db, found, revisions.reviser(found.drawer, drawers), request.code.reason(db, found.drawer))
+        for found in ordered[: request.limit]
+    )
     weak = findings.weak and bool(hits)
     notes = [
         weak and "Nothing matched well, so these may not be about it.",
@@ -37,6 +45,18 @@ def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fa
         and f"{findings.unindexed:,} passages are still being indexed, and match by keyword only.",
     ]
     return Recall(hits, facts, weak, " ".join(note for note in notes if note) or None)
+
+
+def _stale_lower(db: Connection, ranked: list[Found], request: Request) -> list[Found]:
+    """Once enough are known to be sound, the rest cannot be hits, and are not checked."""
+    rescored, sound = [], 0
+    for found in ranked:
+        if sound < request.limit and request.code.reason(db, found.drawer):
+            rescored.append(replace(found, score=found.score - _STALE_PENALTY))
+        else:
+            rescored.append(found)
+            sound += 1
+    return sorted(rescored, key=lambda found: -found.score)
 
 
 def _without_replaced(db: Connection, findings: Findings, scope: Scope) -> Iterator[Found]:
@@ -62,13 +82,18 @@ def _unranked(drawer: Stored, instead_of: Found) -> Found:
     return Found(drawer, span, instead_of.score, None, False)
 
 
-def _newer_first(ranked: list[Found], query: Query) -> list[Found]:
+def _newer_first(db: Connection, ranked: list[Found], request: Request) -> list[Found]:
+    query = request.query
     if query.period:
         return ranked  # It asks about then, not now.
     asked = stems(query.text)
     ordered: list[Found] = []
     for found in ranked:
         place = next((n for n, other in enumerate(ordered) if _leads(found, other, query, asked)), len(ordered))
+        # Being newer does not win back the place that being stale has cost.
+        if place < len(ordered) and request.code.reason(db, found.drawer):
+            behind = (n + 1 for n, other in enumerate(ordered) if not request.code.reason(db, other.drawer))
+            place = max([place, *behind])
         ordered.insert(place, found)
     return ordered
 
@@ -93,7 +118,7 @@ def _names_a_choice(older: statements.Statement, query: Query) -> bool:
     return older.kind == "choice" and len(older.chosen) == 1 and all(name.text.isalpha() for name in query.identifiers)
 
 
-def _hit(db: Connection, found: Found, revised_by: Stored | None) -> Hit:
+def _hit(db: Connection, found: Found, revised_by: Stored | None, stale: str | None) -> Hit:
     drawer, span = summaries.rendered(db, found.drawer), found.span
     if drawer.kind == "summary":
         span = Span(0, len(drawer.text))
@@ -112,6 +137,7 @@ def _hit(db: Connection, found: Found, revised_by: Stored | None) -> Hit:
         confidence=None if drawer.confidence == FIRST_CONFIDENCE else drawer.confidence,
         warning=warning(db, drawer),
         conflict=conflicts.remark(db, drawer) or _superseded(db, drawer) or later,
+        stale=stale,
         more=None if whole else f"from offset {span.start} of {len(drawer.text)}; see get_drawer",
     )
 

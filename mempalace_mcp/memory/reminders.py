@@ -1,6 +1,7 @@
 """Recall for a prompt, by keyword alone. It speaks only when a memory plainly shares the prompt's subject."""
 
 from mempalace_mcp.memory import briefing, conflicts
+from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
 from mempalace_mcp.store import drawers, fulltext, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.wings import Wing
@@ -14,7 +15,7 @@ _LEAST_TERMS = 2
 _LEAST_SHARE = 0.5
 
 
-def for_prompt(db: Connection, wing: Wing, prompt: str, session_key: str | None) -> str:
+def for_prompt(db: Connection, wing: Wing, prompt: str, session_key: str | None, code: Inspector = UNCHECKED) -> str:
     terms = list(dict.fromkeys(word for word in words(prompt[:2000]) if word not in STOPWORDS))[:_MAX_TERMS]
     shared = fulltext.overlap(db, wing.id, terms, _PER_TERM)
     named = [identifier for identifier in identifiers.in_query(prompt[:2000]) if not identifier.text.isalpha()]
@@ -27,5 +28,5 @@ def for_prompt(db: Connection, wing: Wing, prompt: str, session_key: str | None)
         by_words = match.terms >= _LEAST_TERMS and match.terms >= len(terms) * _LEAST_SHARE
         in_context = session is not None and drawer.session == session.id
         if drawer.visible and (by_name or by_words) and not in_context:
-            lines.append(briefing.line(db, conflicts.replacement(db, drawer) or drawer))
+            lines.append(briefing.line(db, conflicts.replacement(db, drawer) or drawer, code))
     return briefing.frame(wing.name, list(dict.fromkeys(lines))[:_SHOWN]) if lines else ""

@@ -51,6 +51,13 @@ class Review:
             trust.record(db, act, "uphold", winner.id, note=note)
         return models.Resolution(True, winner.id, losers[0] if losers else None, tuple(losers[1:]))
 
+    def archive(self, drawer_id: str, *, by: str | None = None) -> models.Changed:
+        """Hide one drawer until it is restored."""
+        with self._site.write() as db:
+            drawer = _visible(drawers.require(db, drawer_id))
+            now = trust.record(db, self._site.act(by), "archive", drawer.id)
+        return models.Changed(True, drawer.id, now.trust_status)
+
     def restore(self, ids: Sequence[str], *, dry_run: bool = False, by: str | None = None) -> list[models.Changed]:
         """Undo a supersession, a delete or an archiving. An archiving's batch id stands for all its drawers."""
         act, changed = self._site.act(by), []

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.memory import conflicts, retention, summaries, trust
+from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
 from mempalace_mcp.models import Drawer, Glimpse, Happening
 from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
@@ -50,7 +51,15 @@ def warning(db: Connection, drawer: Stored) -> str | None:
     return None
 
 
-def view(db: Connection, drawer: Stored, depth: int, offset: int, page: int | None, now: datetime) -> Drawer:
+def view(
+    db: Connection,
+    drawer: Stored,
+    depth: int,
+    offset: int,
+    page: int | None,
+    now: datetime,
+    code: Inspector = UNCHECKED,
+) -> Drawer:
     drawer = summaries.rendered(db, drawer)
     if offset >= len(drawer.text):
         raise InvalidInput(f"offset {offset:,} is past the end of the text, which has {len(drawer.text):,} characters.")
@@ -82,6 +91,7 @@ def view(db: Connection, drawer: Stored, depth: int, offset: int, page: int | No
         long_term=bool(drawer.long_term),
         archived=bool(drawer.archived),
         conflict=conflicts.remark(db, drawer),
+        stale=code.reason(db, drawer),
         added_by=drawer.added_by,
         source_file=drawer.source_file,
         session_id=session[0] if session else None,
@@ -122,6 +132,8 @@ def _history(db: Connection, drawer: Stored) -> list[Happening]:
     filings = db.execute("SELECT recorded_at, added_by FROM occurrences WHERE drawer = ? ORDER BY clock", [drawer.n])
     lines = [(at, Happening(times.second(at), "filed", by)) for at, by in filings]
     for event in events.about(db, drawer.id):
+        if event.kind == "cite":
+            continue
         own = event.target == drawer.id
         name = event.kind if own else _SEEN_FROM_OTHER_SIDE.get(event.kind, event.kind)
         other = event.other if own else event.target
