@@ -34,7 +34,8 @@ class StaleReport:
 class Inspector:
     """Checks memories for one reply."""
 
-    def __init__(self, settings: Settings, project: Project) -> None:
+    def __init__(self, settings: Settings, project: Project, patience: float = 2.0) -> None:
+        self._patience = patience
         self._enabled = settings.staleness.enabled
         self._project = project
 
