@@ -16,6 +16,7 @@ from mempalace_mcp.memory.browsing import Browsing
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.memory.recall_counts import RecallCounts
 from mempalace_mcp.memory.staleness import Staleness
+from mempalace_mcp.metrics.measuring import Metrics
 from mempalace_mcp.search.finder import Finder
 from mempalace_mcp.search.query import parse as parse_query
 from mempalace_mcp.sources.mining import Mining
@@ -65,6 +66,7 @@ class Palace:
         self.diary = Diaries(self._site)
         self.browse = Browsing(self._site)
         self.staleness = Staleness(self._site)
+        self.metrics = Metrics(self._site)
         self.mining = Mining(self._site)
         self.transfer = Transfer(self._site)
         self.sync = Sync(self._site)

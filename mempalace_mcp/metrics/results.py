@@ -1,0 +1,138 @@
+"""What `Palace.metrics` returns. Field names are the keys of `--json`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from mempalace_mcp import models
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A count with its denominator. With nothing to measure, `rate` is None and never 0."""
+
+    count: int
+    of: int
+    rate: float | None
+
+    @classmethod
+    def share(cls, count: int, of: int) -> Self:
+        return cls(count, of, round(count / of, 4) if of else None)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The figures for the time after `since`, up to `until`. `FIGURES` says what each one counts."""
+
+    since: str
+    until: str
+    sessions: Figure
+    decisions: Figure
+    hit_rate: Figure
+    useful_hit_rate: Figure
+    re_derivations: Figure
+    re_derivations_prevented: Figure
+    open_conflicts: Figure
+    stale_memories: Figure
+
+
+# Each figure's title, and what its denominator counts.
+FIGURES = {
+    "sessions": ("Sessions", "sessions so far"),
+    "decisions": ("Decisions", "memories recorded"),
+    "hit_rate": ("Hit rate", "recalls"),
+    "useful_hit_rate": ("Useful hit rate", "measurable recalls"),
+    "re_derivations": ("Re-derivations detected", "decisions scanned"),
+    "re_derivations_prevented": ("Re-derivations prevented", "measurable recalls of a decision"),
+    "open_conflicts": ("Open conflicts", "memories"),
+    "stale_memories": ("Stale memories", "memories that cite code"),
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    drawer_id: str
+    text: str
+    wing: str
+    session_id: str
+    recorded_at: str
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`later` re-derives `earlier`. `mark` is a person's verdict on that, if there is one."""
+
+    id: str
+    earlier: Side
+    later: Side
+    similarity: float
+    days_apart: float
+    mark: bool | None
+
+
+@dataclass(frozen=True)
+class Scorecard(Period):
+    """Its conflicts and stale memories are all that are open now; a week's are those of them that date from it."""
+
+    # The period's latest re-derivations.
+    pairs: tuple[Pair, ...]
+    # Pairs marked true, of all that were ever marked.
+    precision: Figure
+    # Of the recalls that returned something, those in which nothing matched well.
+    weak_hits: Figure
+    unmeasurable: Figure
+    hit_rate_by_source: dict[str, Figure]
+    useful_by_evidence: dict[str, Figure]
+    # Spans of seven days, oldest first. The last ends now.
+    weeks: tuple[Period, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Stats(models.Stats, Scorecard):
+    """The scorecard, and how much the palace keeps."""
+
+
+@dataclass(frozen=True)
+class LoggedRecall:
+    """`useful` is None for a recall that cannot be measured, or has not been yet."""
+
+    at: str
+    source: str
+    session_id: str | None
+    query: str | None
+    ids: tuple[str, ...]
+    weak: bool
+    useful: bool | None
+    evidence: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class UsefulScan:
+    """`transcripts` and `measured` count this scan's work. The figures are for the whole log."""
+
+    transcripts: int
+    measured: int
+    useful_hit_rate: Figure
+    unmeasurable: Figure
+    useful_by_evidence: dict[str, Figure]
+    failed: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ReDerivations:
+    pairs: tuple[Pair, ...]
+    since: str
+    re_derivations: Figure
+    precision: Figure
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`conditions` says how the pair met each one."""
+
+    pair: Pair
+    shared_words: tuple[str, ...]
+    only_earlier: tuple[str, ...]
+    only_later: tuple[str, ...]
+    conditions: dict[str, str]
