@@ -1,5 +1,6 @@
 """The library's front door. Tools and commands parse, call one method here, and format."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,7 +12,19 @@ from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph.facts import Facts
 from mempalace_mcp.graph.rooms import Graph
-from mempalace_mcp.memory import briefing, curation, duplicates, filing, notes, recall, review, trust, viewing, working
+from mempalace_mcp.memory import (
+    briefing,
+    curation,
+    duplicates,
+    filing,
+    notes,
+    recall,
+    recall_log,
+    review,
+    trust,
+    viewing,
+    working,
+)
 from mempalace_mcp.memory.browsing import Browsing
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.memory.recall_counts import RecallCounts
@@ -24,6 +37,7 @@ from mempalace_mcp.store import drawers, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.site import Site
+from mempalace_mcp.store.visitors import Visitor, VisitorSite
 from mempalace_mcp.sync.syncing import Sync
 from mempalace_mcp.sync.transfer import Transfer
 from mempalace_mcp.sync.upkeep import Upkeep
@@ -58,19 +72,31 @@ class Palace:
         self.store = Store(self.path)
         self.worker = Delegate(self.store, self.settings)
         folder, origin = os.path.abspath(project or "."), "tool" if agent else "human"
-        self._site = Site(self.store, self.settings, folder, clock, origin, self.worker.wake)
-        self._recalls = RecallCounts(self.store)
-        self.trust = review.Review(self._site)
-        self.facts = Facts(self._site)
-        self.graph = Graph(self._site)
-        self.diary = Diaries(self._site)
-        self.browse = Browsing(self._site)
-        self.staleness = Staleness(self._site)
-        self.metrics = Metrics(self._site)
-        self.mining = Mining(self._site)
-        self.transfer = Transfer(self._site)
-        self.sync = Sync(self._site)
-        self.upkeep = Upkeep(self._site)
+        self._recalls = RecallCounts(self.store, self.settings)
+        # What its searches are logged as, if they are.
+        self._source: str | None = recall_log.SEARCH if agent else recall_log.LIBRARY
+        self._stand_at(Site(self.store, self.settings, folder, clock, origin, self.worker.wake))
+
+    def _stand_at(self, site: Site) -> None:
+        self._site = site
+        self.trust = review.Review(site)
+        self.facts = Facts(site)
+        self.graph = Graph(site)
+        self.diary = Diaries(site)
+        self.browse = Browsing(site)
+        self.staleness = Staleness(site)
+        self.metrics = Metrics(site)
+        self.mining = Mining(site)
+        self.transfer = Transfer(site)
+        self.sync = Sync(site)
+        self.upkeep = Upkeep(site)
+
+    def seen_by(self, visitor: Visitor) -> Self:
+        """For the HTTP server: this palace as a remote caller uses it. It shares our connections, so is not closed."""
+        view = copy.copy(self)
+        view._source = None if visitor.read_only else recall_log.REMOTE
+        view._stand_at(VisitorSite(self._site, visitor))
+        return view
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +105,7 @@ class Palace:
         self.close()
 
     def close(self) -> None:
-        self._recalls.flush()
+        self._recalls.flush(last=True)
         self.worker.close()
         self.store.close()
 
@@ -128,9 +154,10 @@ class Palace:
     ) -> models.Recall:
         """Search by meaning and by keyword. `since` is inclusive and `before` is not.
 
-        What it returns counts as recalled in `session_id`, unless it is weak or `counted` is False.
+        Unless `counted` is False it is logged, and its hits count as recalled in `session_id` if they are not weak.
         """
-        parsed = parse_query(redact(checks.text("query", query, checks.MAX_QUERY)).text, self._site.now())
+        asked, now = redact(checks.text("query", query, checks.MAX_QUERY)).text, self._site.now()
+        parsed = parse_query(asked, now)
         checks.whole("limit", limit, 1, checks.MAX_RESULTS)
         floor = None if min_similarity is None else checks.number("min_similarity", min_similarity, -1, 1)
         session = checks.optional_name("session_id", session_id)
@@ -141,9 +168,9 @@ class Palace:
         findings = Finder(self.store, self.worker, parsed, scope, own.id if own else None).find(limit, floor)
         with self.store.read() as db:
             facts = () if room or scope.dated else self.facts.matching(db, parsed.text, only)
-            found = recall.answer(db, recall.Request(parsed, scope, limit), findings, facts)
-        if counted and not found.weak:
-            self._recalls.add((hit.id for hit in found.results), session)
+            found = recall.answer(db, recall.Request(parsed, scope, limit, self.staleness.inspector()), findings, facts)
+        if counted and self._source:
+            self._recalls.add(times.stamp(now), self._source, session, asked, found)
         return found
 
     def recall_between(self, since: When, before: When, *, wing: str | None = None) -> list[models.Glimpse]:
@@ -176,7 +203,8 @@ class Palace:
         checks.whole("offset", offset, 0, checks.MAX_TEXT * 8)
         self._recalls.flush(wait=0)
         with self.store.read() as db:
-            return viewing.view(db, drawers.require(db, drawer_id), depth, offset, page, self._site.now())
+            drawer = drawers.require(db, drawer_id)
+            return viewing.view(db, drawer, depth, offset, page, self._site.now(), self.staleness.inspector())
 
     def delete(self, drawer_id: str, *, by: str | None = None) -> models.Changed:
         """Hide a drawer. Its text stays, marked historical."""
@@ -236,7 +264,7 @@ class Palace:
         self._recalls.flush(wait=0)
         with self.store.read() as db:
             found = self._site.wing(db, wing) or self._site.own_wing(db)
-            return briefing.compose(db, found, self._site.now()) if found else ""
+            return briefing.compose(db, found, self._site.now(), self.staleness.inspector()) if found else ""
 
     def wait_until_indexed(self, progress: Callable[[int], None] | None = None) -> None:
         """Return when everything saved or spooled is searchable by meaning. Raises ModelUnavailable."""

@@ -1,33 +1,52 @@
 """The text that the hook adds to the agent's context."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
 
 from mempalace_mcp.config import SettingsFile
-from mempalace_mcp.memory import briefing, reminders
+from mempalace_mcp.memory import briefing, recall_log, reminders
+from mempalace_mcp.memory.staleness import Inspector
 from mempalace_mcp.store import jobs, projects, spool, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import times
+from mempalace_mcp.text.echoes import DRAWER_ID
 
 _CAPTURE_WAIT = 1.5
 _BRIEFING_DEADLINE = 4.0
 _PROMPT_DEADLINE = 0.5
+_LINE = re.compile(rf"^- \[({DRAWER_ID.pattern})", re.MULTILINE)
+
+Compose = Callable[[Connection, wings.Wing, Inspector], str]
 
 
-def at_start(folder: str, cwd: str) -> str:
+def at_start(folder: str, cwd: str, session: str | None) -> str:
     if not SettingsFile(folder)().briefing.enabled:
         return ""
     _await_capture(Store(folder, read_wait=0.2))
-    return _read(folder, cwd, _BRIEFING_DEADLINE, lambda db, wing: briefing.compose(db, wing, times.now()))
+    text = _read(folder, cwd, _BRIEFING_DEADLINE, lambda db, wing, code: briefing.compose(db, wing, times.now(), code))
+    _log(folder, recall_log.BRIEFING, session, text)
+    return text
 
 
 def for_prompt(folder: str, cwd: str, prompt: str, session: str | None) -> str:
-    if not SettingsFile(folder)().briefing.on_prompt:
+    settings = SettingsFile(folder)()
+    if not settings.briefing.on_prompt:
         return ""
     # Headless, Gemini puts the briefing in front of the prompt.
     typed = prompt.rpartition("</hook_context>")[2]
-    return _read(folder, cwd, _PROMPT_DEADLINE, lambda db, wing: reminders.for_prompt(db, wing, typed, session))
+    text = _read(
+        folder, cwd, _PROMPT_DEADLINE, lambda db, wing, code: reminders.for_prompt(db, wing, typed, session, code)
+    )
+    if not recall_log.is_probe(typed, settings.metrics.probes):
+        _log(folder, recall_log.REMINDER, session, text)
+    return text
+
+
+def _log(folder: str, source: str, session: str | None, text: str) -> None:
+    ids = list(dict.fromkeys(_LINE.findall(text)))
+    recall_log.spool(folder, [recall_log.Entry(times.stamp(times.now()), source, session, ids)])
 
 
 def _await_capture(store: Store) -> None:
@@ -44,7 +63,7 @@ def _await_capture(store: Store) -> None:
         time.sleep(0.03)
 
 
-def _read(folder: str, cwd: str, deadline: float, compose: Callable[[Connection, wings.Wing], str]) -> str:
+def _read(folder: str, cwd: str, deadline: float, compose: Compose) -> str:
     """In a thread, so that neither git nor a slow disk can hold the agent past the deadline."""
     outcome: list[str | Exception] = []
 
@@ -53,9 +72,10 @@ def _read(folder: str, cwd: str, deadline: float, compose: Callable[[Connection,
             store = Store(folder, read_wait=0.2)
             if store.is_current():  # Making or migrating the database is the worker's job.
                 project = projects.identify(cwd)
+                code = Inspector(SettingsFile(folder)(), project, patience=deadline / 3)
                 with store.read() as db:
                     wing = wings.of_project(db, project)
-                    outcome.append(compose(db, wing) if wing else "")
+                    outcome.append(compose(db, wing, code) if wing else "")
         except Exception as error:  # noqa: BLE001 - raised again below, in the main thread
             outcome.append(error)
 

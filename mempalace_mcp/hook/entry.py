@@ -60,7 +60,7 @@ def _handle(folder: str, client: str | None, event: dict[str, str]) -> str:
         return "{}"
     from mempalace_mcp.hook import context
 
-    text = context.at_start(folder, cwd) if briefs else ""
+    text = context.at_start(folder, cwd, event.get("session_id")) if briefs else ""
     if not text and kind == "prompt":
         text = context.for_prompt(folder, cwd, event.get("prompt", ""), event.get("session_id"))
     return json.dumps({"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}} if text else {})

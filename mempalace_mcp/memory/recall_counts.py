@@ -1,49 +1,60 @@
-"""Counting what searches hand back. Buffered and best-effort, because a search never waits for the write lock."""
+"""Counting and logging what searches hand back. Buffered, because a search never waits for the write lock."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterable
 
-from mempalace_mcp.errors import StorageError
+from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.errors import ConfigError, StorageError
+from mempalace_mcp.memory import recall_log, summaries
+from mempalace_mcp.models import Recall
 from mempalace_mcp.store.database import Store
+from mempalace_mcp.text.echoes import DRAWER_ID
 
 _FLUSH_AFTER = 1.0
-_MAX_BUFFERED = 10_000
+# Then the entries go to the spool, where a kill cannot lose them.
+_ATTEMPTS = 5
 
 
 class RecallCounts:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, settings: SettingsFile) -> None:
         self._store = store
+        self._settings = settings
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
-        self._buffer: Counter[tuple[str, str | None]] = Counter()
+        self._buffer: list[recall_log.Entry] = []
         self._timer: threading.Timer | None = None
+        self._failures = 0
 
-    def add(self, drawer_ids: Iterable[str], session: str | None) -> None:
-        with self._lock:
-            if len(self._buffer) < _MAX_BUFFERED:
-                self._buffer.update((drawer_id, session) for drawer_id in drawer_ids)
-            if self._buffer and self._timer is None:
-                self._timer = threading.Timer(_FLUSH_AFTER, self.flush)
-                self._timer.daemon = True
-                self._timer.start()
+    def add(self, at: str, source: str, session: str | None, query: str, found: Recall) -> None:
+        if recall_log.is_probe(query, self._settings().metrics.probes):
+            return
+        ids = [hit.id for hit in found.results]
+        lists = (hit.text for hit in found.results if hit.text.startswith(summaries.heading(hit.wing, hit.room)))
+        listed = [drawer_id for text in lists for drawer_id in DRAWER_ID.findall(text)]
+        self._hold([recall_log.Entry(at, source, session, ids, listed, found.weak, recall_log.as_logged(query))])
 
-    def flush(self, wait: float = 0.2) -> None:
+    def flush(self, wait: float = 0.2, *, last: bool = False) -> None:
         with self._flushing:
             with self._lock:
-                counts, self._buffer = self._buffer, Counter()
+                entries, self._buffer = self._buffer, []
                 if self._timer:
                     self._timer.cancel()
                     self._timer = None
-            if not counts or not self._store.path.exists():
+            if not (entries or self._failures) or not self._store.path.exists():
                 return
             try:
-                with self._store.write(wait) as db:
-                    for (drawer_id, session), count in counts.items():
-                        db.execute("UPDATE drawers SET recalls = recalls + ? WHERE id = ?", [count, drawer_id])
-                        if session:
-                            seen = "INSERT OR IGNORE INTO recalled SELECT n, ? FROM drawers WHERE id = ?"
-                            db.execute(seen, [session, drawer_id])
-            except StorageError:
-                with self._lock:
-                    self._buffer.update(counts)  # For the next search, or the close.
+                recall_log.write(self._store, self._settings().metrics.keep_recalls, entries, wait)
+                self._failures = 0
+            except (StorageError, ConfigError):
+                self._failures += 1
+                if entries and (last or self._failures >= _ATTEMPTS):
+                    recall_log.spool(self._store.folder, entries)
+                elif entries:
+                    self._hold(entries)
+
+    def _hold(self, entries: list[recall_log.Entry]) -> None:
+        with self._lock:
+            self._buffer += entries
+            if self._timer is None:
+                self._timer = threading.Timer(_FLUSH_AFTER, self.flush)
+                self._timer.daemon = True
+                self._timer.start()

@@ -45,7 +45,8 @@ CREATE TABLE repeats (
     session TEXT NOT NULL,
     at TEXT NOT NULL,
     run TEXT,
-    PRIMARY KEY (drawer, session)
+    PRIMARY KEY (drawer, session),
+    UNIQUE (drawer, at)
 ) WITHOUT ROWID;
 
 -- What the scans found. `entity` is a hash. A person's marks are events.
