@@ -6,22 +6,23 @@ from dataclasses import dataclass
 from mempalace_mcp import models
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.graph import periods
-from mempalace_mcp.store import events, fulltext, wings
+from mempalace_mcp.store import events, fulltext, tombstones, wings
 from mempalace_mcp.store.database import Connection, Row, insert
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks
 from mempalace_mcp.text.checks import folded
 from mempalace_mcp.text.secrets import redact_value
-from mempalace_mcp.text.words import keywords, parts, stems, words
+from mempalace_mcp.text.words import keywords, stems
 
 DIRECTIONS = ("outgoing", "incoming", "both")
+PERIOD_EVENTS = ("fact_begun", "fact_ended")
 _MAX_ENTITY = 500
 _PAGE_CHARACTERS = 16_000
 _IN_SEARCH = 5
 
 
 @dataclass(frozen=True)
-class _Triple:
+class Triple:
     subject: str
     predicate: str
     object: str
@@ -30,9 +31,9 @@ class _Triple:
         return f"{self.subject} → {self.predicate} → {self.object}"
 
     @staticmethod
-    def checked(subject: str, predicate: str, value: str) -> "_Triple":
+    def checked(subject: str, predicate: str, value: str) -> "Triple":
         relation = folded(checks.name("predicate", predicate)).replace(" ", "_")
-        return _Triple(
+        return Triple(
             checks.name("subject", subject, _MAX_ENTITY),
             relation,
             redact_value(relation, checks.name("object", value, _MAX_ENTITY)),
@@ -56,7 +57,7 @@ class Facts:
         source_closet: str | None = None,
         by: str | None = None,
     ) -> models.FactAdded:
-        triple, source = _Triple.checked(subject, predicate, object), checks.remark("source_closet", source_closet)
+        triple, source = Triple.checked(subject, predicate, object), checks.remark("source_closet", source_closet)
         start, end = periods.normalise("valid_from", valid_from), periods.normalise("valid_to", valid_to)
         if start and end and periods.is_before(end, start):
             raise InvalidInput(f"valid_to ({end}) is before valid_from ({start}). Swap or correct them.")
@@ -74,7 +75,7 @@ class Facts:
     def invalidate(
         self, subject: str, predicate: str, object: str, *, ended: str | None = None, by: str | None = None
     ) -> models.FactEnded:
-        triple, given = _Triple.checked(subject, predicate, object), periods.normalise("ended", ended)
+        triple, given = Triple.checked(subject, predicate, object), periods.normalise("ended", ended)
         end = given or self._today()
         with self._site.write() as db:
             same = [row for row in _on_predicate(db, triple) if row["object_folded"] == folded(triple.object)]
@@ -144,7 +145,7 @@ class Facts:
         self,
         db: Connection,
         wing: wings.Wing,
-        triple: _Triple,
+        triple: Triple,
         same: list[Row],
         period: tuple[str | None, str | None],
         source: str | None,
@@ -154,12 +155,13 @@ class Facts:
         ongoing = [row for row in same if periods.is_open(row["valid_to"], self._today())]
         resumed = bool(same) and not (ongoing or start or end)
         start = self._today() if resumed else start
-        identity = "\0".join([wing.key, *map(folded, vars(triple).values()), start or ""])
-        fact_id = "t_" + hashlib.sha256(identity.encode()).hexdigest()[:14]
+        fact_id, life = identify(wing.key, triple, start), 0
+        while tombstones.holds(db, fact_id):  # A purged id is never used again.
+            fact_id = identify(wing.key + "\0" * (life := life + 1), triple, start)
         exact = [row for row in same if row["id"] == fact_id]
         known = next(iter(exact + ongoing if start and not end else exact if end else ongoing + exact), None)
         if known is None:
-            _create(db, fact_id, wing, triple, source, act)
+            create(db, fact_id, wing, triple, source, act.at)
         else:
             fact_id = known["id"]
         # An earlier start corrects the record, unless that would run over an earlier period.
@@ -187,24 +189,31 @@ class Facts:
         return periods.today(self._site.now())
 
 
-def _create(
-    db: Connection, fact_id: str, wing: wings.Wing, triple: _Triple, source: str | None, act: events.Act
-) -> None:
+def identify(wing_key: str, triple: Triple, start: str | None) -> str:
+    identity = "\0".join([wing_key, *map(folded, vars(triple).values()), start or ""])
+    return "t_" + hashlib.sha256(identity.encode()).hexdigest()[:14]
+
+
+def create(db: Connection, fact_id: str, wing: wings.Wing, triple: Triple, source: str | None, at: str) -> None:
     names = {"subject_folded": folded(triple.subject), "object_folded": folded(triple.object)}
     number = insert(
-        db, "facts", id=fact_id, wing=wing.id, source_closet=source, recorded_at=act.at, **vars(triple), **names
+        db, "facts", id=fact_id, wing=wing.id, source_closet=source, recorded_at=at, **vars(triple), **names
     )
-    text = " ".join(vars(triple).values())
-    insert(db, "fact_index", rowid=number, words=" ".join(words(text) + parts(text)))
+    fulltext.add_fact(db, number, " ".join(vars(triple).values()))
+
+
+def refresh(db: Connection, fact_id: str) -> None:
+    """Work the period out afresh from all its events."""
+    start = end = None
+    for event in events.about(db, fact_id):
+        if event.kind in PERIOD_EVENTS:
+            start, end = (event.value, None) if event.kind == "fact_begun" else (start, event.value)
+    db.execute("UPDATE facts SET valid_from = ?, valid_to = ? WHERE id = ?", [start, end, fact_id])
 
 
 def _set_period(db: Connection, act: events.Act, fact_id: str, kind: str, date: str | None) -> None:
-    """Append the event, and work the period out afresh from all of them."""
     events.append(db, act, kind, fact_id, value=date)
-    start = end = None
-    for event in events.about(db, fact_id):
-        start, end = (event.value, None) if event.kind == "fact_begun" else (start, event.value)
-    db.execute("UPDATE facts SET valid_from = ?, valid_to = ? WHERE id = ?", [start, end, fact_id])
+    refresh(db, fact_id)
 
 
 def _held(db: Connection, row: Row, period: str) -> bool:
@@ -229,7 +238,7 @@ def _about(db: Connection, entity: str) -> list[Row]:
     return _select(db, "subject_folded = ?1 OR object_folded = ?1", folded(entity))
 
 
-def _on_predicate(db: Connection, triple: _Triple) -> list[Row]:
+def _on_predicate(db: Connection, triple: Triple) -> list[Row]:
     return _select(db, "subject_folded = ? AND predicate = ?", folded(triple.subject), triple.predicate)
 
 
@@ -238,11 +247,11 @@ def _entities(db: Connection) -> list[str]:
     return [row[0] for row in db.execute(f"SELECT min(name) FROM ({both}) GROUP BY f")]
 
 
-def _advice(db: Connection, triple: _Triple) -> str:
+def _advice(db: Connection, triple: Triple) -> str:
     rows = _on_predicate(db, triple) or _about(db, triple.subject)
     if not rows:
         return str(wings.missing("entity", triple.subject, _entities(db)))
-    return "Stored: " + "; ".join(str(_Triple(r["subject"], r["predicate"], r["object"])) for r in rows[-5:]) + "."
+    return "Stored: " + "; ".join(str(Triple(r["subject"], r["predicate"], r["object"])) for r in rows[-5:]) + "."
 
 
 def _page(

@@ -1,24 +1,24 @@
 """The one write path: validate, redact, deduplicate, tag and index."""
 
 import hashlib
+import itertools
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from mempalace_mcp.memory import citing, conflicts, trust
-from mempalace_mcp.store import drawers, embeddings, events, fulltext, jobs, sessions, wings
+from mempalace_mcp.store import drawers, embeddings, events, fulltext, jobs, occurrences, tombstones, wings
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.events import Act
+from mempalace_mcp.store.occurrences import Occurrence
 from mempalace_mcp.store.projects import Project
 from mempalace_mcp.store.scope import MEMORY_KINDS, live
 from mempalace_mcp.text import checks, claims, novelty, times
 from mempalace_mcp.text.secrets import redact
 
-# Strongest first. One text can arrive as several of these, and the outcome must not depend on the order.
-KINDS = ("note", "diary", "summary", "extracted", "file", "conversation")
-ORIGINS = ("human", "tool", "import", "file", "assistant")
+KINDS = occurrences.KINDS
 _BULK_PASSAGES = 64
 _MAX_PATH = 4096
 _NOVELTY_WINDOW = 20
@@ -43,11 +43,23 @@ class Draft:
 
 
 @dataclass(frozen=True)
+class Body:
+    """A text that is free of secrets, with what its indexes will hold."""
+
+    text: str
+    entries: list[fulltext.Entry]
+    stated: claims.Claims
+
+    @staticmethod
+    def of(text: str, is_memory: bool) -> "Body":
+        return Body(text, fulltext.entries(text), claims.find(text) if is_memory else claims.Claims())
+
+
+@dataclass(frozen=True)
 class Prepared:
     draft: Draft
-    entries: list[fulltext.Entry]
+    body: Body
     redacted: tuple[str, ...]
-    stated: claims.Claims
 
 
 @dataclass(frozen=True)
@@ -73,8 +85,7 @@ def prepare(draft: Draft) -> Prepared:
         session=checks.optional_name("session_id", draft.session),
         topic=checks.optional_name("topic", draft.topic),
     )
-    stated = claims.find(text) if draft.kind in MEMORY_KINDS else claims.Claims()
-    return Prepared(clean, fulltext.entries(text), redacted, stated)
+    return Prepared(clean, Body.of(text, draft.kind in MEMORY_KINDS), redacted)
 
 
 def drawer_id(wing_key: str, text: str, room: str | None) -> str:
@@ -87,7 +98,7 @@ def file_all(
     db: Connection, batch: Sequence[Prepared], act: Act, here: Project | None = None, judge_in: float | None = None
 ) -> list[Outcome]:
     """`judge_in` is the delay before the judge looks at the new memories, if it is to."""
-    bulk = sum(len(item.entries) for item in batch) > _BULK_PASSAGES
+    bulk = sum(len(item.body.entries) for item in batch) > _BULK_PASSAGES
     targets = {target: wings.ensure(db, target, here) for target in dict.fromkeys(i.draft.wing for i in batch)}
     outcomes = [_file(db, item, targets[item.draft.wing], act, bulk or bool(item.draft.run)) for item in batch]
     for item, outcome in zip(batch, outcomes, strict=True):
@@ -98,105 +109,106 @@ def file_all(
     return outcomes
 
 
+def place(
+    db: Connection,
+    identity: str,
+    wing: wings.Wing,
+    body: Body,
+    said: Sequence[Occurrence],
+    run: str | None,
+    bulk: bool,
+) -> Stored:
+    """Add occurrences to a drawer, which is made if it is new. What is imported or synced joins the path here."""
+    before = drawers.find(db, identity)
+    number = before.n if before else _create(db, identity, wing, body, said[0], bulk)
+    if not before and all(one.novelty is None for one in said):
+        distance = novelty.nearest_distance(body.text, _recent_texts(db, wing, number))
+        said = [replace(said[0], novelty=round(distance, 3)), *said[1:]]
+    for one in said:
+        occurrences.save(db, number, wing, one, run)
+    occurrences.derive(db, number)
+    if any(one.kind in MEMORY_KINDS for one in said) and not (before and before.memory_clock is not None):
+        fulltext.add_memory(db, number, wing.id, body.entries)
+        db.execute("UPDATE drawers SET memory_clock = ? WHERE n = ?", [events.tick(db), number])
+        conflicts.record_claims(db, number, body.stated)
+    if not before and events.about(db, identity):
+        trust.refresh(db, identity)  # Its history arrived ahead of it.
+    return drawers.by_number(db, [number])[number]
+
+
 def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool) -> Outcome:
     draft = item.draft
     if draft.source_key:
-        replayed = f"d.n = (SELECT drawer FROM occurrences o WHERE source_key = ? AND {live()})"
-        if known := drawers.select(db, replayed, [draft.source_key]):
-            return Outcome(known[0], is_replay=True)
-    identity = drawer_id(wing.key, draft.text, draft.room if draft.kind == "note" else None)
-    before = drawers.find(db, identity)
-    if before and draft.origin == "assistant" and not before.is_hearsay:
-        return Outcome(before, is_replay=True)  # An echo must not make a person's old words new.
+        replayed = f"d.n IN (SELECT drawer FROM occurrences o WHERE source_key = ? AND {live()})"
+        for known in drawers.select(db, replayed, [draft.source_key]):
+            if not _is_retired(db, known):
+                return Outcome(known, is_replay=True)
+    identity, before = _identify(db, wing, draft)
+    if not before and draft.source_key and tombstones.holds(db, tombstones.text_mark(draft.text)):
+        return Outcome(None, is_replay=True)
+    retired = before is not None and _is_retired(db, before)
+    if before and draft.origin == "assistant" and not before.is_hearsay and not retired:
+        return Outcome(before, is_replay=True)  # An echo adds nothing to a person's words.
     at = min(times.stamp(draft.recorded_at), act.at)
-    session = sessions.touch(db, draft.session, draft.client, wing.id, at) if draft.session else None
-    occurrence: dict[str, object] = {
-        "origin": draft.origin,
-        "added_by": draft.added_by,
-        "source_file": draft.source_file,
-        "session": session,
-        "position": None if session is None else sessions.next_position(db, session),
-        "recorded_at": at,
-        "clock": events.tick(db),
-    }
-    if before:
-        number = before.n
-        _repeat(db, before, draft, wing, occurrence)
-    else:
-        number = _create(db, identity, item, wing, occurrence, bulk)
-    source_key = draft.source_key or secrets.token_hex(10)
-    db.execute("DELETE FROM occurrences WHERE source_key = ? AND drawer = ?", [source_key, number])
-    insert(
-        db,
-        "occurrences",
-        kind=draft.kind,
-        room=wings.ensure_room(db, wing, draft.room),
-        emotion=draft.emotion,
-        source_key=source_key,
-        drawer=number,
-        topic=draft.topic,
-        run=draft.run,
-        **occurrence,
+    shared = ("kind", "room", "origin", "added_by", "source_file", "session", "client", "topic", "emotion")
+    occurrence = Occurrence(
+        source_key=draft.source_key or secrets.token_hex(10),
+        recorded_at=at,
+        clock=events.tick(db),
+        **{name: getattr(draft, name) for name in shared},
     )
-    if draft.kind in MEMORY_KINDS and not (before and before.is_memory):
-        fulltext.add_memory(db, number, wing.id, item.entries)
-        db.execute("UPDATE drawers SET memory_clock = ? WHERE n = ?", [occurrence["clock"], number])
-        conflicts.record_claims(db, number, item.stated)
-    if before and not before.visible and trust.standing(db, identity).retired:
+    if retired:
         trust.record(db, act, "reinstate", identity)
-        before = drawers.find(db, identity)
-    restored = before is not None and not before.visible and _is_deliberate(db, before, draft, at)
+    drawer = place(db, identity, wing, item.body, [occurrence], draft.run, bulk)
+    restored = before is not None and not drawer.visible and _is_deliberate(db, drawer, draft, at)
     if restored:
         trust.record(db, Act(draft.added_by, act.at), "restore", identity, note="filed again")
-    return Outcome(drawers.by_number(db, [number])[number], is_new=before is None, restored=restored)
+        drawer = drawers.require(db, identity)
+    return Outcome(drawer, is_new=before is None, restored=restored)
 
 
-def _create(
-    db: Connection, identity: str, item: Prepared, wing: wings.Wing, occurrence: dict[str, object], bulk: bool
-) -> int:
-    draft = item.draft
+def _identify(db: Connection, wing: wings.Wing, draft: Draft) -> tuple[str, Stored | None]:
+    """The drawer that has this text, or the id for a new one. A purged id is never used again."""
+    room, keys = draft.room if draft.kind == "note" else None, wings.keys(db, wing)
+    for life in itertools.count():
+        candidates = [drawer_id(key + "\0" * life, draft.text, room) for key in keys]
+        if known := next(filter(None, (drawers.find(db, candidate) for candidate in candidates)), None):
+            return known.id, known
+        if not tombstones.holds(db, candidates[0]):
+            break
+    return candidates[0], None
+
+
+def _is_retired(db: Connection, drawer: Stored) -> bool:
+    return not drawer.visible and trust.standing(db, drawer.id).retired
+
+
+def _create(db: Connection, identity: str, wing: wings.Wing, body: Body, first: Occurrence, bulk: bool) -> int:
     number = insert(
         db,
         "drawers",
         id=identity,
         wing=wing.id,
-        room=wings.ensure_room(db, wing, draft.room),
-        kind=draft.kind,
+        room=wings.ensure_room(db, wing, first.room),
+        kind=first.kind,
+        origin=first.origin,
+        recorded_at=first.recorded_at,
+        clock=first.clock,
         confidence=drawers.FIRST_CONFIDENCE,
-        emotion=draft.emotion,
-        novelty=round(novelty.nearest_distance(draft.text, _recent_texts(db, wing)), 3),
-        **occurrence,
     )
-    insert(db, "texts", drawer=number, text=draft.text)
-    for entry in item.entries:
+    insert(db, "texts", drawer=number, text=body.text)
+    for entry in body.entries:
         embeddings.queue(db, fulltext.add_passage(db, number, entry), bulk)
     return number
 
 
-def _recent_texts(db: Connection, wing: wings.Wing) -> list[str]:
+def _recent_texts(db: Connection, wing: wings.Wing, before: int) -> list[str]:
     rows = db.execute(
         "SELECT substr(t.text, 1, ?) FROM drawers d JOIN texts t ON t.drawer = d.n"
-        " WHERE d.wing = ? ORDER BY d.n DESC LIMIT ?",
-        [novelty.TAGGED_CHARACTERS, wing.id, _NOVELTY_WINDOW],
+        " WHERE d.wing = ? AND d.n < ? ORDER BY d.n DESC LIMIT ?",
+        [novelty.TAGGED_CHARACTERS, wing.id, before, _NOVELTY_WINDOW],
     )
     return [row[0] for row in rows]
-
-
-def _repeat(db: Connection, known: Stored, draft: Draft, wing: wings.Wing, occurrence: dict[str, object]) -> None:
-    changes = dict(occurrence) if str(occurrence["recorded_at"]) >= known.recorded_at else {}
-    changes["origin"] = min(known.origin, draft.origin, key=ORIGINS.index)
-    changes["occurrences"] = known.occurrences + 1
-    if (KINDS.index(draft.kind), ORIGINS.index(draft.origin)) < (
-        KINDS.index(known.kind),
-        ORIGINS.index(known.origin),
-    ):
-        changes |= {
-            "kind": draft.kind,
-            "room": wings.ensure_room(db, wing, draft.room),
-            "emotion": draft.emotion,
-        }
-    assignments = ", ".join(f"{column} = ?" for column in changes)
-    db.execute(f"UPDATE drawers SET {assignments} WHERE n = ?", [*changes.values(), known.n])
 
 
 def _is_deliberate(db: Connection, hidden: Stored, draft: Draft, at: str) -> bool:
@@ -210,7 +222,7 @@ def _is_deliberate(db: Connection, hidden: Stored, draft: Draft, at: str) -> boo
 def file_one(
     db: Connection, item: Prepared, act: Act, here: Project | None = None, judge_in: float | None = None
 ) -> tuple[Stored, Outcome]:
-    """For what is filed on purpose, which no tombstone stops."""
+    """For what is filed on purpose, which has no source key, so that no tombstone stops it."""
     [outcome] = file_all(db, [item], act, here, judge_in)
     assert outcome.drawer
     return outcome.drawer, outcome

@@ -98,8 +98,8 @@ def record(
     """Append an event, and bring the columns of the drawers that it names up to date."""
     events.append(db, act, kind, target, other=other, value=value, note=note)
     if other:
-        _refresh(db, other)
-    return _refresh(db, target)
+        refresh(db, other)
+    return refresh(db, target)
 
 
 def hidden_at(db: Connection, drawer_id: str) -> str:
@@ -107,7 +107,7 @@ def hidden_at(db: Connection, drawer_id: str) -> str:
     return max((e.at for e in history if e.target == drawer_id and e.kind in _HIDING), default="")
 
 
-def _refresh(db: Connection, drawer_id: str) -> Standing:
+def refresh(db: Connection, drawer_id: str) -> Standing:
     state = standing(db, drawer_id)
     db.execute(
         "UPDATE drawers SET trust_status = :trust_status, confidence = :confidence, challenges = :challenges,"

@@ -77,7 +77,7 @@ class Finder:
         found = [
             Found(stored[one.drawer], Span(one.start, one.stop), score, one.cosine, one.exact >= OTHER_CASE)
             for score, one, _ in best.values()
-            if stored[one.drawer].visible or self.scope.include_hidden
+            if one.drawer in stored and (stored[one.drawer].visible or self.scope.include_hidden)
         ]
         weak = signals.is_weak([entry[2] for entry in best.values()][:5], self.query, measured.by_model)
         return Findings(found, weak, measured.unindexed, measured.degraded)
@@ -148,7 +148,8 @@ class Finder:
     def _match_words(self, pool: dict[int, Candidate], compared: Comparison) -> list[str]:
         """Fill in each candidate's cosine and word matches, and return the words that they are of."""
         for passage, cosine, matches in zip(compared.passages, compared.cosines, compared.matches, strict=True):
-            pool[passage].cosine, pool[passage].matches = cosine, matches
+            if passage in pool:
+                pool[passage].cosine, pool[passage].matches = cosine, matches
         asked = compared.words or self.query.terms
         # Without token vectors, a word matches itself and nothing else.
         for one in (one for one in pool.values() if not one.matches):
@@ -162,7 +163,7 @@ def _spread(db: Connection, ranked: list[int]) -> tuple[list[int], int]:
     owner = candidates.owners(db, ranked)
     taken: dict[int, int] = {}
     kept = []
-    for passage in ranked:
+    for passage in (passage for passage in ranked if passage in owner):  # An index may still list a purged one.
         taken[owner[passage]] = taken.get(owner[passage], 0) + 1
         if taken[owner[passage]] <= _PER_DRAWER:
             kept.append(passage)

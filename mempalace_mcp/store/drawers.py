@@ -1,10 +1,13 @@
 """Reading drawers."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.errors import NotFound
+from mempalace_mcp.store import tombstones
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.occurrences import OLD_ID
 from mempalace_mcp.store.scope import MEMORY_KINDS, VISIBLE_STATUSES, each
 from mempalace_mcp.text import checks
 
@@ -91,8 +94,10 @@ def find(db: Connection, drawer_id: str) -> Stored | None:
 
 def require(db: Connection, drawer_id: object, field: str = "drawer_id") -> Stored:
     wanted = checks.name(field, drawer_id)
-    if drawer := find(db, wanted):
+    if drawer := find(db, wanted) or _by_old_id(db, wanted):
         return drawer
+    if tombstones.holds(db, wanted):
+        raise NotFound(f"The drawer {wanted} was purged, and its text is gone for good.")
     raise NotFound(f"There is no drawer {wanted!r}. For {field}, use the id from a search result.")
 
 
@@ -106,3 +111,10 @@ def spoken_near(db: Connection, drawer: Stored, reach: int) -> list[tuple[int, i
         [drawer.session, drawer.position, reach, drawer.n],
     )
     return [(row[0], row[1]) for row in rows]
+
+
+def _by_old_id(db: Connection, old: str) -> Stored | None:
+    """By its id in another MemPalace program, which may have kept it in numbered chunks."""
+    keys = [OLD_ID + old, OLD_ID + re.sub(r"_chunk_\d+$", "", old)]
+    imported = "d.n IN (SELECT drawer FROM occurrences WHERE source_key IN (?, ?))"
+    return max(select(db, imported, keys), key=lambda drawer: (drawer.visible, drawer.n), default=None)

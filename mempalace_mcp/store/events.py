@@ -31,6 +31,12 @@ def tick(db: Connection) -> int:
     return clock
 
 
+def witness(db: Connection, clock: int) -> None:
+    """What happens here from now on is later than what has arrived from elsewhere."""
+    if clock > get_meta(db, "clock"):
+        set_meta(db, "clock", clock)
+
+
 def append(
     db: Connection,
     act: Act,

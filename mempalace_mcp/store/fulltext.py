@@ -24,12 +24,12 @@ class Overlap(NamedTuple):
 
 
 def entries(text: str) -> list[Entry]:
-    found = []
-    for span in passages.cut(text):
-        passage = span.of(text)
-        inner = parts(passage) + identifiers.index_keys(passage)
-        found.append(Entry(span, " ".join(words(passage)), " ".join(inner)))
-    return found
+    return [entry(text, span) for span in passages.cut(text)]
+
+
+def entry(text: str, span: Span) -> Entry:
+    passage = span.of(text)
+    return Entry(span, " ".join(words(passage)), " ".join(parts(passage) + identifiers.index_keys(passage)))
 
 
 def add_passage(db: Connection, drawer: int, entry: Entry) -> int:
@@ -38,8 +38,12 @@ def add_passage(db: Connection, drawer: int, entry: Entry) -> int:
     return passage
 
 
-def add_memory(db: Connection, drawer: int, wing: int, found: list[Entry]) -> None:
-    insert(db, "memory_index", rowid=drawer, words=" ".join(e.words for e in found[:4]), wing=f"w{wing}")
+def add_memory(db: Connection, drawer: int, wing: int, found: list[Entry], table: str = "memory_index") -> None:
+    insert(db, table, rowid=drawer, words=" ".join(e.words for e in found[:4]), wing=f"w{wing}")
+
+
+def add_fact(db: Connection, fact: int, text: str, table: str = "fact_index") -> None:
+    insert(db, table, rowid=fact, words=" ".join(words(text) + parts(text)))
 
 
 def memories(db: Connection, wing: int | None, expression: str, limit: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import difflib
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.errors import NotFound
@@ -44,21 +44,58 @@ def require(db: Connection, name: str, here: Project | None) -> Wing:
     raise missing("wing", name, (row[0] for row in db.execute("SELECT name FROM wings")))
 
 
+def key_for(name: str) -> str:
+    """The key of a wing that is made by name."""
+    return f"name:{folded(name)}"
+
+
 def ensure(db: Connection, target: str | Project | Wing, here: Project | None = None) -> Wing:
     if isinstance(target, Wing):
         return target
     if isinstance(target, str):
         if not here or folded(target) != folded(here.name):
-            return find(db, target, None) or _create(db, f"name:{folded(target)}", target)
+            key = key_for(target)
+            return find(db, target, None) or _one(db, "key = ?", key) or _create(db, key, target)
         target = here
     wing = of_project(db, target)
     if wing is None:
-        key = next(key for key in target.identities if not _one(db, "key = ?", key))
-        wing = _create(db, key, target.name)
+        # A wing that came from another machine has its key, but no folder yet.
+        taken = [_one(db, "key = ?", key) for key in target.identities]
+        free = next((key for key, holder in zip(target.identities, taken, strict=True) if not holder), None)
+        wing = _create(db, free, target.name) if free else next(filter(None, taken))
     for identity in target.identities:
         # A folder changes hands; a commit or a remote stays with the wing that had it first.
         verb = "REPLACE" if identity.startswith("folder:") else "IGNORE"
         db.execute(f"INSERT OR {verb} INTO wing_identities VALUES (?, ?)", [identity, wing.id])
+    return wing
+
+
+def keys(db: Connection, wing: Wing) -> list[str]:
+    """Its own key, and those that it has in other palaces."""
+    return [wing.key, *(row[0] for row in db.execute("SELECT key FROM wing_keys WHERE wing = ?", [wing.id]))]
+
+
+def identities(db: Connection, wing: int) -> list[str]:
+    """Those that mean the same on another machine, which a folder does not."""
+    known = "SELECT identity FROM wing_identities WHERE wing = ? AND identity NOT LIKE 'folder:%' ORDER BY 1"
+    return [row[0] for row in db.execute(known, [wing])]
+
+
+def counterpart(db: Connection, key: str, name: str, known_as: Sequence[str]) -> Wing | None:
+    """The wing here that a wing of another palace is. A name is enough, unless both are repositories."""
+    found = _one(db, "key = ?", key) or _one(db, "id = (SELECT wing FROM wing_keys WHERE key = ?)", key)
+    for identity in known_as:
+        found = found or _one(db, "id = (SELECT wing FROM wing_identities WHERE identity = ?)", identity)
+    named = _one(db, "folded = ?", folded(name))
+    return found or (named if named and not (known_as and identities(db, named.id)) else None)
+
+
+def adopt(db: Connection, key: str, name: str, known_as: Sequence[str]) -> Wing:
+    """The counterpart of another palace's wing, made if there is none."""
+    wing = counterpart(db, key, name, known_as) or _create(db, key, name)
+    if key != wing.key:
+        db.execute("INSERT OR IGNORE INTO wing_keys VALUES (?, ?)", [key, wing.id])
+    db.executemany("INSERT OR IGNORE INTO wing_identities VALUES (?, ?)", [(one, wing.id) for one in known_as])
     return wing
 
 

@@ -55,7 +55,7 @@ CREATE TABLE drawers (
     long_term INTEGER NOT NULL DEFAULT 0,
     -- The logical time at which it became a note or an extracted memory.
     memory_clock INTEGER,
-    -- Tags.
+    -- Tags, which follow from the occurrences too.
     emotion TEXT,
     novelty REAL,
     recalls INTEGER NOT NULL DEFAULT 0
@@ -102,6 +102,7 @@ CREATE TABLE occurrences (
     origin TEXT NOT NULL,
     source_file TEXT,
     topic TEXT,
+    novelty REAL,
     recorded_at TEXT NOT NULL,
     clock INTEGER NOT NULL,
     run TEXT REFERENCES runs,

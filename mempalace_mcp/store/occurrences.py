@@ -1,0 +1,86 @@
+"""Each time that a text was said or filed, and the columns of its drawer that follow from them."""
+
+from dataclasses import dataclass, fields
+
+from mempalace_mcp.store import sessions, wings
+from mempalace_mcp.store.database import Connection, insert
+
+# Strongest first. One text can arrive as several of these, and the outcome must not depend on the order.
+KINDS = ("note", "diary", "summary", "extracted", "file", "conversation")
+ORIGINS = ("human", "tool", "import", "file", "assistant")
+# The source key of a drawer from another MemPalace program is this and its id there.
+OLD_ID = "old:"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Occurrence:
+    """In names, not row numbers, so that it means the same in any palace."""
+
+    source_key: str
+    kind: str
+    room: str
+    origin: str
+    recorded_at: str
+    clock: int
+    added_by: str | None = None
+    source_file: str | None = None
+    session: str | None = None
+    client: str | None = None
+    parent: str | None = None
+    position: int | None = None
+    topic: str | None = None
+    emotion: str | None = None
+    # Only on the occurrence that made the drawer.
+    novelty: float | None = None
+
+
+_ELSEWHERE = {"room": "r.name", "session": "s.key", "client": "s.client", "parent": "s.parent"}
+_COLUMNS = ", ".join(f"{_ELSEWHERE.get(f.name, f'o.{f.name}')} AS {f.name}" for f in fields(Occurrence))
+
+
+def of(db: Connection, drawer: int) -> list[Occurrence]:
+    """Oldest first."""
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM occurrences o JOIN rooms r ON r.id = o.room LEFT JOIN sessions s ON s.id = o.session"
+        " WHERE o.drawer = ? ORDER BY o.recorded_at, o.clock, o.source_key",
+        [drawer],
+    )
+    return [Occurrence(**row) for row in rows]
+
+
+def save(db: Connection, drawer: int, wing: wings.Wing, one: Occurrence, run: str | None) -> None:
+    """Replaces the drawer's occurrence of the same source key. Call `derive` afterwards."""
+    values = {name: value for name, value in vars(one).items() if name not in _ELSEWHERE}
+    session = None
+    if one.session:
+        session = sessions.touch(db, one.session, one.client, wing.id, one.recorded_at)
+        values["position"] = sessions.next_position(db, session) if one.position is None else one.position
+        if one.parent:
+            sessions.set_parent(db, one.session, one.parent)
+    db.execute("DELETE FROM occurrences WHERE source_key = ? AND drawer = ?", [one.source_key, drawer])
+    room = wings.ensure_room(db, wing, one.room)
+    insert(db, "occurrences", drawer=drawer, room=room, session=session, run=run, **values)
+
+
+def derive(db: Connection, drawer: int) -> None:
+    """Work the drawer's columns out afresh. The result does not depend on the order of arrival."""
+    groups = db.execute(
+        "SELECT kind, origin, count(*), max(novelty) FROM occurrences WHERE drawer = ? GROUP BY 1, 2", [drawer]
+    ).fetchall()
+    kind, kind_origin, *_ = min(groups, key=lambda group: (KINDS.index(group[0]), ORIGINS.index(group[1])))
+    origin = min((group[1] for group in groups), key=ORIGINS.index)
+    novelty = max((group[3] for group in groups if group[3] is not None), default=None)
+    db.execute(
+        """UPDATE drawers SET kind = ?2, origin = ?4, occurrences = ?5, novelty = coalesce(?6, novelty),
+        (room, emotion) = (
+            SELECT room, emotion FROM occurrences WHERE drawer = ?1 AND kind = ?2 AND origin = ?3
+            ORDER BY recorded_at, clock, source_key LIMIT 1
+        ),
+        -- An assistant's echo does not make a person's old words new.
+        (added_by, source_file, session, position, recorded_at, clock) = (
+            SELECT added_by, source_file, session, position, recorded_at, clock FROM occurrences
+            WHERE drawer = ?1 AND (origin != 'assistant' OR ?4 = 'assistant')
+            ORDER BY recorded_at DESC, clock DESC, source_key DESC LIMIT 1
+        ) WHERE n = ?1""",
+        [drawer, kind, kind_origin, origin, sum(group[2] for group in groups), novelty],
+    )

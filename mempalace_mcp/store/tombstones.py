@@ -1,0 +1,18 @@
+"""What was purged, known by id and by a hash of its text."""
+
+import hashlib
+
+from mempalace_mcp.store.database import Connection
+
+
+def text_mark(text: str) -> str:
+    return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:32]
+
+
+def holds(db: Connection, mark: str | None) -> bool:
+    """`mark` is a drawer's or a fact's id, or a text's mark."""
+    return db.execute("SELECT 1 FROM tombstones WHERE mark = ?", [mark]).fetchone() is not None
+
+
+def add(db: Connection, *marks: str | None) -> None:
+    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?)", [[mark] for mark in marks if mark])
