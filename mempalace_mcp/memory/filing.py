@@ -103,7 +103,8 @@ def file_all(
     outcomes = [_file(db, item, targets[item.draft.wing], act, bulk or bool(item.draft.run)) for item in batch]
     for item, outcome in zip(batch, outcomes, strict=True):
         if (drawer := outcome.drawer) and drawer.is_memory and not outcome.is_replay:
-            citing.expect(db, drawer, item.draft.wing if isinstance(item.draft.wing, Project) else here, item.draft.run)
+            project = item.draft.wing if isinstance(item.draft.wing, Project) else here
+            citing.expect(db, drawer, project, item.draft.run, act)
             if judge_in is not None and not drawer.is_hearsay:
                 jobs.enqueue(db, "review", drawer.id, {}, jobs.BACKGROUND, judge_in)
     return outcomes

@@ -44,6 +44,7 @@ class Findings:
     weak: bool = False
     unindexed: int = 0
     degraded: str | None = None
+    fallback: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Measured:
     by_model: bool
     unindexed: int
     degraded: str | None
+    fallback: str | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Finder:
             if one.drawer in stored and (stored[one.drawer].visible or self.scope.include_hidden)
         ]
         weak = signals.is_weak([entry[2] for entry in best.values()][:5], self.query, measured.by_model)
-        return Findings(found, weak, measured.unindexed, measured.degraded)
+        return Findings(found, weak, measured.unindexed, measured.degraded, measured.fallback)
 
     def measure(self, limit: int) -> Measured:
         """Every candidate with its signals, in no order."""
@@ -109,7 +111,8 @@ class Finder:
             weights = [rarity.weight(word) for word in self._match_words(pool_of, compared)]
         context = signals.Context(self.query, [weight / sum(weights) for weight in weights], self.own_wing)
         found = list(pool_of.values())
-        return Measured(found, signals.measure(found, context), bool(compared.words), near.unindexed, degraded)
+        measured = signals.measure(found, context)
+        return Measured(found, measured, bool(compared.words), near.unindexed, degraded, near.fallback)
 
     def _legs(self, depth: int) -> tuple[Nearest, dict[int, float], str | None]:
         with ThreadPoolExecutor(1) as pool:

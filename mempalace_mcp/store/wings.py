@@ -20,6 +20,8 @@ class Wing:
 
 
 def of_project(db: Connection, project: Project) -> Wing | None:
+    if not project.folder:  # A remote caller's project is only a name.
+        return _one(db, "folded = ?", folded(project.name))
     for identity in project.identities:
         wing = _one(db, "id = (SELECT wing FROM wing_identities WHERE identity = ?)", identity)
         if wing and not (identity.startswith("folder:") and _held_another_repository(db, wing, project)):
@@ -57,6 +59,8 @@ def ensure(db: Connection, target: str | Project | Wing, here: Project | None = 
             key = key_for(target)
             return find(db, target, None) or _one(db, "key = ?", key) or _create(db, key, target)
         target = here
+    if not target.folder:
+        return ensure(db, target.name)
     wing = of_project(db, target)
     if wing is None:
         # A wing that came from another machine has its key, but no folder yet.
