@@ -38,7 +38,7 @@ def call(url: str, body: object, api_key_env: str, timeout: float) -> dict[str, 
         headers["Authorization"] = f"Bearer {key}"
     data = None if body is None else json.dumps(body).encode()
     try:
-        proxies = urllib.request.ProxyHandler({} if _is_local(url) else None)
+        proxies = urllib.request.ProxyHandler({} if is_local(url) else None)
         opener = urllib.request.build_opener(_NoRedirect, proxies)
         with opener.open(urllib.request.Request(url, data, headers), timeout=timeout) as response:
             raw = response.read(_MAX_REPLY)
@@ -56,7 +56,7 @@ def call(url: str, body: object, api_key_env: str, timeout: float) -> dict[str, 
     return reply
 
 
-def _is_local(url: str) -> bool:
+def is_local(url: str) -> bool:
     host = urllib.parse.urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -74,6 +74,10 @@ class Backlog:
             with suppress(PalaceBusy), self._store.write(wait=0.2) as db:
                 self._save(db, done)
 
+    def forget_all(self) -> None:
+        with self._lock:
+            self._started.clear()
+
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(wait=False, cancel_futures=True)
@@ -108,7 +112,7 @@ class Backlog:
         done: dict[int, Packed] = {}
         for future in wait(self._start(batch, bulk), timeout).done:
             if future.cancelled() or future.exception():
-                self._forget(list(self._started))
+                self.forget_all()
                 raise ModelUnavailable("Embedding stopped." if future.cancelled() else str(future.exception()))
             done |= future.result()
         return done

@@ -1,205 +1,113 @@
-"""The ChromaDB index. Only the worker opens it, and any doubt about it is settled by a refill.
+"""The vector index, wherever the settings put it. Only the worker opens it, and it holds ids and vectors alone."""
 
-Chroma can crash or answer wrongly from damaged files, so it only ever opens files that are byte for byte
-what a clean shutdown sealed. The seal is removed while it is open: a kill or a crash means a refill.
-"""
-
-import json
-import logging
-import os
-import secrets
-import shutil
 import threading
-import zlib
+import time
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from mempalace_mcp import home
-from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.config import Index, SettingsFile
+from mempalace_mcp.errors import ConfigError, ServiceError
 from mempalace_mcp.store import embeddings
 from mempalace_mcp.store.database import Store
-from mempalace_mcp.vectors import packing
+from mempalace_mcp.vectors import embedded_index
 from mempalace_mcp.vectors.embedders import Floats
+from mempalace_mcp.vectors.ledger import Ledger
 
-log = logging.getLogger(__name__)
+_DROP_PAUSE = 30.0
 
-_BATCH = 100
-_MAX_FAILURES = 5
-_PROBE_COSINE = 0.99
+
+class Backend(Protocol):
+    most_results: int
+    problem: str | None
+
+    @property
+    def is_open(self) -> bool: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def query(self, vector: Floats, count: int, epoch: str) -> tuple[list[int], int]:
+        """The nearest passages among the vectors up to a watermark, and that watermark; 0 if it cannot say."""
+
+    def catch_up(self) -> bool:
+        """Add one batch of the vectors that it lacks. False when there is nothing to do for now."""
+
+    def close(self) -> None: ...
 
 
 class ChromaIndex:
-    def __init__(self, store: Store) -> None:
+    """Follows the settings, and drops every index but the current one: they may hold erased text's vectors."""
+
+    def __init__(self, store: Store, settings: SettingsFile) -> None:
         self._store = store
-        self._root = Path(store.folder, home.INDEX)
-        self._seal = self._root / "seal.json"
-        self._lock = threading.Lock()
-        self._client: Any = None
-        self._collection: Any = None
-        self._folder = self._root
-        self._epoch = ""
-        self._stamps: dict[str, tuple[int, int]] = {}
-        self._failures = 0
+        self._settings = settings
+        self._ledger = Ledger(store.folder)
+        self._switching = threading.Lock()
         self._closed = False
-        self.watermark = 0
-        self.size = 0
-        self.problem: str | None = None
+        self._drop_at: dict[str, float] = {}
+        self._place = Index()
+        with suppress(ConfigError):
+            self._place = settings().index
+        self.backend = self._backend()
 
     @property
     def is_open(self) -> bool:
-        return self._collection is not None
+        return self.backend.is_open
 
-    def query(self, vector: Floats, count: int, epoch: str) -> tuple[list[int], int]:
-        """The nearest passages among the vectors up to a watermark, and that watermark."""
-        if self._collection is None or not self._lock.acquire(timeout=1):
-            return [], 0
-        try:
-            if self._collection is None or self._epoch != epoch or not self.size:
-                return [], 0
-            self._check_untouched()
-            found = self._nearest(vector, count)
-            self._stamps = self._stat()
-            return found, self.watermark
-        except Exception as error:  # noqa: BLE001 - whatever went wrong, the cure is a refill
-            self._fail(error)
-            return [], 0
-        finally:
-            self._lock.release()
+    @property
+    def size(self) -> int:
+        return self.backend.size
+
+    @property
+    def problem(self) -> str | None:
+        return self.backend.problem
 
     def catch_up(self) -> bool:
-        """Add one batch of the vectors that it lacks. False when there were none."""
-        if self._failures >= _MAX_FAILURES:
-            return False
-        with self._store.read() as db:
-            epoch = embeddings.epoch(db)
-            if not embeddings.after(db, 0, 1):
-                return False
-        with self._lock:
+        wanted = self._settings().index
+        with self._switching:
             if self._closed:
                 return False
-            try:
-                if self._collection is None or self._epoch != epoch:
-                    self._open(epoch)
-                self._check_untouched()
-                return self._add_batch()
-            except Exception as error:  # noqa: BLE001
-                self._fail(error)
-                return True
+            if wanted != self._place:
+                self.backend.close()
+                self._place = wanted
+                self.backend = self._backend()
+        if wanted.url:
+            embedded_index.remove(self._store.folder)
+        worked = self.backend.catch_up()
+        self._drop_collections()
+        return worked
 
     def close(self) -> None:
-        with self._lock:
+        with self._switching:
             self._closed = True
-            if self._collection is None:
-                return
-            try:
-                self._check_untouched()
-                self._release()
-                seal = {"folder": self._folder.name, "watermark": self.watermark, "size": self.size}
-                home.write_private(str(self._seal), json.dumps(seal | {"files": self._checksums()}))
-            except Exception:
-                log.exception("The index was left unsealed, and will be refilled")
+            self.backend.close()
 
-    def _add_batch(self) -> bool:
-        with self._store.read() as db:
-            rows = embeddings.after(db, self.watermark, _BATCH) if embeddings.epoch(db) == self._epoch else []
-        if rows:
-            vectors = packing.unpack([row["vector"] for row in rows])
-            self._collection.add(ids=[str(row["passage"]) for row in rows], embeddings=vectors)
-            self.watermark, self.size = rows[-1]["seq"], self.size + len(rows)
-            self._stamps = self._stat()
-        else:
-            self._failures, self.problem = 0, None
-        return bool(rows)
+    def _backend(self) -> Backend:
+        if not self._place.url:
+            return embedded_index.EmbeddedIndex(self._store)
+        from mempalace_mcp.vectors.server_index import ServerIndex
 
-    def _open(self, epoch: str) -> None:
-        import chromadb
+        return ServerIndex(self._store, self._place)
 
-        self._release()
-        self._epoch = epoch
-        prefix = f"{epoch}-{chromadb.__version__}-"
-        if not self._unseal(prefix):
-            shutil.rmtree(self._root, ignore_errors=True)
-            self._root.unlink(missing_ok=True)
-            self._root.mkdir(mode=0o700)
-            # A new name each time, because Chroma caches its state by path.
-            self._folder, self.watermark, self.size = self._root / (prefix + secrets.token_hex(3)), 0, 0
-        # Chroma would otherwise take settings from a .env file and from CHROMA_* variables.
-        for name in [name for name in os.environ if name.upper().startswith("CHROMA_")]:
-            del os.environ[name]
-        settings = chromadb.config.Settings(anonymized_telemetry=False, _env_file=None)  # type: ignore[call-arg]
-        self._client = chromadb.PersistentClient(str(self._folder), settings)
-        collection = self._client.get_or_create_collection(
-            "passages", embedding_function=None, configuration={"hnsw": {"space": "cosine", "ef_search": 100}}
-        )
-        self._probe(collection)
-        self._stamps = self._stat()
-        self._collection = collection
-
-    def _unseal(self, prefix: str) -> bool:
-        try:
-            seal = json.loads(self._seal.read_bytes())
-            self._seal.unlink()
-            self._folder = self._root / Path(seal["folder"]).name
-            self.watermark, self.size = int(seal["watermark"]), int(seal["size"])
-            return self._folder.name.startswith(prefix) and seal["files"] == self._checksums()
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
-
-    def _probe(self, collection: Any) -> None:
-        """Sound files may still describe another database, such as the one from before a restore."""
-        if not self.watermark:
+    def _drop_collections(self) -> None:
+        if not (entries := self._ledger.entries()):
             return
+        from mempalace_mcp.vectors.chroma_server import ChromaServer
+
         with self._store.read() as db:
-            count = db.execute("SELECT count(*) FROM vectors WHERE seq <= ?", [self.watermark]).fetchone()[0]
-            last = embeddings.after(db, self.watermark - 1, 1)
-        if not last or not count == self.size == collection.count():
-            raise RuntimeError("it does not hold the stored vectors")
-        held = collection.get(ids=[str(last[0]["passage"])], include=["embeddings"])["embeddings"]
-        if not len(held) or packing.cosines(held[0], [last[0]["vector"]])[0] < _PROBE_COSINE:
-            raise RuntimeError("it does not know the last stored vector")
-
-    def _nearest(self, vector: Floats, count: int) -> list[int]:
-        found = self._collection.query(query_embeddings=vector[None], n_results=min(count, self.size), include=[])
-        return [int(passage) for passage in found["ids"][0]]
-
-    def _check_untouched(self) -> None:
-        if self._stat() != self._stamps:
-            raise RuntimeError("its files were changed by something else")
-
-    def _fail(self, error: Exception) -> None:
-        log.warning("Refilling the vector index: %s", error)
-        self._failures += 1
-        if self._failures >= _MAX_FAILURES:
-            self.problem = (
-                f"The vector index keeps failing ({str(error)[:200]}), so search scans instead, which is "
-                f"slower. Check the disk and the permissions of {self._root}."
-            )
-        with suppress(Exception):
-            self._release()
-
-    def _release(self) -> None:
-        client, self._client, self._collection = self._client, None, None
-        if client is not None:
-            client.close()
-
-    def _files(self) -> dict[str, str]:
-        paths = (os.path.join(folder, name) for folder, _, names in os.walk(self._folder) for name in names)
-        return {path[len(str(self._folder)) :]: path for path in paths}
-
-    def _stat(self) -> dict[str, tuple[int, int]]:
-        stats = {name: os.stat(path) for name, path in self._files().items()}
-        return {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}
-
-    def _checksums(self) -> dict[str, int]:
-        sums = {}
-        for name, path in self._files().items():
-            sums[name] = 0
-            with open(path, "rb") as file:
-                while block := file.read(1 << 20):
-                    sums[name] = zlib.crc32(block, sums[name])
-        return sums
+            epoch = embeddings.epoch(db)
+        for entry in entries:
+            same_server = entry.server.url == self._place.url
+            waits = time.monotonic() < self._drop_at.get(entry.name, 0) or (same_server and self.problem)
+            if entry.serves(self._place, epoch) or waits:
+                continue
+            self._drop_at[entry.name] = time.monotonic() + _DROP_PAUSE
+            # The key's variable may have been renamed since.
+            place = self._place if entry.serves(self._place, entry.epoch) else entry.server
+            with suppress(ServiceError), ChromaServer(place) as server:  # `doctor` tells of what remains.
+                server.drop(entry.name)
+                self._ledger.forget(entry)
 
 
 def index_for(store: Store, settings: SettingsFile) -> ChromaIndex:
-    return ChromaIndex(store)
+    return ChromaIndex(store, settings)

@@ -18,11 +18,10 @@ from mempalace_mcp.vectors.model_slot import ModelSlot
 from mempalace_mcp.vectors.protocol import Comparison, Nearest
 
 if TYPE_CHECKING:
-    from mempalace_mcp.vectors.chroma_index import ChromaIndex
+    from mempalace_mcp.vectors.chroma_index import Backend, ChromaIndex
 
 # Chroma's own filters are slow, so a narrow scope is scanned and a wide one is over-fetched.
 _SCAN_DRAWERS = 3000
-_MAX_FETCH = 8000
 _MAX_QUERY_WORDS = 24
 
 
@@ -33,20 +32,23 @@ class Engine:
         self._store = store
         self._lock = threading.Lock()
         self._backlog: Backlog | None = None
+        self._epoch: str | None = None
         self._embed = lru_cache(maxsize=16)(_embed_one)
 
     def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest:
         backlog, query = self._prepare(text, is_query)
+        fallback = None
         with self._store.read() as db:
             fresh = backlog.fresh(db)
             blobs = {passage: fresh[passage].vector for passage in scope.admit(db, fresh)}
             if embeddings.model(db) == backlog.embedder.signature:
-                blobs |= self._stored(db, query.vector, scope, count)
+                stored, fallback = self._stored(db, query.vector, scope, count)
+                blobs |= stored
                 unindexed = embeddings.backlog(db) - len(fresh)
             else:
                 unindexed = db.execute("SELECT count(*) FROM passages").fetchone()[0] - len(fresh)
         ranked = _ranked(query.vector, blobs)[:count]
-        return Nearest([passage for _, passage in ranked], [cosine for cosine, _ in ranked], unindexed)
+        return Nearest([passage for _, passage in ranked], [cosine for cosine, _ in ranked], unindexed, fallback)
 
     def compare(self, text: str, passages: list[int]) -> Comparison:
         backlog, query = self._prepare(text, True)
@@ -72,12 +74,23 @@ class Engine:
 
     def embed_some(self) -> bool:
         """One step of background work. False when there was none."""
+        self._forget_outdated()
         return self._current()[0].step()
 
     def close(self) -> None:
         if self._backlog:
             self._backlog.close()
             self._backlog.save_finished()
+
+    def _forget_outdated(self) -> None:
+        """After a purge, no vector of the erased text may stay in memory."""
+        with self._store.read() as db:
+            epoch = embeddings.epoch(db)
+        if epoch != self._epoch:
+            self._epoch = epoch
+            self._embed.cache_clear()
+            if self._backlog:
+                self._backlog.forget_all()
 
     def _current(self) -> tuple[Backlog, str, str]:
         embedder, settings = self.model.get()
@@ -93,25 +106,38 @@ class Engine:
         backlog, query_prefix, passage_prefix = self._current()
         return backlog, self._embed(backlog.embedder, (query_prefix if is_query else passage_prefix) + text)
 
-    def _stored(self, db: Connection, query: Floats, scope: Scope, count: int) -> dict[int, bytes]:
-        """Stored vectors in scope, among which are the nearest."""
+    def _stored(self, db: Connection, query: Floats, scope: Scope, count: int) -> tuple[dict[int, bytes], str | None]:
+        """Stored vectors in scope, among which are the nearest; and the index's problem, if that meant a scan."""
         inside, total = scope.size(db)
         narrow = inside <= _SCAN_DRAWERS and inside * 2 <= total
         members = scope.members(db, _SCAN_DRAWERS * 2) if narrow else None
-        if members is None and self.index:
-            fetch = int(count * total / max(inside, 1)) + (0 if inside == total else count // 4)
-            while fetch <= _MAX_FETCH:
-                found, watermark = self.index.query(query, fetch, embeddings.epoch(db))
-                if not watermark:
-                    break
-                admitted = scope.admit(db, found)
-                if len(admitted) >= count // 2 or len(found) < fetch:
-                    indexed = dict(map(tuple, embeddings.of(db, list(admitted))))
-                    return indexed | _scan(db, query, scope, count, watermark)
-                fetch *= 4
+        index = self.index.backend if self.index else None
+        if members is None and index and (found := _indexed(db, index, query, scope, count, inside, total)) is not None:
+            return found, None
+        fallback = f"Degraded: the index was not used. {index.problem}" if index and index.problem else None
         if members is None and inside * 2 > total:
-            return _scan(db, query, scope, count, 0)
-        return dict(map(tuple, embeddings.of(db, members or scope.members(db) or [])))
+            return _scan(db, query, scope, count, 0), fallback
+        return dict(map(tuple, embeddings.of(db, members or scope.members(db) or []))), fallback
+
+
+def _indexed(
+    db: Connection, index: "Backend", query: Floats, scope: Scope, count: int, inside: int, total: int
+) -> dict[int, bytes] | None:
+    """None if the index cannot answer, or cannot return enough for so small a share of the palace."""
+    if inside < total and index.most_results * inside / total < count // 2:
+        return None
+    fetch = int(count * total / max(inside, 1)) + (0 if inside == total else count // 4)
+    while True:
+        fetch = min(max(fetch, count), index.most_results)
+        found, watermark = index.query(query, fetch, embeddings.epoch(db))
+        if not watermark:
+            return None
+        admitted = scope.admit(db, found)
+        if len(admitted) >= count // 2 or len(found) < fetch:
+            return dict(map(tuple, embeddings.of(db, list(admitted)))) | _scan(db, query, scope, count, watermark)
+        if fetch == index.most_results:
+            return None
+        fetch *= 4
 
 
 def _scan(db: Connection, query: Floats, scope: Scope, count: int, watermark: int) -> dict[int, bytes]:
