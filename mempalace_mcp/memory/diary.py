@@ -23,13 +23,13 @@ class Diaries:
         self, agent_name: str, entry: str, topic: str | None = None, *, session_id: str | None = None
     ) -> models.DiaryWritten:
         agent, site = _agent(agent_name), self._site
-        text, now = checks.text("entry", entry), site.now()
+        text, now, act = checks.text("entry", entry), site.now(), site.act(agent)
         draft = filing.Draft(
-            text, _WING_PREFIX + agent, ROOM, "diary", site.origin, now, agent, session=session_id, topic=topic
+            text, _WING_PREFIX + agent, ROOM, "diary", site.origin, now, act.actor, session=session_id, topic=topic
         )
         prepared = filing.prepare(draft)
         with site.write() as db:
-            drawer, _ = filing.file_one(db, prepared, site.act(agent))
+            drawer, _ = filing.file_one(db, prepared, act)
         site.wake()
         return models.DiaryWritten(True, drawer.id, times.second(times.stamp(now)), prepared.redacted)
 

@@ -1,6 +1,7 @@
 """Filing a note on purpose, and telling its author what it touches."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mempalace_mcp import models
 from mempalace_mcp.memory import conflicts, curation, filing, review
@@ -9,7 +10,7 @@ from mempalace_mcp.store import drawers, fulltext
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.site import Site
-from mempalace_mcp.text import statements
+from mempalace_mcp.text import checks, statements
 from mempalace_mcp.text.novelty import classify_novelty
 from mempalace_mcp.text.vocabulary import subject_words
 
@@ -29,8 +30,8 @@ def save(
     importance: float | None,
     emotion: str | None,
 ) -> models.Filed:
-    prepared = filing.prepare(draft)
-    act = site.act(prepared.draft.added_by)
+    act = site.act(checks.optional_name("added_by", draft.added_by))
+    prepared = filing.prepare(replace(draft, added_by=act.actor))
     with site.write() as db:
         replaced = drawers.require(db, supersedes, "supersedes") if supersedes not in (None, "") else None
         others = [related_to] if isinstance(related_to, str) else related_to

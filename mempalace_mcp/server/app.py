@@ -1,10 +1,9 @@
-"""The MCP server. The palace opens at the first call, so a broken one is an error that the agent can read."""
+"""The MCP server: what is the same over stdio and over HTTP."""
 
 import difflib
 import logging
 import os
 import threading
-from collections.abc import Mapping
 from typing import Any
 
 import anyio.to_thread
@@ -15,18 +14,17 @@ from mempalace_mcp import __version__
 from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.server import caller, guidance, replies
+from mempalace_mcp.server.registry import Tool
 from mempalace_mcp.server.tools import TOOLS
 from mempalace_mcp.text.checks import shown, storable
 
 log = logging.getLogger(__name__)
 
+Context = ServerRequestContext[Any]
+
 
 class App:
-    def __init__(self, folder: str | None) -> None:
-        self._folder = folder
-        self._palace: Palace | None = None
-        self._opening = threading.Lock()
-        self._connection = caller.connection_name()
+    def __init__(self) -> None:
         self.server: Server[Any] = Server(
             "mempalace",
             version=__version__,
@@ -35,21 +33,16 @@ class App:
             on_call_tool=self._call_tool,
         )
 
-    def close(self) -> None:
-        if self._palace:
-            self._palace.close()
+    async def answer(self, tool: Tool, arguments: dict[str, Any], context: Context) -> str:
+        raise NotImplementedError
 
-    async def _list_tools(self, context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[tool.describe() for tool in TOOLS.values()])
 
-    async def _call_tool(
-        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        client = context.session.client_params
-        name = client.client_info.name if client else None
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         failed = True
         try:
-            text = await anyio.to_thread.run_sync(self._run, params, name, context.meta or {})
+            text = await self.answer(_named(params.name), params.arguments or {}, context)
             failed = False
         except PalaceError as error:
             text = str(error)[: replies.MAX_REPLY]
@@ -58,15 +51,41 @@ class App:
             text = f"mempalace failed unexpectedly ({type(error).__name__}). Run 'mempalace doctor'."
         return types.CallToolResult(content=[types.TextContent(type="text", text=storable(text))], is_error=failed)
 
-    def _run(self, params: types.CallToolRequestParams, client: str | None, meta: Mapping[str, Any]) -> str:
-        tool = TOOLS.get(params.name)
-        if tool is None:
-            close = difflib.get_close_matches(params.name[:100], TOOLS, n=3, cutoff=0.3)
-            raise InvalidInput(f"There is no tool {shown(params.name)}. Nearest: {', '.join(close or TOOLS)}.")
-        arguments = tool.validate(params.arguments or {})
+
+class LocalApp(App):
+    """For one agent on this machine. The palace opens at the first call, so a broken one is an error that it reads."""
+
+    def __init__(self, folder: str | None) -> None:
+        super().__init__()
+        self._folder = folder
+        self._palace: Palace | None = None
+        self._opening = threading.Lock()
+        self._connection = caller.connection_name()
+
+    def close(self) -> None:
+        if self._palace:
+            self._palace.close()
+
+    async def answer(self, tool: Tool, arguments: dict[str, Any], context: Context) -> str:
+        return await anyio.to_thread.run_sync(self._run, tool, arguments, context)
+
+    def _run(self, tool: Tool, given: dict[str, Any], context: Context) -> str:
+        arguments, client = tool.validate(given), client_of(context)
         with self._opening:
             if self._palace is None:
                 project = os.environ.get("CLAUDE_PROJECT_DIR") if client == "claude-code" else None
                 self._palace = Palace(self._folder, project=project, agent=True)
-        who = caller.identify(self._palace, client, meta, self._connection)
+        who = caller.identify(self._palace, client, context.meta or {}, self._connection)
         return replies.render(tool.function(who, **arguments), tool.for_the_rest)
+
+
+def client_of(context: Context) -> str | None:
+    params = context.session.client_params
+    return caller.client_name(params.client_info.name) if params else None
+
+
+def _named(name: str) -> Tool:
+    if name not in TOOLS:
+        close = difflib.get_close_matches(name[:100], TOOLS, n=3, cutoff=0.3)
+        raise InvalidInput(f"There is no tool {shown(name)}. Nearest: {', '.join(close or TOOLS)}.")
+    return TOOLS[name]

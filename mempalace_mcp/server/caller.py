@@ -38,8 +38,16 @@ def connection_name() -> str:
     return f"mcp-{secrets.token_hex(6)}"
 
 
-def identify(palace: Palace, client_name: str | None, meta: Mapping[str, Any], connection: str) -> Caller:
-    client = checks.as_name(_CLIENTS.get(client_name, client_name)) if client_name else None
+def client_name(announced: str) -> str | None:
+    return checks.as_name(_CLIENTS.get(announced, announced)) if announced else None
+
+
+def session_in(meta: Mapping[str, Any]) -> str | None:
+    session = meta.get("sessionId")
+    return checks.as_name(session) if isinstance(session, str) and session else None
+
+
+def identify(palace: Palace, client: str | None, meta: Mapping[str, Any], connection: str) -> Caller:
     # Another agent started from inside Claude Code inherits the variable, and is not in that session.
-    session = meta.get("sessionId") or (client == "claude-code" and os.environ.get("CLAUDE_CODE_SESSION_ID"))
-    return Caller(palace, client, checks.as_name(session) if isinstance(session, str) and session else None, connection)
+    inherited = os.environ.get("CLAUDE_CODE_SESSION_ID") if client == "claude-code" else None
+    return Caller(palace, client, session_in(meta) or session_in({"sessionId": inherited}), connection)

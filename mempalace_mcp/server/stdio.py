@@ -1,19 +1,15 @@
 """Serving over stdio, with nothing but JSON-RPC on the wire from first import to exit."""
 
 import gc
-import json
 import os
-import re
 import signal
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from mempalace_mcp.text.checks import SURROGATE, SURROGATE_STAND_IN
+from mempalace_mcp.server.unicode import decodable
 
 if TYPE_CHECKING:
-    from mempalace_mcp.server.app import App
-
-_SUSPECT = re.compile(r"\\u[dD][89a-fA-F]|[\udc80-\udcff]")
+    from mempalace_mcp.server.app import LocalApp
 
 
 def serve_stdio(folder: str | None) -> NoReturn:
@@ -27,11 +23,11 @@ def serve_stdio(folder: str | None) -> NoReturn:
     gc.disable()  # What is imported stays, so there is no use in looking through it for garbage.
     import anyio
 
-    from mempalace_mcp.server.app import App
+    from mempalace_mcp.server.app import LocalApp
 
     gc.freeze()
     gc.enable()
-    app = App(folder)
+    app = LocalApp(folder)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _leave(app))
     try:
@@ -41,13 +37,13 @@ def serve_stdio(folder: str | None) -> NoReturn:
     _leave(app)
 
 
-async def _serve(app: "App", wire_in: int, wire_out: int) -> None:
+async def _serve(app: "LocalApp", wire_in: int, wire_out: int) -> None:
     import anyio
     from mcp.server.stdio import stdio_server
 
     class Requests(anyio.AsyncFile[str]):
         async def readline(self, *size: Any) -> str:
-            return _decodable(await super().readline(*size))
+            return decodable(await super().readline(*size))
 
     with (
         open(wire_in, encoding="utf-8", errors="surrogateescape", closefd=False) as incoming,
@@ -57,18 +53,7 @@ async def _serve(app: "App", wire_in: int, wire_out: int) -> None:
             await app.server.run(reader, writer, app.server.create_initialization_options())
 
 
-def _decodable(line: str) -> str:
-    """The SDK answers broken Unicode with a bare "Parse error". Marked, it gets an error that names the field."""
-    if not _SUSPECT.search(line):
-        return line
-    try:
-        line = json.dumps(json.loads(line), ensure_ascii=False)
-    except (ValueError, RecursionError):
-        line = line.rstrip("\n")
-    return SURROGATE.sub(SURROGATE_STAND_IN, line) + "\n"
-
-
-def _leave(app: "App") -> NoReturn:
+def _leave(app: "LocalApp") -> NoReturn:
     """Without waiting for the thread that reads stdin, which would wait for ever."""
     try:
         app.close()

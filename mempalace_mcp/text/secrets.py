@@ -15,6 +15,7 @@ _TOKENS = {
     "slack_token": r"(?:xox[abeprs]|xapp)-\d[A-Za-z0-9-]{9,}+",
     "webhook": r"hooks\.slack\.com/services/[\w/]{20,}+|discord(?:app)?\.com/api/webhooks/\d++/[\w-]{20,}+",
     "stripe_key": r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}+|whsec_[A-Za-z0-9]{20,}+",
+    "mempalace_token": r"mpt_[0-9a-f]{48}",
     "huggingface_token": r"hf_[A-Za-z0-9]{30,}+",
     "package_token": r"npm_[A-Za-z0-9]{30,}+|pypi-Ag[\w-]{40,}+|dckr_pat_[\w-]{20,}+",
     "api_key": (

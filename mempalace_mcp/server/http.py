@@ -1,0 +1,77 @@
+"""Serving over MCP's Streamable HTTP. No request depends on an earlier one, so a restart breaks no client."""
+
+import logging
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterable
+
+import anyio
+import uvicorn
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.palace import Palace
+from mempalace_mcp.server.gate import ROUTE, Gate, Rules, host_name
+from mempalace_mcp.server.remote import RemoteApp
+from mempalace_mcp.text.checks import shown
+
+# For requests that are under way at a SIGTERM. Docker kills after ten seconds.
+_GRACE = 8
+
+
+def host_names(given: Iterable[str]) -> frozenset[str]:
+    names = {one: host_name(one) for one in given}
+    if wrong := [one for one, name in names.items() if name is None]:
+        raise InvalidInput(f"--allow-host takes a host's name, such as memory.example.com, not {shown(wrong[0])}.")
+    return frozenset(filter(None, names.values()))
+
+
+def serve_http(palace: Palace, host: str, port: int, rules: Rules, announce: Callable[[str], None]) -> None:
+    """Returns after SIGTERM or SIGINT. `announce` gets the address once requests are taken."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
+    logging.getLogger("mempalace_mcp.server").setLevel(logging.INFO)
+    sys.setswitchinterval(0.001)  # A call passes between threads several times.
+    with _listen(host, port) as listener:
+        shown_host = f"[{host}]" if ":" in host else host
+        url = f"http://{shown_host}:{listener.getsockname()[1]}{ROUTE}"
+        anyio.run(_serve, palace, listener, rules, lambda: announce(url))
+
+
+async def _serve(palace: Palace, listener: socket.socket, rules: Rules, ready: Callable[[], None]) -> None:
+    # The gate has held the limit. Marking broken Unicode can make a body three times as long.
+    manager = StreamableHTTPSessionManager(
+        RemoteApp(palace).server, json_response=True, stateless=True, max_request_body_size=rules.max_bytes * 4
+    )
+    config = uvicorn.Config(
+        Gate(manager.handle_request, palace.store, rules),
+        http="h11",  # It bounds the size of the headers.
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=150,  # Longer than proxies and clients keep theirs, so none sends into a closing one.
+        timeout_graceful_shutdown=_GRACE,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has stopped, which by default would skip closing the palace.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    async with manager.run():
+        ready()
+        await server.serve([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise InvalidInput(
+            f"Cannot listen on {shown(host)}, port {port}: {reason}. Choose another with --host or --port."
+        ) from error
+    # Connections inherit it. Without it, each reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,19 @@
+"""Getting a request with broken Unicode past the SDK."""
+
+import json
+import re
+
+from mempalace_mcp.text.checks import SURROGATE, SURROGATE_STAND_IN
+
+_SUSPECT = re.compile(r"\\u[dD][89a-fA-F]|[\udc80-\udcff]")
+
+
+def decodable(line: str) -> str:
+    """The SDK answers broken Unicode with a bare "Parse error". Marked, it gets an error that names the field."""
+    if not _SUSPECT.search(line):
+        return line
+    try:
+        line = json.dumps(json.loads(line), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        line = line.rstrip("\n")
+    return SURROGATE.sub(SURROGATE_STAND_IN, line) + "\n"
