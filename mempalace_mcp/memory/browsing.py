@@ -12,6 +12,7 @@ from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import MEMORY_KINDS, Scope, each, live, visible
 from mempalace_mcp.store.site import Site
+from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import checks, times
 from mempalace_mcp.text.passages import shorten
 
@@ -188,7 +189,7 @@ class Browsing:
             )
             return paged([Entity(*row) for row in rows], page, size)
 
-    def _named(self, db: Connection, name: str | None) -> "wings.Wing | None":
+    def _named(self, db: Connection, name: str | None) -> Wing | None:
         """A listed name means the wing that was listed, even in a project of that name which has another."""
         wanted = checks.optional_name("wing", name)
         return (wings.find(db, wanted, None) or self._site.wing(db, wanted)) if wanted else None
@@ -223,7 +224,7 @@ def _places(db: Connection) -> list[Place]:
         f" WHERE NOT {visible('t')} AND t.drawers GROUP BY w.id"
     )
     hidden = dict(rows.fetchall())
-    rooms = tree | {wing: {} for wing in hidden if wing not in tree}
+    rooms: dict[str, dict[str, int]] = tree | {wing: {} for wing in hidden if wing not in tree}
     return [Place(wing, sum(counts.values()), hidden.get(wing, 0), counts) for wing, counts in rooms.items()]
 
 

@@ -1,0 +1,90 @@
+"""What the buttons do. Each ends in a redirect that names what was done, so that a reload repeats nothing."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from starlette.exceptions import HTTPException
+from starlette.responses import RedirectResponse, Response
+
+from mempalace_mcp.errors import InvalidInput, PalaceBusy
+from mempalace_mcp.palace import Palace
+from mempalace_mcp.web import pages
+from mempalace_mcp.web.asking import Asked
+from mempalace_mcp.web.rendering import address
+
+# As the commands sign their changes.
+_BY = "user"
+
+
+class Done(NamedTuple):
+    """`what` picks the page's message, and `drawer` is the one to look at next."""
+
+    what: str
+    drawer: str
+
+
+def change(palace: Palace, asked: Asked) -> Response:
+    action = _ACTIONS.get(asked.required("action"))
+    if action is None:
+        raise HTTPException(404)
+    try:
+        return _onward(asked, action(palace, asked.required("id"), asked))
+    except (InvalidInput, PalaceBusy) as error:
+        return pages.drawer(palace, asked, str(error))
+
+
+def settle(palace: Palace, asked: Asked) -> Response:
+    return _onward(asked, Done("settled", palace.trust.settle(asked.required("id"), by=_BY).newer))
+
+
+def _onward(asked: Asked, done: Done) -> Response:
+    """Back to the review queue, for a form that stood in one of its tabs."""
+    if tab := asked.text("tab"):
+        place = {"tab": tab, "wing": asked.text("wing"), "page": asked.text("page")}
+        return RedirectResponse(address("/review", **place, done=done.what, drawer=done.drawer), 303)
+    return RedirectResponse(address(f"/drawers/{done.drawer}", done=done.what), 303)
+
+
+def _verify(palace: Palace, drawer: str, asked: Asked) -> Done:
+    return Done("verified", palace.trust.verify(drawer, by=_BY).drawer_id)
+
+
+def _challenge(palace: Palace, drawer: str, asked: Asked) -> Done:
+    return Done("challenged", palace.trust.challenge(drawer, asked.text("reason"), by=_BY).drawer_id)
+
+
+def _supersede(palace: Palace, drawer: str, asked: Asked) -> Done:
+    old, text = palace.get(drawer, depth=0), (asked.text("content") or "").strip()
+    if text == old.text.replace("\r\n", "\n").strip():
+        raise InvalidInput("The text is unchanged. Edit it to say what is true now.")
+    filed = palace.remember(text, wing=old.wing, room=old.room, added_by=_BY, supersedes=old.id)
+    return Done("redacted" if filed.redacted else "superseded", filed.drawer_id)
+
+
+def _rate(palace: Palace, drawer: str, asked: Asked) -> Done:
+    return Done("rated", palace.rate(drawer, importance=asked.number("importance")).id)
+
+
+def _archive(palace: Palace, drawer: str, asked: Asked) -> Done:
+    return Done("archived", palace.trust.archive(drawer, by=_BY).drawer_id)
+
+
+def _restore(palace: Palace, drawer: str, asked: Asked) -> Done:
+    palace.trust.restore([drawer], by=_BY)
+    return Done("restored", drawer)
+
+
+def _resolve(palace: Palace, drawer: str, asked: Asked) -> Done:
+    result = palace.trust.resolve(drawer, asked.required("winner"), by=_BY)
+    return Done("lost", result.loser) if result.loser else Done("upheld", result.winner)
+
+
+_ACTIONS: dict[str, Callable[[Palace, str, Asked], Done]] = {
+    "verify": _verify,
+    "challenge": _challenge,
+    "supersede": _supersede,
+    "importance": _rate,
+    "archive": _archive,
+    "restore": _restore,
+    "resolve": _resolve,
+}

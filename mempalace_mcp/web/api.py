@@ -1,0 +1,16 @@
+"""The JSON reads. Each gives what its command prints with --json."""
+
+from starlette.responses import JSONResponse, Response
+
+from mempalace_mcp.models import plain
+from mempalace_mcp.palace import Palace
+from mempalace_mcp.web.asking import Asked
+
+
+def working(palace: Palace, asked: Asked) -> Response:
+    return JSONResponse(plain(palace.working_set(asked.text("session_id"), wing=asked.text("wing"))))
+
+
+def conflicts(palace: Palace, asked: Asked) -> Response:
+    found = palace.trust.conflicts(asked.text("wing"), include_settled=asked.flag("include_settled"))
+    return JSONResponse(plain({"conflicts": found}))

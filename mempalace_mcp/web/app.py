@@ -1,0 +1,73 @@
+"""The routes, and what a failure looks like."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from mempalace_mcp.errors import InvalidInput, NotFound, PalaceError
+from mempalace_mcp.palace import Palace
+from mempalace_mcp.web import actions, api, asking, pages, reviewing
+from mempalace_mcp.web.access import Guard, Keys
+from mempalace_mcp.web.rendering import failure
+
+View = Callable[[Palace, asking.Asked], Response]
+
+READS: dict[str, View] = {
+    "/": pages.overview,
+    "/search": pages.search,
+    "/wings": pages.wings,
+    "/drawers": pages.drawers,
+    "/drawers/{id}": pages.drawer,
+    "/sessions": pages.sessions,
+    "/session": pages.session,
+    "/review": reviewing.queue,
+    "/entities": pages.entities,
+    "/entity": pages.entity,
+    "/map": pages.tunnels,
+    "/api/working": api.working,
+    "/api/conflicts": api.conflicts,
+}
+WRITES: dict[str, View] = {
+    "/drawers/{id}/{action}": actions.change,
+    "/conflicts/{id}/settle": actions.settle,
+}
+_EXPLAINED = {
+    404: "There is no such page. Check the address, or start from the overview.",
+    405: "Pages are only read, and changes are made with their buttons. Nothing was changed.",
+}
+
+
+def application(palace: Palace, keys: Keys) -> ASGIApp:
+    routes = [
+        *(_route(palace, "GET", path, view) for path, view in READS.items()),
+        *(_route(palace, "POST", path, view) for path, view in WRITES.items()),
+        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+    ]
+    handlers = dict.fromkeys((PalaceError, HTTPException, Exception), _failed)
+    return Guard(Starlette(routes=routes, exception_handlers=handlers), keys)
+
+
+def _route(palace: Palace, method: str, path: str, view: View) -> Route:
+    async def endpoint(request: Request) -> Response:
+        return await run_in_threadpool(view, palace, await asking.read(request))
+
+    return Route(path, endpoint, methods=[method])
+
+
+def _failed(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        reply = failure(request, error.status_code, _EXPLAINED.get(error.status_code, error.detail))
+        reply.headers.update(error.headers or {})
+        return reply
+    if isinstance(error, PalaceError):
+        status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InvalidInput) else 503
+        return failure(request, status, str(error))
+    return failure(request, 500, "This is a bug in mempalace. The terminal that runs 'mempalace ui' has the details.")

@@ -1,0 +1,125 @@
+"""The pages that only read. Each parses, calls the library, and names a template."""
+
+from starlette.responses import Response
+
+from mempalace_mcp.errors import InvalidInput, NotFound
+from mempalace_mcp.memory.browsing import paged
+from mempalace_mcp.memory.retention import MAX_IMPORTANCE, MIN_IMPORTANCE
+from mempalace_mcp.palace import Palace
+from mempalace_mcp.text import checks, times
+from mempalace_mcp.web import drawing, reviewing
+from mempalace_mcp.web.asking import Asked
+from mempalace_mcp.web.rendering import render
+
+_RESULTS = 10
+_TURNS_AROUND = 2
+_TEXT_PAGE = 50_000
+_LONG_LIST = 50
+_SUGGESTED = 200
+
+
+def overview(palace: Palace, asked: Asked) -> Response:
+    return render(
+        "overview.html",
+        status=palace.status(),
+        waiting=reviewing.Waiting.of(palace, None),
+        latest=palace.browse.drawers(kind="memory", size=6),
+        sessions=palace.browse.sessions(size=4),
+    )
+
+
+def search(palace: Palace, asked: Asked) -> Response:
+    query, limit, hidden = asked.text("q"), asked.whole("limit", _RESULTS), asked.flag("include_hidden")
+    wing, room, since, before = (asked.text(name) for name in ("wing", "room", "since", "before"))
+    found, problem = None, None
+    if query:
+        try:
+            found = palace.recall(
+                query,
+                limit=limit,
+                wing=wing,
+                room=room,
+                since=since,
+                before=before,
+                include_hidden=hidden,
+                counted=False,
+            )
+        except (InvalidInput, NotFound) as error:
+            problem = str(error)  # Shown by the form, which keeps what was typed.
+    full = found and len(found.results) == limit < checks.MAX_RESULTS
+    return render(
+        "search.html",
+        400 if problem else 200,
+        query=query or "",
+        filters={"wing": wing, "room": room, "since": since, "before": before, "include_hidden": int(hidden)},
+        found=found,
+        problem=problem,
+        more=min(limit * 3, checks.MAX_RESULTS) if full else None,
+        wings=list(palace.wings())[:_SUGGESTED],
+        rooms=list(palace.rooms()[1])[:_SUGGESTED],
+    )
+
+
+def wings(palace: Palace, asked: Asked) -> Response:
+    return render("wings.html", page=palace.browse.wings(page=asked.page, size=24))
+
+
+def drawers(palace: Palace, asked: Asked) -> Response:
+    wing, room, kind, hidden = asked.text("wing"), asked.text("room"), asked.text("kind"), asked.flag("hidden")
+    place = palace.browse.wing(wing) if wing else None
+    return render(
+        "drawers.html",
+        page=palace.browse.drawers(wing, room, kind=kind, hidden=hidden, page=asked.page),
+        place=place,
+        filters={"wing": place and place.wing, "room": room, "kind": kind, "hidden": int(hidden)},
+    )
+
+
+def drawer(palace: Palace, asked: Asked, problem: str | None = None) -> Response:
+    """With a `problem`, it is the answer to a form that was refused, and `asked` holds what was typed."""
+    offset = asked.whole("offset", 0)
+    found = palace.get(asked.required("id"), depth=_TURNS_AROUND, offset=offset, page=_TEXT_PAGE)
+    linked = [one.id for one in found.related]
+    held = palace.browse.cards(filter(None, [*linked, found.superseded_by, *(step.other for step in found.history)]))
+    return render(
+        "drawer.html",
+        400 if problem else 200,
+        drawer=found,
+        offset=offset,
+        held=held,
+        related=[held[one] for one in linked if one in held],
+        similar=[one for one in palace.browse.similar(found.id) if one.id not in linked],
+        importance=(MIN_IMPORTANCE, MAX_IMPORTANCE),
+        asked=asked,
+        problem=problem,
+    )
+
+
+def sessions(palace: Palace, asked: Asked) -> Response:
+    wing = asked.text("wing")
+    return render("sessions.html", page=palace.browse.sessions(wing, page=asked.page), wing=wing)
+
+
+def session(palace: Palace, asked: Asked) -> Response:
+    found, kind = palace.browse.session(asked.required("id")), asked.text("kind")
+    turns = palace.browse.turns(found.id, kind=kind, page=asked.page, size=_LONG_LIST)
+    return render("session.html", session=found, page=turns, kind=kind)
+
+
+def entities(palace: Palace, asked: Asked) -> Response:
+    name = asked.text("name")
+    return render("entities.html", page=palace.browse.entities(name, page=asked.page, size=_LONG_LIST), name=name)
+
+
+def entity(palace: Palace, asked: Asked) -> Response:
+    found = palace.facts.timeline(checks.text("name", asked.text("name") or ""))
+    page = paged(found.facts, asked.page, _LONG_LIST)
+    timeline = drawing.timeline(page.items, times.now().date())
+    return render("entity.html", 200 if found.count else 404, found=found, page=page, timeline=timeline)
+
+
+def tunnels(palace: Palace, asked: Asked) -> Response:
+    wing = asked.text("wing")
+    sizes, found = palace.wings(), palace.graph.tunnels(wing)
+    page = paged(found, asked.page, _LONG_LIST)
+    return render("map.html", map=drawing.plan(sizes, found, wing), page=page, wings=len(sizes), wing=wing)
