@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 from mempalace_mcp.errors import NotFound
 from mempalace_mcp.graph import periods
-from mempalace_mcp.memory import conflicts, filing, notes, summaries
-from mempalace_mcp.store import drawers, sessions, wings
+from mempalace_mcp.memory import conflicts, notes, summaries
+from mempalace_mcp.store import drawers, occurrences, sessions, wings
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import MEMORY_KINDS, Scope, each, live, visible
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 PAGE_SIZE = 25
 # "memory" stands for notes and extracted memories together.
-KINDS = ("memory", *filing.KINDS)
+KINDS = ("memory", *occurrences.KINDS)
 _CARD = 600
 _TITLE = 140
 _SIMILAR = 5

@@ -14,3 +14,8 @@ def working(palace: Palace, asked: Asked) -> Response:
 def conflicts(palace: Palace, asked: Asked) -> Response:
     found = palace.trust.conflicts(asked.text("wing"), include_settled=asked.flag("include_settled"))
     return JSONResponse(plain({"conflicts": found}))
+
+
+def recall_stats(palace: Palace, asked: Asked) -> Response:
+    card = palace.metrics.scorecard(asked.text("since") or "7d", weeks=asked.whole("weeks", 4))
+    return JSONResponse(plain(card))

@@ -32,8 +32,10 @@ READS: dict[str, View] = {
     "/entities": pages.entities,
     "/entity": pages.entity,
     "/map": pages.tunnels,
+    "/pulse": pages.pulse,
     "/api/working": api.working,
     "/api/conflicts": api.conflicts,
+    "/api/recall/stats": api.recall_stats,
 }
 WRITES: dict[str, View] = {
     "/drawers/{id}/{action}": actions.change,

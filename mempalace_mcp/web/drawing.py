@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from mempalace_mcp import models
+from mempalace_mcp.metrics.results import FIGURES, Figure, Scorecard
 from mempalace_mcp.text import times
 from mempalace_mcp.text.checks import folded
 
@@ -16,6 +17,8 @@ _ROW = 56
 _COLOURS = 6
 _LEAST_WIDTH = 1.0
 _LEAST_DAYS = 30
+_TALLEST = 52
+_RATES = ("hit_rate", "useful_hit_rate")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,49 @@ class Plan:
     tunnels: tuple[Node, ...]
     links: tuple[tuple[Node, Node], ...]
     height: int
+
+
+@dataclass(frozen=True)
+class Column:
+    """A week that could not be measured has no height, which is not the same as 0."""
+
+    until: str
+    label: str
+    middle: float
+    height: float | None
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    figure: Figure
+    counted_among: str
+    label: str
+    columns: tuple[Column, ...]
+
+
+def chart(card: Scorecard, name: str) -> Chart:
+    """One figure by week. Rates are drawn up to 100%, and counts up to the greatest."""
+    weekly: list[Figure] = [getattr(week, name) for week in card.weeks]
+    top = 1 if name in _RATES else max(1, *(figure.count for figure in weekly))
+
+    def value(figure: Figure) -> float | None:
+        return figure.rate if name in _RATES or figure.rate is None else figure.count
+
+    def label(figure: Figure) -> str:
+        return "n/a" if (known := value(figure)) is None else format(known, ".0%" if name in _RATES else ",")
+
+    columns = tuple(
+        Column(
+            times.day(week.until),
+            label(figure),
+            _middle(place, len(weekly), 100),
+            None if (known := value(figure)) is None else round(max(known / top * _TALLEST, 1), 1),
+        )
+        for place, (week, figure) in enumerate(zip(card.weeks, weekly, strict=True))
+    )
+    (title, among), whole = FIGURES[name], getattr(card, name)
+    return Chart(title, whole, among, label(whole), columns)
 
 
 def timeline(facts: Sequence[models.Fact], today: date) -> Timeline:

@@ -5,6 +5,7 @@ from starlette.responses import Response
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.memory.browsing import paged
 from mempalace_mcp.memory.retention import MAX_IMPORTANCE, MIN_IMPORTANCE
+from mempalace_mcp.metrics.results import FIGURES
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.text import checks, times
 from mempalace_mcp.web import drawing, reviewing
@@ -16,6 +17,7 @@ _TURNS_AROUND = 2
 _TEXT_PAGE = 50_000
 _LONG_LIST = 50
 _SUGGESTED = 200
+_WEEKS = 8
 
 
 def overview(palace: Palace, asked: Asked) -> Response:
@@ -123,3 +125,10 @@ def tunnels(palace: Palace, asked: Asked) -> Response:
     sizes, found = palace.wings(), palace.graph.tunnels(wing)
     page = paged(found, asked.page, _LONG_LIST)
     return render("map.html", map=drawing.plan(sizes, found, wing), page=page, wings=len(sizes), wing=wing)
+
+
+def pulse(palace: Palace, asked: Asked) -> Response:
+    since = asked.text("since") or "7d"
+    card = palace.metrics.scorecard(since, weeks=_WEEKS)
+    charts = [drawing.chart(card, name) for name in FIGURES]
+    return render("pulse.html", card=card, charts=charts, since=since, asked=asked)

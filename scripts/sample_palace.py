@@ -1,0 +1,116 @@
+"""A small palace about an invented shop, for the web page's tests and its screenshot."""
+
+import json
+import subprocess
+import uuid
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from mempalace_mcp import Palace
+from mempalace_mcp.text import times
+
+# Days ago, wing, room and text.
+NOTES = [
+    (54, "checkout", "database", "We use PostgreSQL for orders, because refunds need transactions across tables."),
+    (47, "checkout", "payments", "The payment gateway timeout is 30 seconds."),
+    (45, "storefront", "auth", "Sessions are signed cookies. The API never reads a session from the query string."),
+    (40, "checkout", "auth", "Calls between services carry a short-lived token from the identity service."),
+    (38, "platform", "deploys", "Deploys go out from main by canary, and roll back when errors double."),
+    (33, "checkout", "database", "The connection pool size is 20."),
+    (31, "checkout", "payments", "Webhook retries are handled by `retry_webhook` in `payments/retry.py`."),
+    (26, "storefront", "caching", "Product pages are cached at the edge, and purged by tag when a price changes."),
+    (24, "platform", "database", "Run migrations before the deploy, and never drop a column in the same release."),
+    (19, "checkout", "deploys", "Do not deploy checkout on Fridays: the settlement job runs over the weekend."),
+    (17, "platform", "caching", "Redis holds only what can be recomputed, so it runs without persistence."),
+    (12, "storefront", "deploys", "Preview builds are made for each pull request and removed on merge."),
+    (9, "checkout", "payments", "ERR_GATEWAY_504 means that the charge may have gone through. Look it up, then retry."),
+    (5, "checkout", "payments", "The payment gateway timeout is 8 seconds, since slow charges were blocking workers."),
+    (2, "checkout", "database", "The connection pool size is 50 now that PgBouncer is in front."),
+]
+# Days ago, then what the person and the assistant said in turn.
+TALKS = [
+    (
+        43,
+        "Some customers were charged twice last night. Can you find out why?",
+        "The root cause was that a gateway timeout made us retry the charge without an idempotency key.",
+        "We decided to send an idempotency key with every payment retry, because a timeout does not mean failure.",
+        "Each charge now derives its key from the order id, and the retry test covers a timeout.",
+    ),
+    (
+        29,
+        "The order export is slow for large merchants. Where does the time go?",
+        "It loads the line items once per order, so a large export makes thousands of queries.",
+        "Let's use a server-side cursor for the order export instead of paging, because offsets get slower.",
+    ),
+    (15, "I prefer small pull requests, one migration in each.", "I will split the refund work into three."),
+    (
+        3,
+        "What should happen when the payment gateway times out?",
+        "We decided to send an idempotency key with each payment retry, since a timeout does not mean a failure.",
+        "Always log the gateway's request id when a payment fails.",
+    ),
+]
+# Days ago on which each began and ended.
+FACTS = [
+    ("checkout", "runs_on", "MySQL", 700, 420),
+    ("checkout", "runs_on", "PostgreSQL", 420, None),
+    ("checkout", "queues_with", "RabbitMQ", 600, 150),
+    ("checkout", "queues_with", "SQS", 150, None),
+    ("storefront", "calls", "checkout", 520, None),
+    ("platform", "operates", "PostgreSQL", None, None),
+]
+QUERIES = ["payment gateway timeout", "how do deploys roll back", "orders database", "pool size", "edge caching"]
+
+
+def furnish(folder: Path, scratch: Path) -> None:
+    """`scratch` gets the project and its transcripts. Time passes as it would have, so that there is a trend."""
+    today = times.now().replace(microsecond=0)
+    project, present = scratch / "checkout", [today]
+    _start_project(project)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
+
+    def ago(days: int | None) -> str | None:
+        return None if days is None else (today - timedelta(days)).date().isoformat()
+
+    with Palace(folder, project=project, clock=lambda: present[0]) as palace:
+        for days, *turns in TALKS:
+            path = scratch / f"{days}.jsonl"
+            _write_transcript(path, project, today - timedelta(days), turns)
+            palace.mining.conversations(path)
+        for number, (days, wing, room, text) in enumerate(NOTES):
+            present[0] = today - timedelta(days)
+            drawer = palace.remember(text, wing=wing, room=room, added_by="claude-code").drawer_id
+            if "Fridays" in text:
+                palace.trust.challenge(drawer, "The settlement job moved to weekday nights.", by="codex")
+            for query in QUERIES[: 1 + number % 4]:
+                palace.recall(query, min_similarity=0.4)
+        present[0] = today
+        for subject, predicate, value, began, ended in FACTS:
+            palace.facts.add(subject, predicate, value, valid_from=ago(began), valid_to=ago(ended))
+        palace.wait_until_indexed()
+    (project / "payments" / "retry.py").unlink()
+
+
+def _start_project(project: Path) -> None:
+    (project / "payments").mkdir(parents=True)
+    (project / "payments" / "retry.py").write_text("def retry_webhook(): ...\n", encoding="utf-8")
+    git = ["git", "-c", "user.name=Sample", "-c", "user.email=sample@example.com", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Begin"]):
+        subprocess.run([*git, *arguments], cwd=project, check=True, capture_output=True)
+
+
+def _write_transcript(path: Path, project: Path, start: datetime, turns: list[str]) -> None:
+    session = str(uuid.uuid5(uuid.NAMESPACE_URL, turns[0]))
+    with path.open("w", encoding="utf-8") as file:
+        for number, text in enumerate(turns):
+            role = "assistant" if number % 2 else "user"
+            record = {
+                "type": role,
+                "uuid": f"{session}-{number}",
+                "sessionId": session,
+                "cwd": str(project),
+                "timestamp": times.stamp(start + timedelta(minutes=number)),
+                "message": {"role": role, "content": [{"type": "text", "text": text}]},
+            }
+            file.write(json.dumps(record) + "\n")
