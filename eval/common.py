@@ -2,6 +2,7 @@
 
 import json
 import math
+import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,12 +17,12 @@ from mempalace_mcp.text import times
 
 
 @contextmanager
-def scratch_palace(worker: bool = True, clock: times.Clock = times.now) -> Iterator[Palace]:
+def scratch_palace(worker: bool = True, clock: times.Clock = times.now, project: Path | None = None) -> Iterator[Palace]:
     """Removing the folder also ends its worker."""
     with tempfile.TemporaryDirectory(prefix="mempalace-eval-", ignore_cleanup_errors=True) as folder:
         if not worker:
             Path(folder, "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
-        with Palace(folder, project=folder, clock=clock) as palace:
+        with Palace(folder, project=project or folder, clock=clock) as palace:
             yield palace
 
 
@@ -32,6 +33,14 @@ def file_in_bulk(palace: Palace, drawers: Iterator[tuple[str, str, str]], kind: 
         prepared = [filing.prepare(filing.Draft(text, wing, room, kind, "file", now)) for wing, room, text in batch]
         with palace.store.write() as db:
             filing.file_all(db, prepared, Act(None, times.stamp(now)))
+
+
+def git(folder: Path, *arguments: str) -> str:
+    identity = ["-c", "user.name=Replay", "-c", "user.email=replay@example.com", "-c", "commit.gpgsign=false"]
+    done = subprocess.run(["git", "-C", folder, *identity, *arguments], capture_output=True, encoding="utf-8")
+    if done.returncode:
+        raise SystemExit(f"git {arguments[0]} failed in {folder}: {done.stderr.strip()}")
+    return done.stdout.strip()
 
 
 def json_lines(path: Path) -> list[dict[str, Any]]:
