@@ -67,7 +67,7 @@ class ChromaServer:
 
     def check_access(self) -> None:
         with suppress(Missing):
-            self._call("GET", self._database)
+            self._call("GET", self._database, pick="name")
 
     def find(self, name: str) -> str:
         return str(self._call("GET", f"{self._database}/collections/{name}", pick="id"))

@@ -71,10 +71,10 @@ class ServerIndex:
         if time.monotonic() < self._retry_at:
             return False
         with self._store.read() as db:
-            epoch = embeddings.epoch(db)
-            needed = bool(self._entry or embeddings.after(db, 0, 1))
+            epoch, any_stored = embeddings.epoch(db), bool(embeddings.after(db, 0, 1))
         try:
-            if not needed:
+            if not any_stored:
+                self._open = self._entry = None
                 if self.problem:
                     self._greet()
                 return False
