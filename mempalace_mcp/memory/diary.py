@@ -25,7 +25,7 @@ class Diaries:
         agent, site = _agent(agent_name), self._site
         text, now, act = checks.text("entry", entry), site.now(), site.act(agent)
         draft = filing.Draft(
-            text, _WING_PREFIX + agent, ROOM, "diary", site.origin, now, act.actor, session=session_id, topic=topic
+            text, wing_of(agent), ROOM, "diary", site.origin, now, act.actor, session=session_id, topic=topic
         )
         prepared = filing.prepare(draft)
         with site.write() as db:
@@ -42,7 +42,7 @@ class Diaries:
             f" WHERE d.wing = ? AND d.kind = 'diary' AND {visible()}"
         )
         with self._site.store.read() as db:
-            wing = wings.find(db, _WING_PREFIX + agent, None)
+            wing = wings.find(db, wing_of(agent), None)
             if wing is None:
                 names = [row[0] for row in db.execute("SELECT name FROM wings") if row[0].startswith(_WING_PREFIX)]
                 absent = wings.missing("diary of", agent, (name.removeprefix(_WING_PREFIX) for name in names))
@@ -53,6 +53,10 @@ class Diaries:
                 [wing.id, last_n],
             ).fetchall()
         return models.Diary(agent, tuple(_entry(*row) for row in rows), total)
+
+
+def wing_of(agent: str) -> str:
+    return _WING_PREFIX + agent
 
 
 def _agent(name: str) -> str:
