@@ -17,7 +17,9 @@ from mempalace_mcp.text import times
 
 
 @contextmanager
-def scratch_palace(worker: bool = True, clock: times.Clock = times.now, project: Path | None = None) -> Iterator[Palace]:
+def scratch_palace(
+    worker: bool = True, clock: times.Clock = times.now, project: Path | None = None
+) -> Iterator[Palace]:
     """Removing the folder also ends its worker."""
     with tempfile.TemporaryDirectory(prefix="mempalace-eval-", ignore_cleanup_errors=True) as folder:
         if not worker:

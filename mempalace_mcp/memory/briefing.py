@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 
 from mempalace_mcp.memory import conflicts, retention, revisions
-from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
+from mempalace_mcp.memory.inspecting import Inspector
 from mempalace_mcp.store import drawers, fulltext, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
@@ -41,7 +41,7 @@ class _Section:
     share: int
 
 
-def compose(db: Connection, wing: Wing, now: datetime, code: Inspector = UNCHECKED) -> str:
+def compose(db: Connection, wing: Wing, now: datetime, code: Inspector) -> str:
     # The latest of each room, and the older ones that were recalled, rated or promoted.
     notes = _latest(db, "d.wing = ?", wing.id, "note")
     pool = [*notes, *_reinforced(db, wing), *(d for room in _OWN_SECTIONS for d in _in_room(db, wing, room))]

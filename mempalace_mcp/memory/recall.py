@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mempalace_mcp.memory import conflicts, revisions, summaries
-from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
+from mempalace_mcp.memory.inspecting import Inspector
 from mempalace_mcp.memory.viewing import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.search.finder import Findings, Found
@@ -26,7 +26,7 @@ class Request:
     query: Query
     scope: Scope
     limit: int
-    code: Inspector = UNCHECKED
+    code: Inspector
 
 
 def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:

@@ -1,7 +1,7 @@
 """Recall for a prompt, by keyword alone. It speaks only when a memory plainly shares the prompt's subject."""
 
 from mempalace_mcp.memory import briefing, conflicts
-from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
+from mempalace_mcp.memory.inspecting import Inspector
 from mempalace_mcp.store import drawers, fulltext, sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.wings import Wing
@@ -15,7 +15,7 @@ _LEAST_TERMS = 2
 _LEAST_SHARE = 0.5
 
 
-def for_prompt(db: Connection, wing: Wing, prompt: str, session_key: str | None, code: Inspector = UNCHECKED) -> str:
+def for_prompt(db: Connection, wing: Wing, prompt: str, session_key: str | None, code: Inspector) -> str:
     terms = list(dict.fromkeys(word for word in words(prompt[:2000]) if word not in STOPWORDS))[:_MAX_TERMS]
     shared = fulltext.overlap(db, wing.id, terms, _PER_TERM)
     named = [identifier for identifier in identifiers.in_query(prompt[:2000]) if not identifier.text.isalpha()]

@@ -1,10 +1,11 @@
 """Changing a drawer's standing, and listing what waits for someone's word."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from mempalace_mcp import models
-from mempalace_mcp.errors import InvalidInput, NotFound
-from mempalace_mcp.memory import conflicts, trust
+from mempalace_mcp.errors import InvalidInput, NotFound, PalaceBusy
+from mempalace_mcp.memory import citing, conflicts, trust
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
@@ -23,8 +24,11 @@ class Review:
         self._site = site
 
     def verify(self, drawer_id: str, *, by: str | None = None) -> models.Trust:
-        """Say that it still holds, which adds 0.05 to its confidence."""
-        return self._weigh("verify", drawer_id, None, by)
+        """Say that it still holds, which adds 0.05 to its confidence and accepts the code as it is now."""
+        verified = self._weigh("verify", drawer_id, None, by)
+        with suppress(PalaceBusy):  # The job is queued, so the worker will do it.
+            citing.catch_up(self._site.store, self._site.settings(), verified.drawer_id)
+        return verified
 
     def challenge(self, drawer_id: str, reason: str | None = None, *, by: str | None = None) -> models.Trust:
         """Say that it may be wrong, which takes 0.1 from its confidence and marks it contested."""
@@ -114,7 +118,10 @@ class Review:
     def _weigh(self, kind: str, drawer_id: str, note: str | None, by: str | None) -> models.Trust:
         with self._site.write() as db:
             drawer = _visible(drawers.require(db, drawer_id))
-            now = trust.record(db, self._site.act(by), kind, drawer.id, note=note)
+            act = self._site.act(by)
+            now = trust.record(db, act, kind, drawer.id, note=note)
+            if kind == "verify":
+                citing.accept(db, drawer, self._site.project, act)
         return models.Trust(True, drawer.id, now.trust_status, now.confidence, now.verifications, now.challenges)
 
 

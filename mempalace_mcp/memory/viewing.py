@@ -5,7 +5,7 @@ from datetime import datetime
 
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.memory import conflicts, retention, summaries, trust
-from mempalace_mcp.memory.staleness import UNCHECKED, Inspector
+from mempalace_mcp.memory.inspecting import Inspector
 from mempalace_mcp.models import Drawer, Glimpse, Happening
 from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
@@ -17,6 +17,7 @@ from mempalace_mcp.text.passages import shorten
 MAX_DEPTH = 5
 _HISTORY = 20
 _GLIMPSE = 200
+_BOOKKEEPING = ("cite", "mark")
 _SEEN_FROM_OTHER_SIDE = {"supersede": "supersedes", "challenge": "contests"}
 
 
@@ -58,7 +59,7 @@ def view(
     offset: int,
     page: int | None,
     now: datetime,
-    code: Inspector = UNCHECKED,
+    code: Inspector,
 ) -> Drawer:
     drawer = summaries.rendered(db, drawer)
     if offset >= len(drawer.text):
@@ -132,7 +133,7 @@ def _history(db: Connection, drawer: Stored) -> list[Happening]:
     filings = db.execute("SELECT recorded_at, added_by FROM occurrences WHERE drawer = ? ORDER BY clock", [drawer.n])
     lines = [(at, Happening(times.second(at), "filed", by)) for at, by in filings]
     for event in events.about(db, drawer.id):
-        if event.kind == "cite":
+        if event.kind in _BOOKKEEPING:
             continue
         own = event.target == drawer.id
         name = event.kind if own else _SEEN_FROM_OTHER_SIDE.get(event.kind, event.kind)

@@ -3,13 +3,15 @@
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from mempalace_mcp.text import checks
 from mempalace_mcp.text.secrets import redact
 
 _GIT_WAIT = 3.0
+# No refreshing of the index, and no fetching, which could run whatever the repository's settings name.
+_HARMLESS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Project:
     folder: str
     first_commit: str | None = None
     remote: str | None = None
+    # The top of the working tree that the caller is in. Worktrees share a wing, but not their code.
+    tree: str | None = None
 
     @property
     def identities(self) -> list[str]:
@@ -26,7 +30,7 @@ class Project:
         return [f"{kind}:{value}" for kind, value in known.items() if value]
 
     def has_commit(self, commit: str) -> bool:
-        return _git(Path(self.folder), "cat-file", "-t", commit) == "commit"
+        return git(Path(self.folder), "cat-file", "-t", commit) == "commit"
 
 
 def identify(folder: str | os.PathLike[str]) -> Project:
@@ -41,13 +45,13 @@ def identify(folder: str | os.PathLike[str]) -> Project:
         # With the repository gone too, only the path still says whose worktree this was.
         path = Path(re.sub(r"(?<=.)/(?:\.worktrees|\.claude/worktrees)/.*", "", path.as_posix()))
         return _project(path.name, str(path))
-    answer = _git(top, "rev-parse", "--is-shallow-repository", "--git-common-dir") or "true\n.git"
+    answer = git(top, "rev-parse", "--is-shallow-repository", "--git-common-dir") or "true\n.git"
     shallow, _, common = answer.partition("\n")
     store = Path(os.path.realpath(top / common))
     main = store.parent if store.name in (".git", ".bare") else top
-    first = None if shallow == "true" else _git(top, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
-    remote = _git(top, "config", "--get", "remote.origin.url")
-    return _project(main.name, str(main), first, _address(remote) if remote else None)
+    first = None if shallow == "true" else git(top, "rev-list", "--max-parents=0", "--first-parent", "HEAD")
+    remote = git(top, "config", "--get", "remote.origin.url")
+    return replace(_project(main.name, str(main), first, _address(remote) if remote else None), tree=str(top))
 
 
 def _project(name: str, folder: str, first: str | None = None, remote: str | None = None) -> Project:
@@ -61,17 +65,22 @@ def _address(url: str) -> str:
     return address.rstrip("/").removesuffix(".git").lower()
 
 
-def _git(folder: Path, *arguments: str) -> str | None:
+def git(folder: Path, *arguments: str, wait: float = _GIT_WAIT) -> str | None:
+    done = run_git(folder, *arguments, wait=wait)
+    return os.fsdecode(done.stdout).strip() or None if done and done.returncode == 0 else None
+
+
+def run_git(folder: Path | str, *arguments: str, wait: float = _GIT_WAIT) -> subprocess.CompletedProcess[bytes] | None:
+    """For commands that only read. None if git is missing or too slow."""
     # A hook may run with GIT_DIR set for some other repository.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *arguments],
+        return subprocess.run(
+            ["git", "-C", str(folder), "-c", "core.fsmonitor=", *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_GIT_WAIT,
-            env=environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"},
+            timeout=wait,
+            env=environment | _HARMLESS,
         )
     except (OSError, subprocess.TimeoutExpired):
         return None
-    return os.fsdecode(done.stdout).strip() or None if done.returncode == 0 else None
