@@ -30,6 +30,7 @@ from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.memory.recall_counts import RecallCounts
 from mempalace_mcp.memory.staleness import Staleness
 from mempalace_mcp.metrics.measuring import Metrics
+from mempalace_mcp.metrics.results import Stats
 from mempalace_mcp.search.finder import Finder
 from mempalace_mcp.search.query import parse as parse_query
 from mempalace_mcp.sources.mining import Mining
@@ -85,7 +86,7 @@ class Palace:
         self.diary = Diaries(site)
         self.browse = Browsing(site)
         self.staleness = Staleness(site)
-        self.metrics = Metrics(site)
+        self.metrics = Metrics(site, self._recalls, self.worker.await_capture)
         self.mining = Mining(site)
         self.transfer = Transfer(site)
         self.sync = Sync(site)
@@ -301,11 +302,11 @@ class Palace:
             hidden_drawers=stored - total,
         )
 
-    def stats(self) -> models.Stats:
-        """How much is kept of each kind, and how well it is retained."""
-        self._recalls.flush(wait=0)
+    def stats(self, since: datetime | str = "7d", *, weeks: int | None = None) -> Stats:
+        """The scorecard as the last scans left it, with how much is kept of each kind and how well it is retained."""
+        scorecard = self.metrics.scorecard(since, weeks=weeks)
         with self.store.read() as db:
-            return curation.stats(db, self._site.now())
+            return Stats(**vars(scorecard), **vars(curation.stats(db, self._site.now())))
 
 
 def _scope(

@@ -1,31 +1,159 @@
 """Whether the memory is helping."""
 
-from datetime import datetime, timedelta
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 
-from mempalace_mcp.metrics.results import FIGURES, Figure, Period, Scorecard
+from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.memory import recall_log
+from mempalace_mcp.memory.recall_counts import RecallCounts
+from mempalace_mcp.memory.staleness import Staleness
+from mempalace_mcp.metrics.results import Explanation, LoggedRecall, Pair, ReDerivations, Scorecard, UsefulScan
+from mempalace_mcp.store.database import WRITE_WAIT
 from mempalace_mcp.store.site import Site
-from mempalace_mcp.text import times
+from mempalace_mcp.text import checks, times
+
+Since = datetime | str
+Progress = Callable[[int, int], None]
+
+_WINDOW = "30d"
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([hdw])", re.IGNORECASE)
+_HOURS = {"h": 1, "d": 24, "w": 168}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FEWEST_WEEKS, _USUAL_WEEKS, _MOST_WEEKS = 4, 26, 104
+
+
+def _silent(done: int, total: int) -> None:
+    return
 
 
 class Metrics:
-    """`Palace.metrics`."""
+    """`Palace.metrics`. Each `since` is a span back from now, such as "12h", "7d" or "4w", or a date.
 
-    def __init__(self, site: Site) -> None:
+    The modules that do the work load at first use, so that they cost a search nothing.
+    """
+
+    def __init__(self, site: Site, buffered: RecallCounts, await_capture: Callable[[], None]) -> None:
         self._site = site
+        self._buffered = buffered
+        self._await_capture = await_capture
 
-    def scorecard(self, since: datetime | str = "7d", *, weeks: int = 4) -> Scorecard:
-        """The figures as the last scans left them. It scans nothing."""
-        now, none = self._site.now(), Figure.share(0, 0)
-        edges = [times.second(times.stamp(now - timedelta(weeks=n))) for n in range(weeks, -1, -1)]
-        trend = tuple(Period(edges[n], edges[n + 1], *[none] * len(FIGURES)) for n in range(weeks))
-        return Scorecard(
-            **vars(trend[-1]),
-            pairs=(),
-            precision=none,
-            weak_hits=none,
-            unmeasurable=none,
-            hit_rate_by_source={},
-            useful_by_evidence={},
-            weeks=trend,
-            notes=(),
-        )
+    def scorecard(self, since: Since = "7d", *, weeks: int | None = None) -> Scorecard:
+        """The figures as the last scans left them. By default the trend covers `since`, in 4 to 26 weeks."""
+        from mempalace_mcp.metrics.scorecard import Scorer
+
+        now = self._site.now()
+        start = _start(since, now)
+        weeks = _weeks(weeks, start, now)
+        self._buffered.flush(wait=0)
+        cites = {memory.id: True for memory in Staleness(self._site).check().memories}
+        with self._site.store.read() as db:
+            return Scorer(db, cites).scorecard(start, now, weeks)
+
+    def scan(self, since: Since = "7d", *, weeks: int | None = None, progress: Progress = _silent) -> None:
+        """Run both scans, over 30 days or whatever more that scorecard shows."""
+        now = self._site.now()
+        start = _start(since, now)
+        start = min(start, _start(_WINDOW, now), now - timedelta(weeks=_weeks(weeks, start, now)))
+        self.scan_usefulness(progress=progress)
+        self.scan_re_derivations(start, progress=progress)
+
+    def recalls(self, since: Since = "7d") -> list[LoggedRecall]:
+        """The log, latest first."""
+        start = times.stamp(_start(since, self._site.now()))
+        self._buffered.flush(wait=0)
+        with self._site.store.read() as db:
+            rows = db.execute("SELECT * FROM recalls WHERE at > ? ORDER BY at DESC, n DESC", [start]).fetchall()
+        return [
+            LoggedRecall(
+                at=times.second(row["at"]),
+                source=row["source"],
+                session_id=row["session"],
+                query=row["query"],
+                ids=tuple(json.loads(row["ids"])),
+                weak=bool(row["weak"]),
+                useful=bool(row["evidence"]) if row["measured"] else None,
+                evidence=tuple(row["evidence"].split()),
+            )
+            for row in rows
+        ]
+
+    def scan_usefulness(
+        self, paths: Iterable[str | os.PathLike[str]] = (), *, progress: Progress = _silent
+    ) -> UsefulScan:
+        """Judge the logged recalls by the transcripts that were captured or mined, and by those under `paths`."""
+        from mempalace_mcp.metrics import finding, usefulness
+        from mempalace_mcp.metrics.scorecard import Recalls
+
+        named = list(finding.named([paths] if isinstance(paths, str | os.PathLike) else paths))
+        self._catch_up()
+        done = usefulness.Scan(self._site.store).run(named, progress)
+        with self._site.store.read() as db:
+            logged = Recalls.since(db, "")
+        figures = logged.useful(), logged.unmeasurable(), logged.by_evidence()
+        return UsefulScan(done.transcripts, done.measured, *figures, done.failed)
+
+    def scan_re_derivations(self, since: Since = _WINDOW, *, progress: Progress = _silent) -> ReDerivations:
+        """Look for re-derivations among the decisions made since then."""
+        from mempalace_mcp.metrics import pairs, rederiving
+
+        now = self._site.now()
+        start = _start(since, now)
+        self._catch_up()
+        with self._site.store.read() as db:
+            found = rederiving.Scan(db, times.stamp(start), self._site.settings().metrics.probes).run(progress)
+        with self._site.write() as db:
+            pairs.replace(db, times.stamp(start), times.stamp(now), *found)
+        return self.re_derivations(start)
+
+    def re_derivations(self, since: Since = _WINDOW) -> ReDerivations:
+        """What the scans found, latest first."""
+        from mempalace_mcp.metrics import pairs
+
+        start = times.stamp(_start(since, self._site.now()))
+        with self._site.store.read() as db:
+            figures = pairs.rate(db, start, "~"), pairs.precision(db)
+            return ReDerivations(pairs.latest(db, start), times.second(start), *figures, pairs.notes(db))
+
+    def explain(self, pair_id: str) -> Explanation:
+        from mempalace_mcp.metrics import pairs
+
+        with self._site.store.read() as db:
+            return pairs.explain(db, pair_id)
+
+    def mark(self, pair_id: str, verdict: bool, *, by: str | None = None) -> Pair:
+        """Say whether a pair is a true re-derivation. The last word counts."""
+        from mempalace_mcp.metrics import pairs
+
+        if not isinstance(verdict, bool):
+            raise InvalidInput(f"verdict must be True or False, not {checks.shown(verdict)}.")
+        with self._site.write() as db:
+            return pairs.mark(db, self._site.act(by), pair_id, verdict)
+
+    def _catch_up(self) -> None:
+        """A recall that is not in the log yet would make a false re-derivation."""
+        self._await_capture()
+        self._buffered.flush(last=True)
+        recall_log.write(self._site.store, self._site.settings().metrics.keep_recalls, wait=WRITE_WAIT)
+
+
+def _start(since: object, now: datetime) -> datetime:
+    if isinstance(since, str) and (span := _SPAN.fullmatch(since.strip())):
+        hours = float(span[1]) * _HOURS[span[2].lower()]
+        return now - timedelta(hours=min(hours, (now - _EPOCH) / timedelta(hours=1)))
+    try:
+        start = times.parse("since", since)
+    except InvalidInput:
+        raise InvalidInput(
+            f"since is neither a span nor a date: {checks.shown(since)}. Write it as 12h, 7d, 4w or 2026-03-14."
+        ) from None
+    return max(times.from_caller("since", start, now), _EPOCH)
+
+
+def _weeks(weeks: int | None, start: datetime, now: datetime) -> int:
+    if weeks is not None:
+        return checks.whole("weeks", weeks, 1, _MOST_WEEKS)
+    return max(_FEWEST_WEEKS, min(_USUAL_WEEKS, math.ceil((now - start) / timedelta(weeks=1))))

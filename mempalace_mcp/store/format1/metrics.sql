@@ -45,7 +45,7 @@ CREATE TABLE repeats (
     session TEXT NOT NULL,
     at TEXT NOT NULL,
     run TEXT,
-    PRIMARY KEY (drawer, session),
+    PRIMARY KEY (session, drawer),
     UNIQUE (drawer, at)
 ) WITHOUT ROWID;
 
@@ -61,9 +61,10 @@ CREATE TABLE re_derivations (
     days_apart REAL NOT NULL,
     similarity REAL NOT NULL,
     entity TEXT NOT NULL,
-    entity_sessions INTEGER NOT NULL,
-    -- The later one is from `repeats`.
-    repeated INTEGER NOT NULL
+    entity_sessions INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX re_derivations_by_earlier ON re_derivations (earlier);
 CREATE INDEX re_derivations_by_later ON re_derivations (later);
+-- Their denominator, so that a time which no scan covered has no rate.
+CREATE TABLE scanned_decisions (drawer INTEGER NOT NULL REFERENCES drawers ON DELETE CASCADE, at TEXT NOT NULL);
+CREATE INDEX scanned_decisions_by_drawer ON scanned_decisions (drawer);
