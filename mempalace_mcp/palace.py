@@ -304,6 +304,7 @@ class Palace:
 
     def stats(self, since: datetime | str = "7d", *, weeks: int | None = None) -> Stats:
         """The scorecard as the last scans left it, with how much is kept of each kind and how well it is retained."""
+        self._recalls.flush(wait=0, spooled=True)
         scorecard = self.metrics.scorecard(since, weeks=weeks)
         with self.store.read() as db:
             return Stats(**vars(scorecard), **vars(curation.stats(db, self._site.now())))

@@ -32,20 +32,21 @@ class RecallCounts:
         listed = [drawer_id for text in lists for drawer_id in DRAWER_ID.findall(text)]
         self._hold([recall_log.Entry(at, source, session, ids, listed, found.weak, recall_log.as_logged(query))])
 
-    def flush(self, wait: float = 0.2, *, last: bool = False) -> None:
+    def flush(self, wait: float = 0.2, *, last: bool = False, spooled: bool = False) -> None:
+        """`last` leaves nothing in the buffer. `spooled` takes the hook's entries even if we have none."""
         with self._flushing:
             with self._lock:
                 entries, self._buffer = self._buffer, []
                 if self._timer:
                     self._timer.cancel()
                     self._timer = None
-            if not (entries or self._failures) or not self._store.path.exists():
+            if not (entries or self._failures or spooled) or not self._store.path.exists():
                 return
             try:
                 recall_log.write(self._store, self._settings().metrics.keep_recalls, entries, wait)
                 self._failures = 0
             except (StorageError, ConfigError):
-                self._failures += 1
+                self._failures += bool(entries)
                 if entries and (last or self._failures >= _ATTEMPTS):
                     recall_log.spool(self._store.folder, entries)
                 elif entries:

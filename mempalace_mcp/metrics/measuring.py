@@ -64,7 +64,7 @@ class Metrics:
     def recalls(self, since: Since = "7d") -> list[LoggedRecall]:
         """The log, latest first."""
         start = times.stamp(_start(since, self._site.now()))
-        self._buffered.flush(wait=0)
+        self._buffered.flush(spooled=True)
         with self._site.store.read() as db:
             rows = db.execute("SELECT * FROM recalls WHERE at > ? ORDER BY at DESC, n DESC", [start]).fetchall()
         return [

@@ -81,7 +81,7 @@ class Scorer:
         self._db = db
         self._starts = self._dates(
             "SELECT coalesce((SELECT min(recorded_at) FROM occurrences WHERE session = s.id), active_at)"
-" FROM sessions s"
+            " FROM sessions s"
         )
         self._memories = self._dates(f"SELECT recorded_at FROM drawers d WHERE kind IN {MEMORY_KINDS} AND {visible()}")
         self._conflicts = _Dates(one.newer.recorded_at for one in conflicts.everything(db, None) if not one.settled)

@@ -167,7 +167,9 @@ def test_a_briefing_is_logged_without_text_and_judged(chat, palace, folder, kind
     assert not support.files_holding(folder / recall_log.SPOOL, "clearing")
     briefed(one.transcript, text).assistant("They wait for the overnight clearing batch.")
     palace.metrics.scan_usefulness([one.transcript])
-    assert [(r.source, r.ids, r.evidence) for r in palace.metrics.recalls()] == [("briefing", (one.note,), ("wording",))]
+    assert [(r.source, r.ids, r.evidence) for r in palace.metrics.recalls()] == [
+        ("briefing", (one.note,), ("wording",))
+    ]
     assert palace.get(one.note).recalls == 0
 
 
@@ -176,9 +178,9 @@ def test_a_programs_recall_is_placed_by_its_time_and_a_remote_one_is_not_judged(
     one.transcript.assistant(f"Before any recall: {one.note}.").user("And now?")
     one.log("s1", source="library")
     one.transcript.assistant("It is the overnight clearing batch.")
-    palace.seen_by(Visitor("ana", read_only=False)).recall(QUERY, session_id="s1")
-    palace.seen_by(Visitor("bob", read_only=True)).recall(QUERY, session_id="s1")
-    called(one.transcript.user("Again?"), "search", {"query": QUERY}, one.note).assistant("No.")
+    palace.seen_by(Visitor("ana", read_only=False)).recall("refunds", session_id="s1")
+    palace.seen_by(Visitor("bob", read_only=True)).recall("refunds", session_id="s1")
+    called(one.transcript.user("Again?"), "search", {"query": "refunds"}, one.note).assistant("No.")
     assert one.evidence() == [("wording",), None]
     assert palace.metrics.recalls()[0].source == "remote"
 
