@@ -41,6 +41,7 @@ def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fa
     notes = [
         weak and "Nothing matched well, so these may not be about it.",
         findings.degraded and f"Degraded: searched by keyword only. {findings.degraded}",
+        findings.fallback,
         findings.unindexed > 0
         and f"{findings.unindexed:,} passages are still being indexed, and match by keyword only.",
     ]

@@ -24,7 +24,8 @@ _LONG_STRING = r'"""[\s\S]*?"""' + r"|\'\'\'[\s\S]*?\'\'\'"
 _HASH_NOISE = re.compile(rf"(?P<long>{_LONG_STRING})|{_STRING}|(?P<comment>(?<!\S)#.*|^[ \t]*(?:;|//).*)", re.MULTILINE)
 _SLASH_NOISE = re.compile(
     rf"(?P<long>{_LONG_STRING})|{_STRING}|`[^`\n]*+`"
-    r"|(?P<comment>(?<![:\\])//.*|(?<![\w/*])/\*[\s\S]*?(?:\*/|\Z)|(?<!\S)--\s.*|(?<!\S)# (?! *define).*|<!--[\s\S]{0,2000}?-->)"
+    r"|(?P<comment>(?<![:\\])//.*|(?<![\w/*])/\*[\s\S]*?(?:\*/|\Z)"
+    r"|(?<!\S)--\s.*|(?<!\S)# (?! *define).*|<!--[\s\S]{0,2000}?-->)"
 )
 _NAME = r"(?P<name>[A-Za-z_$][\w$]*+)"
 _MODIFIERS = (
