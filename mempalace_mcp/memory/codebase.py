@@ -9,7 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from mempalace_mcp.store.trees import Commit, Tree, Unknown
 from mempalace_mcp.text import definitions, literals
-from mempalace_mcp.text.definitions import Definition, Source
+from mempalace_mcp.text.definitions import Source
+from mempalace_mcp.text.shapes import Definition
 
 T = TypeVar("T", bound=Tree)
 

@@ -10,6 +10,7 @@ from mempalace_mcp.store.citations import FILE, WORD, Baseline, Citation
 from mempalace_mcp.store.trees import Commit, Unknown, WorkingTree
 from mempalace_mcp.text import definitions, literals, mentions
 from mempalace_mcp.text.passages import shorten
+from mempalace_mcp.text.shapes import LOCAL
 
 _ALIKE, _ALIKE_BY_NAME = 0.45, 0.1
 _MOST_CANDIDATES = 300
@@ -109,7 +110,7 @@ class Drift:
         return [place for place in found if is_test(cited.path) or not is_test(place.path)]
 
     def _fitting(self, cited: Citation, places: list[Place]) -> list[Place]:
-        return [place for place in places if cited.kind == WORD or place.definition.sort != definitions.LOCAL]
+        return [place for place in places if cited.kind == WORD or place.definition.sort != LOCAL]
 
     def _is_inherited_in(self, home: str, cited: Citation) -> bool:
         return bool(cited.owner and self._code.defined_in(home, cited.owner))

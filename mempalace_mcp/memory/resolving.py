@@ -11,8 +11,8 @@ from mempalace_mcp.memory.codebase import Codebase, Place, ends_with, is_test
 from mempalace_mcp.store.citations import FILE, FOLDER, LONGEST_VALUE, MOST, SYMBOL, WORD, Citation
 from mempalace_mcp.store.trees import Unknown
 from mempalace_mcp.text import definitions, literals
-from mempalace_mcp.text.definitions import FUNCTION, LOCAL, TYPE
 from mempalace_mcp.text.mentions import LIKELY, SURE, Mention
+from mempalace_mcp.text.shapes import FUNCTION, LOCAL, TYPE
 
 _MOST_NAMES = 40
 _DISTINCTIVE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|^_[a-z]")

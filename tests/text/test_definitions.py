@@ -34,6 +34,7 @@ export class CartStore extends Store {
   }
 }
 export const toCents = (n: number) => n * 100;
+Cart.prototype.empty = function () {};
 const options = {
   retryDelay: 250,
 };
@@ -47,6 +48,7 @@ const options = {
             "removeItem": ("function", "CartStore", ""),
             "lastItem": ("value", "CartStore", "item"),
             "toCents": ("value", "", "(n: number) => n * 100"),
+            "empty": ("function", "Cart", ""),
             "retryDelay": ("value", "options", "250"),
         },
         "fetchUser oldLimit isReady trackEvent retired Store saveAll",
@@ -56,7 +58,9 @@ const options = {
 \tMaxConns = 64
 \tIdleTimeout time.Duration = 30 * time.Second
 )
+type Handler func(w Writer) error
 type Server struct {
+\tListenAddr string
 }
 func (s *Server) Shutdown(ctx context.Context) error {
 \tdefer closeAll(ctx)
@@ -68,6 +72,8 @@ func NewServer() *Server {
             "MaxConns": ("value", "", "64"),
             "IdleTimeout": ("value", "", "30 * time.Second"),
             "Server": ("type", "", ""),
+            "Handler": ("type", "", ""),
+            "ListenAddr": ("value", "Server", ""),
             "Shutdown": ("function", "Server", ""),
             "retries": ("local", "", "3"),
             "NewServer": ("function", "", ""),
@@ -84,6 +90,10 @@ impl<'a> Drop for Pool<'a> {
 }
 pub async fn connect_pool<'a>(url: &'a str) -> Pool<'a> {
 macro_rules! retry {
+}
+enum Failure {
+    TimedOut(u64),
+}
 """,
         {
             "POOL_SIZE": ("value", "", "1 << 4"),
@@ -91,6 +101,7 @@ macro_rules! retry {
             "drop": ("function", "Pool", ""),
             "connect_pool": ("function", "", ""),
             "retry": ("function", "", ""),
+            "TimedOut": ("function", "Failure", ""),
         },
         "Drop release_all usize",
     ),
@@ -119,7 +130,9 @@ macro_rules! retry {
         """#define RING_SIZE 0x100 /* slots */
 static const char GREETING[] = "hi; there";
 struct ring {
+    size_t used;
 };
+typedef struct ring ring_t;
 static struct ring *ring_new(size_t size)
 {
     struct node *head;
@@ -133,6 +146,8 @@ ring_push(struct ring *r)
             "RING_SIZE": ("value", "", "0x100"),
             "GREETING": ("value", "", '"hi; there"'),
             "ring": ("type", "", ""),
+            "ring_t": ("type", "", ""),
+            "used": ("value", "ring", ""),
             "ring_new": ("function", "", ""),
             "ring_push": ("function", "", ""),
         },
