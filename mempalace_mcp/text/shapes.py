@@ -7,8 +7,7 @@ TYPE, FUNCTION, VALUE, LOCAL = "type", "function", "value", "local"
 # It holds members without defining anything, as Rust's `impl` does.
 SCOPE = "scope"
 # A definition in a type, and anywhere else a use.
-IF_VARIANT = re.compile(rf"{_NAME}(?:$|[,;(])")
-_MEMBER = "member"
+IF_MEMBER = "member"
 
 SETTINGS = {"yaml", "yml", "toml", "ini", "cfg", "conf", "json", "jsonc", "properties", "env"}
 SHELLS = {"sh", "bash", "zsh", "mk", "dockerfile", ""}
@@ -41,6 +40,7 @@ _ATTACHED = re.compile(rf"(?P<owner>\w+)(?:\.prototype)?\.{_NAME} *= *(?:async +
 # With no value: a variable anywhere, and in a type also a field, a variant or a signature.
 _VARIABLE = re.compile(rf"{_MODIFIERS}(?:var|let|val) +{_NAME}")
 _C_VARIABLE = re.compile(rf"(?:[\w:<>\[\],.?]++(?:\([^()]*\))?[ *&]++)+?{_NAME}(?:\[\w*\])?;$")
+_VARIANT = re.compile(rf"{_NAME}(?:$|[,;(])")
 _MEMBER = re.compile(rf"{_MODIFIERS}{_NAME}(?:$|\??[,;:(<]| +[{{\w*\[])")
 _BARE_FUNCTION = re.compile(
     rf"{_MODIFIERS}(?:[gs]et +|\*|#)?(?:(?P<owner>\w+)::)?{_NAME} *(?:<.*?>)?"
