@@ -340,3 +340,10 @@ def test_an_allowance_comes_back_evenly_and_never_piles_up():
     assert [rate.wait("ana"), rate.wait("ana"), rate.wait("ben")] == [0, 10, 0]
     now[0] = 10_000
     assert [rate.wait("ana") for _ in range(7)] == [0] * 6 + [10]
+
+
+def test_twenty_clients_add_and_search_at_once_with_nothing_lost_or_refused():
+    command = [sys.executable, support.ROOT / "eval" / "load.py", "--rounds", "3", "--drawers", "0"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=support.PATIENCE * 2)
+    assert done.returncode == 0, done.stderr
+    assert "Of 60 notes sent, 60 are stored" in done.stdout and "| Both | 120 |" in done.stdout
