@@ -25,7 +25,7 @@ NOTES = [
     (12, "storefront", "deploys", "Preview builds are made for each pull request and removed on merge."),
     (9, "checkout", "payments", "ERR_GATEWAY_504 means that the charge may have gone through. Look it up, then retry."),
     (5, "checkout", "payments", "The payment gateway timeout is 8 seconds, since slow charges were blocking workers."),
-    (2, "checkout", "database", "The connection pool size is 50 now that PgBouncer is in front."),
+    (2, "checkout", "database", "PgBouncer is now in front of the database. The connection pool size is 50."),
 ]
 # Days ago, then what the person and the assistant said in turn.
 TALKS = [
@@ -73,7 +73,7 @@ def furnish(folder: Path, scratch: Path) -> None:
     def ago(days: int | None) -> str | None:
         return None if days is None else (today - timedelta(days)).date().isoformat()
 
-    with Palace(folder, project=project, clock=lambda: present[0]) as palace:
+    with Palace(folder, project=project, clock=lambda: present[0], agent=True) as palace:
         for days, *turns in TALKS:
             path = scratch / f"{days}.jsonl"
             _write_transcript(path, project, today - timedelta(days), turns)

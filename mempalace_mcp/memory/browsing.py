@@ -21,6 +21,7 @@ T = TypeVar("T")
 PAGE_SIZE = 25
 # "memory" stands for notes and extracted memories together.
 KINDS = ("memory", *occurrences.KINDS)
+_MAX_SIZE = 100_000
 _CARD = 600
 _TITLE = 140
 _SIMILAR = 5
@@ -199,7 +200,7 @@ _SAID = f"FROM occurrences o CROSS JOIN drawers d ON d.n = o.drawer WHERE o.sess
 
 
 def _empty(total: int, page: int, size: int) -> Page[T]:
-    whole: Page[T] = Page((), total, 1, checks.whole("size", size, 1, 1000))
+    whole: Page[T] = Page((), total, 1, checks.whole("size", size, 1, _MAX_SIZE))
     return Page((), total, min(checks.whole("page", page, 1, 10**9), whole.last), size)
 
 

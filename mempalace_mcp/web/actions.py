@@ -6,7 +6,7 @@ from typing import NamedTuple
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
-from mempalace_mcp.errors import InvalidInput, PalaceBusy
+from mempalace_mcp.errors import InvalidInput, StorageError
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.web import pages
 from mempalace_mcp.web.asking import Asked
@@ -29,7 +29,7 @@ def change(palace: Palace, asked: Asked) -> Response:
         raise HTTPException(404)
     try:
         return _onward(asked, action(palace, asked.required("id"), asked))
-    except (InvalidInput, PalaceBusy) as error:
+    except (InvalidInput, StorageError) as error:
         return pages.drawer(palace, asked, str(error))
 
 

@@ -79,15 +79,18 @@ def drawers(palace: Palace, asked: Asked) -> Response:
 
 def drawer(palace: Palace, asked: Asked, problem: str | None = None) -> Response:
     """With a `problem`, it is the answer to a form that was refused, and `asked` holds what was typed."""
-    offset = asked.whole("offset", 0)
-    found = palace.get(asked.required("id"), depth=_TURNS_AROUND, offset=offset, page=_TEXT_PAGE)
+    wanted = asked.required("id")
+    try:
+        found = palace.get(wanted, depth=_TURNS_AROUND)
+    except NotFound:
+        raise NotFound(f"This palace holds no drawer {wanted!r}. It may have been purged, or not synced yet.") from None
     linked = [one.id for one in found.related]
     held = palace.browse.cards(filter(None, [*linked, found.superseded_by, *(step.other for step in found.history)]))
     return render(
         "drawer.html",
         400 if problem else 200,
         drawer=found,
-        offset=offset,
+        text=paged(found.text, 1 if problem else asked.page, _TEXT_PAGE),
         held=held,
         related=[held[one] for one in linked if one in held],
         similar=[one for one in palace.browse.similar(found.id) if one.id not in linked],

@@ -1,5 +1,5 @@
 // Shortcuts. Every page works without them.
-const search = document.querySelector("input[type=search]");
+const search = [...document.querySelectorAll("input[type=search]")].pop();
 let afterG = false;
 
 function step(by) {

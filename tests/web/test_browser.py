@@ -1,0 +1,200 @@
+"""The page in real Chromium."""
+
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from scripts.browsing import CHROMIUM, chromium, pages
+from tests import support
+from tests.web.visitor import contents, drawer_saying
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH, so the browser tests did not run")
+expect.set_options(timeout=support.PATIENCE * 1000)
+
+AUDIT = Path(__file__).with_name("audit.js").read_text(encoding="utf-8")
+MARKUP = """</textarea></title></text>"'><img src=x id=planted><script>alert(1)</script>{{7*7}}"""
+
+
+# Not for the session: while Playwright runs, no other test in the process could start an event loop.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
+        yield opened
+
+
+@pytest.fixture
+def enter(browser, visit):
+    """Opens a palace's printed address. A script error, or a request to anywhere else, fails the test."""
+    contexts, faults = [], []
+
+    def open_page(palace, **options):
+        site = visit(palace)
+        contexts.append(browser.new_context(base_url=site.origin, **options))
+        contexts[-1].set_default_timeout(support.PATIENCE * 1000)
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith(site.origin) or faults.append(sent.url))
+        page.goto(site.keys.address)
+        assert page.url == site.origin + "/"
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def press(scope, label):
+    scope.get_by_role("button", name=label, exact=True).click()
+
+
+def told(page, words):
+    expect(page.get_by_role("status")).to_contain_text(words)
+
+
+def audit(page, paths):
+    for path in paths:
+        assert page.goto(path).ok, path
+        for width, scheme in ((360, "light"), (1280, "dark")):
+            page.set_viewport_size({"width": width, "height": 700})
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate(AUDIT) == [], (path, width)
+        yield path
+
+
+def test_every_page_is_legible_in_light_dark_and_narrow(sample, enter):
+    assert len(list(audit(enter(sample), pages(sample).values()))) == 17
+
+
+def test_an_empty_palace_says_what_to_do(palace, enter):
+    page = enter(palace)
+    for path in audit(page, pages(palace).values()):
+        assert page.locator(".empty, .notice").count(), path
+    page.goto("/")
+    expect(page.get_by_text("mempalace install")).to_be_visible()
+
+
+def test_stored_text_is_only_ever_text(palace, enter):
+    name = MARKUP + "/../?&#\u202e" + "w" * 100
+    for wing in (name, ".."):
+        for seconds in (30, 60):
+            text = f"The gateway timeout is {seconds} seconds.\n{MARKUP} \x1b[2J {'x' * 300}"
+            drawer = palace.remember(text, wing=wing, room=name, session_id=name, added_by=name, source_file=name)
+    palace.trust.challenge(drawer.drawer_id, MARKUP)
+    palace.facts.add(name, name, name + "!", source_closet=MARKUP)
+    page, found = enter(palace), pages(palace)
+    for path in audit(page, [path for kind, path in found.items() if kind not in ("search", "stale", "pulse")]):
+        shown = page.locator("main").inner_text()
+        assert "<img src=x id=planted>" in shown and not set(shown) & set("\x1b\u202e"), path
+        assert page.locator("#planted").count() == 0
+    page.goto(found["note"])
+    assert page.locator("textarea").input_value() == text
+    page.get_by_role("link", name="..", exact=True).first.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("..")
+
+
+def test_a_memory_is_found_and_corrected_without_javascript(sample, enter):
+    page, old = enter(sample, java_script_enabled=False), drawer_saying(sample, "cached at the edge")
+    page.get_by_label("Quick search").fill("where do we cache product pages")
+    page.keyboard.press("Enter")
+    best = page.locator("a.text").first
+    expect(best.locator("mark")).to_have_text(["Product pages", "cached"])
+    best.click()
+    press(page, "Verify")
+    told(page, "Verified")
+    page.locator("summary", has_text="Challenge").click()
+    page.get_by_label("Why you doubt it").fill("The CDN was dropped.")
+    press(page, "Challenge")
+    told(page, "Challenged")
+    page.get_by_label("Importance, in days").fill("250")
+    press(page, "Set importance")
+    told(page, "Importance set")
+    press(page, "Archive")
+    told(page, "Archived")
+    assert sample.get(old).archived
+    press(page, "Restore")
+    told(page, "Restored")
+    expect(page.locator(".history")).to_contain_text("The CDN was dropped.")
+    page.locator("summary", has_text="Supersede").click()
+    page.get_by_label("The text that replaces it").fill("Product pages are not cached.\nPrices change too often.")
+    press(page, "Supersede")
+    told(page, "replaces the old one")
+    before = sample.get(old)
+    after = sample.get(before.superseded_by)
+    assert (before.trust_status, before.confidence, before.importance) == ("superseded", 0.75, 250)
+    assert (after.text, after.room) == ("Product pages are not cached.\nPrices change too often.", "caching")
+    assert page.url.endswith(f"/drawers/{after.id}?done=superseded")
+
+
+def test_the_review_queue_is_worked_off(sample, enter):
+    page, loser = enter(sample), drawer_saying(sample, "is 8 seconds")
+    page.get_by_role("link", name="2 Conflicts").click()
+    timeout = page.locator("article", has_text="gateway timeout")
+    expect(timeout.locator("mark")).to_have_text(["30 seconds", "8 seconds"])
+    older, newer = (side.bounding_box() for side in timeout.locator(".rival").all())
+    assert older["y"] == newer["y"] and older["x"] < newer["x"]
+    press(timeout, "Keep the older")
+    told(page, loser)
+    assert sample.get(loser).superseded_by == drawer_saying(sample, "is 30 seconds")
+    press(page, "Both are right")
+    told(page, "Settled")
+    for tab, reason, verdict in (("Contested 1", "weekday nights", "It is right"), ("Stale 1", "retry", "It still holds")):
+        page.get_by_role("link", name=tab).click()
+        expect(page.locator("article h2")).to_contain_text(reason)
+        press(page, verdict)
+        expect(page.locator(".empty")).to_be_visible()
+    assert (sample.trust.conflicts(), sample.trust.contested(), sample.staleness.check().count) == ([], [], 0)
+
+
+def test_browsing_from_the_map_to_a_turn_and_along_a_timeline(sample, enter):
+    page = enter(sample)
+    page.goto("/map")
+    assert page.locator(".map path").count() == sum(len(tunnel.wings) for tunnel in sample.graph.tunnels()) == 9
+    page.get_by_role("link", name="checkout, 20 drawers").click()
+    page.get_by_role("link", name="problems 1").click()
+    page.get_by_role("link", name="The root cause was").click()
+    expect(page.locator(".turn").first).to_contain_text("charged twice")
+    page.get_by_role("link", name="Whole session").click()
+    expect(page.get_by_role("link", name="Everything 4")).to_be_visible()
+    page.get_by_role("link", name="Entities").click()
+    page.get_by_role("link", name="checkout").click()
+    expect(page.locator(".timeline .badge")).to_have_text(["ended", "ended", "current", "current", "current"])
+
+
+def test_the_keyboard_is_enough(sample, enter):
+    page = enter(sample)
+    focused = page.locator(":focus")
+    page.keyboard.press("Tab")
+    expect(focused).to_have_text("Skip to the content")
+    expect(focused).to_be_in_viewport()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    expect(focused).to_contain_text("Memories")
+    expect(focused).to_have_css("outline-style", "solid")
+    page.keyboard.type("/idempotency key")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.url.endswith("/search?q=idempotency+key")
+    page.keyboard.type("jjk")
+    expect(page.locator("a.text").first).to_be_focused()
+    page.keyboard.type("gr")
+    expect(page).to_have_title("Review · MemPalace")
+
+
+def test_a_page_on_another_port_can_link_here_but_not_act(palace, browser, visit):
+    drawer = palace.remember("The launch is in spring.").drawer_id
+    site, before = visit(palace), contents(palace)
+    markup = f"""<!doctype html><a href="{site.keys.address}">Enter</a>
+        <form method="post" action="{site.origin}/drawers/{drawer}/archive"><button>Send</button></form>"""
+    with support.endpoint(lambda *_: (200, markup.encode())) as other, browser.new_page() as page:
+        page.goto(other.replace("127.0.0.1", "localhost"))  # Which is another site, as a web terminal would be.
+        page.get_by_role("link").click()
+        expect(page).to_have_title("Overview · MemPalace")
+        assert page.url == site.origin + "/" and "token" not in page.evaluate("document.referrer")
+        page.goto(other)
+        assert page.evaluate("document.cookie") == ""
+        press(page, "Send")
+        expect(page.get_by_role("alert")).to_contain_text("another page")
+    assert contents(palace) == before

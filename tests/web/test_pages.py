@@ -1,0 +1,110 @@
+"""The pages, the forms and the JSON reads, over real HTTP."""
+
+import html
+import re
+
+from mempalace_mcp.memory import trust
+from mempalace_mcp.store.events import Act
+from mempalace_mcp.web.app import READS, WRITES
+from scripts.browsing import pages
+from tests import support
+from tests.web.visitor import contents, drawer_saying
+
+
+def test_every_link_leads_somewhere_and_no_get_changes_anything(sample, visit):
+    site, drawer = visit(sample), drawer_saying(sample, "Fridays")
+    support.eventually(lambda: not sample.status().pending)
+    before, waiting, seen = contents(sample), set(pages(sample).values()), set()
+    waiting |= {path for path in READS if path.startswith("/api/")}
+    while waiting:
+        seen.add(path := waiting.pop())
+        reply = site.get(path)
+        assert reply.status == 200, path
+        links = map(html.unescape, re.findall(r'(?:href|src)="([^"#]+)"', reply.text))
+        # Not every combination of filters.
+        waiting |= {link for link in links if link not in seen and (link.count("&") < 1 or "/review" in link)}
+    assert len(seen) > 60 and all(path.startswith("/") for path in seen)
+    for path in WRITES:
+        assert site.get(path.format(id=drawer, action="archive")).status == 405
+    sample.close()  # Which writes any recalls that were counted.
+    assert contents(sample) == before
+
+
+def test_the_json_reads_give_what_the_commands_print(sample, visit):
+    site, session = visit(sample), sample.browse.sessions().items[-1].id
+    conflicts = site.get("/api/conflicts").json()
+    assert conflicts == support.cli_json("conflicts") and len(conflicts["conflicts"]) == 2
+    working = site.get(f"/api/working?session_id={session}").json()
+    assert working == support.cli_json("working", session) and working["drawers"]
+    sample.trust.settle(conflicts["conflicts"][0]["id"])
+    queries = ["", "?include_settled=true", "?wing=platform"]
+    assert [len(site.get(f"/api/conflicts{query}").json()["conflicts"]) for query in queries] == [1, 2, 0]
+    stats = site.get("/api/recall/stats?since=90d&weeks=2").json()
+    assert (stats["sessions"]["count"], len(stats["weeks"])) == (4, 2) and stats["hit_rate"]["of"] > 20
+
+
+def test_bad_requests_say_what_is_wrong(palace, visit):
+    drawer = palace.remember("The launch is in spring.").drawer_id
+    site, before = visit(palace), contents(palace)
+    for path, status, message in [
+        ("/nowhere", 404, "no such page"),
+        ("/drawers/d_0", 404, "may have been purged"),
+        ("/drawers/%00", 400, "NUL"),
+        ("/drawers?wing=projct", 404, "Nearest: project"),
+        ("/drawers?page=two", 400, "page must be"),
+        ("/drawers?page=-1", 400, "page must be"),
+        ("/drawers?kind=x'--", 400, "kind must be"),
+        ("/search?q=x&since=soon", 400, "not a date"),
+        ("/search?q=x&limit=0", 400, "limit must be"),
+        ("/session", 400, "id is empty"),
+        ("/session?id=x", 404, "no session"),
+        ("/entity?name=x", 404, "No facts are about this"),
+        ("/review?tab=x", 400, "tab must be"),
+        ("/pulse?since=x", 400, "since"),
+        ("/api/working?session_id=x", 404, '{"error":"There is no session'),
+        ("/api/conflicts?include_settled=perhaps", 400, '{"error":"include_settled must be'),
+    ]:
+        reply = site.get(path)
+        assert reply.status == status and message in reply.text, path
+    for action, fields, status, message in [
+        ("importance", {"importance": "nan"}, 400, "from 1 to 500"),
+        ("importance", {"importance": "much"}, 400, "must be a number"),
+        ("supersede", {"content": " "}, 400, "content is empty"),
+        ("supersede", {"content": "The launch is in spring."}, 400, "unchanged"),
+        ("supersede", {"content": b"\xff"}, 400, "could not be read"),
+        ("challenge", {"reason": "my doubt " * 500}, 400, "my doubt " * 500),
+        ("restore", {}, 400, "nothing to restore"),
+        ("purge", {}, 404, "no such page"),
+    ]:
+        reply = site.post(f"/drawers/{drawer}/{action}", **fields)
+        assert reply.status == status and message in reply.text, action
+    assert contents(palace) == before
+
+
+def test_a_correction_that_cannot_be_saved_is_handed_back(palace, visit, monkeypatch):
+    drawer = palace.remember("The launch is in spring.").drawer_id
+    site = visit(palace)
+    monkeypatch.setattr(type(palace.store), "writable", False)
+    reply = site.post(f"/drawers/{drawer}/supersede", content="The launch is in autumn.")
+    assert "read-only" in reply.text and "The launch is in autumn.</textarea>" in reply.text
+
+
+def test_events_may_name_drawers_that_are_not_here(palace, visit):
+    replaced, doubted = (palace.remember(text).drawer_id for text in ("We ship in spring.", "Lunch is at noon."))
+    absent, act = "d_" + "0" * 14, Act(None, "2026-01-01T00:00:00.000000Z")
+    with palace.store.write() as db:
+        for kind, target in (("supersede", replaced), ("relate", replaced), ("challenge", doubted)):
+            trust.record(db, act, kind, target, other=absent)
+    site = visit(palace)
+    for path in (f"/drawers/{replaced}", f"/drawers/{doubted}"):
+        page = site.get(path).text
+        assert "not in this palace" in page and f"/drawers/{absent}" not in page
+    assert "Lunch is at noon." in site.get("/review").text
+    assert "done=upheld" in site.post(f"/drawers/{doubted}/resolve", winner=doubted).headers["Location"]
+
+
+def test_a_long_drawer_is_read_in_pages(palace, visit):
+    drawer = palace.remember("First words. " + "Filler goes here. " * 3000 + "Last words.").drawer_id
+    site = visit(palace)
+    first, second = (re.search(r'"text whole.*?</p>', site.get(f"/drawers/{drawer}?page={n}").text)[0] for n in (1, 2))
+    assert "First words" in first and "Last words" not in first and "Last words" in second

@@ -1,0 +1,50 @@
+"""A client that sends exactly the headers that it is given, and follows no redirect."""
+
+import http.client
+import json
+from contextlib import closing
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    text: str
+
+    def json(self):
+        return json.loads(self.text)
+
+
+def request(port, method, path, headers=None, body=None):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=90)) as connection:
+        connection.request(method, path, body, headers or {})
+        reply = connection.getresponse()
+        return Reply(reply.status, reply.headers, reply.read().decode())
+
+
+class Visitor:
+    """One who has been let in."""
+
+    def __init__(self, keys):
+        self.keys, self.origin = keys, f"http://127.0.0.1:{keys.port}"
+        self.cookie = {"Cookie": f"{keys.cookie_name}={keys.cookie}"}
+
+    def send(self, method, path, headers=None, body=None):
+        return request(self.keys.port, method, path, headers, body)
+
+    def get(self, path):
+        return self.send("GET", path, self.cookie)
+
+    def post(self, path, **fields):
+        return self.send("POST", path, self.cookie | {"Origin": self.origin}, urlencode(fields))
+
+
+def contents(palace):
+    with palace.store.read() as db:
+        return list(db.iterdump())
+
+
+def drawer_saying(palace, words):
+    [card] = [card for card in palace.browse.drawers(size=1000).items if words in card.text]
+    return card.id
