@@ -104,7 +104,9 @@ def test_a_cookie_or_ticket_is_no_good_from_an_account_that_never_had_the_token(
 def command(home, *options):
     """Its browser is a script that notes its arguments."""
     browser = home / "browser"
-    browser.write_text('#!/bin/sh\necho "$@" > "$HOME/opening" && mv "$HOME/opening" "$HOME/opened"\n', encoding="utf-8")
+    browser.write_text(
+        '#!/bin/sh\necho "$@" > "$HOME/opening" && mv "$HOME/opening" "$HOME/opened"\n', encoding="utf-8"
+    )
     browser.chmod(0o700)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = os.environ | {"BROWSER": str(browser)}

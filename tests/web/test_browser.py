@@ -140,7 +140,10 @@ def test_the_review_queue_is_worked_off(sample, enter):
     assert sample.get(loser).superseded_by == drawer_saying(sample, "is 30 seconds")
     press(page, "Both are right")
     told(page, "Settled")
-    for tab, reason, verdict in (("Contested 1", "weekday nights", "It is right"), ("Stale 1", "retry", "It still holds")):
+    for tab, reason, verdict in (
+        ("Contested 1", "weekday nights", "It is right"),
+        ("Stale 1", "retry", "It still holds"),
+    ):
         page.get_by_role("link", name=tab).click()
         expect(page.locator("article h2")).to_contain_text(reason)
         press(page, verdict)
