@@ -8,6 +8,7 @@ The pages come from a real `mempalace ui`, over loopback, with the cookie that a
 import argparse
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from urllib.parse import urlencode, urljoin
 
 import retrieval
 import scale
-from common import scratch_palace, table
+from common import table
 
 from mempalace_mcp import Palace
 from mempalace_mcp.memory import filing
@@ -32,7 +33,20 @@ _TURNS = 20
 _NAMES = ["".join(letters) for letters in product("bdfgklmprt", "aiou", "bdfgklmprt", "aiou", "kmpx")]
 
 
-def furnish(palace: Palace, corpus: scale.Corpus, size: int) -> None:
+def _names(size: int) -> list[str]:
+    return _NAMES[: max(1, size // 200)]
+
+
+def start_project(project: Path, size: int) -> None:
+    project.mkdir()
+    for name in _names(size):
+        (project / f"{name}.py").write_text(f"def load_{name}(): ...\n", encoding="utf-8")
+    git = ["git", "-c", "user.name=Eval", "-c", "user.email=eval@example.com", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Begin"]):
+        subprocess.run([*git, *arguments], cwd=project, check=True, capture_output=True)
+
+
+def furnish(palace: Palace, project: Path, corpus: scale.Corpus, size: int) -> None:
     now, sessions = times.now(), size // 5 // _TURNS
     for number in range(sessions):
         at = now - timedelta(days=365 * number / sessions)
@@ -42,17 +56,15 @@ def furnish(palace: Palace, corpus: scale.Corpus, size: int) -> None:
         ]
         with palace.store.write() as db:
             filing.file_all(db, list(map(filing.prepare, drafts)), Act(None, times.stamp(now)))
-    project = Path(palace.path)
-    subprocess.run(["git", "init", project], check=True, capture_output=True)
-    names = _NAMES[: max(1, size // 200)]
+    names = _names(size)
     for number, name in enumerate(names):
         for seconds in (30, 60):
             palace.remember(f"The {name} timeout is {seconds} seconds.", wing="project", room="design")
         palace.trust.challenge(palace.remember(corpus.passage(), wing="tenth", room="design").drawer_id, "A doubt.")
-        (project / f"{name}.py").write_text(f"def load_{name}(): ...\n", encoding="utf-8")
         palace.remember(f"Loading is done by `load_{name}` in `{name}.py`.", room="design")
         palace.facts.add("project", "uses", name, valid_from=str(2000 + number % 25))
         palace.facts.add(name, "runs_on", names[number // 2])
+    palace.staleness.catch_up()
     scale.fill(palace, corpus, size * 4 // 5)
     for name in names[::10]:
         (project / f"{name}.py").unlink()
@@ -120,14 +132,16 @@ def measure(palace: Palace, corpus: scale.Corpus) -> str:
 
 def report(size: int = 100_000) -> str:
     corpus = scale.Corpus()
-    with scratch_palace() as palace:
-        # The worker would start embedding what is about to get synthetic vectors.
-        settings = Path(palace.path, "config.toml")
-        settings.write_text("[worker]\nenabled = false\n", encoding="utf-8")
-        furnish(palace, corpus, size)
-        settings.unlink()
-        retrieval.settle(palace)
-        return measure(palace, corpus)
+    with tempfile.TemporaryDirectory(prefix="mempalace-eval-", ignore_cleanup_errors=True) as scratch:
+        project, folder = Path(scratch, "project"), Path(scratch, "palace")
+        start_project(project, size)
+        with Palace(folder, project=project) as palace:
+            # A worker would start embedding what is about to get synthetic vectors.
+            (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
+            furnish(palace, project, corpus, size)
+            (folder / "config.toml").write_text("", encoding="utf-8")
+            retrieval.settle(palace)
+            return measure(palace, corpus)
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ FACTS = [
     ("storefront", "calls", "checkout", 520, None),
     ("platform", "operates", "PostgreSQL", None, None),
 ]
-QUERIES = ["payment gateway timeout", "how do deploys roll back", "orders database", "pool size", "edge caching"]
+QUERIES = ["how do deploys roll back", "connection pool size", "tax rules", "edge caching"]
 
 
 def furnish(folder: Path, scratch: Path) -> None:
@@ -84,11 +84,13 @@ def furnish(folder: Path, scratch: Path) -> None:
             if "Fridays" in text:
                 palace.trust.challenge(drawer, "The settlement job moved to weekday nights.", by="codex")
             for query in QUERIES[: 1 + number % 4]:
-                palace.recall(query, min_similarity=0.4)
+                palace.recall(query, limit=2, min_similarity=0.4)
         present[0] = today
         for subject, predicate, value, began, ended in FACTS:
             palace.facts.add(subject, predicate, value, valid_from=ago(began), valid_to=ago(ended))
+        palace.staleness.catch_up()
         palace.wait_until_indexed()
+        palace.metrics.scan(weeks=8)
     (project / "payments" / "retry.py").unlink()
 
 

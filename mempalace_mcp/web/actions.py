@@ -8,6 +8,7 @@ from starlette.responses import RedirectResponse, Response
 
 from mempalace_mcp.errors import InvalidInput, StorageError
 from mempalace_mcp.palace import Palace
+from mempalace_mcp.text import checks
 from mempalace_mcp.web import pages
 from mempalace_mcp.web.asking import Asked
 from mempalace_mcp.web.rendering import address
@@ -35,6 +36,17 @@ def change(palace: Palace, asked: Asked) -> Response:
 
 def settle(palace: Palace, asked: Asked) -> Response:
     return _onward(asked, Done("settled", palace.trust.settle(asked.required("id"), by=_BY).newer))
+
+
+def scan(palace: Palace, asked: Asked) -> Response:
+    palace.metrics.scan(asked.text("since") or pages.PERIOD, weeks=pages.WEEKS)
+    return RedirectResponse(address("/pulse", since=asked.text("since"), done="scanned"), 303)
+
+
+def mark(palace: Palace, asked: Asked) -> Response:
+    verdict = checks.choice("mark", asked.required("mark"), ("true", "false"))
+    palace.metrics.mark(asked.required("id"), verdict == "true", by=_BY)
+    return RedirectResponse(address("/pulse", since=asked.text("since"), done="marked"), 303)
 
 
 def _onward(asked: Asked, done: Done) -> Response:

@@ -5,6 +5,7 @@ from starlette.responses import JSONResponse, Response
 from mempalace_mcp.models import plain
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.web.asking import Asked
+from mempalace_mcp.web.pages import PERIOD
 
 
 def working(palace: Palace, asked: Asked) -> Response:
@@ -17,5 +18,5 @@ def conflicts(palace: Palace, asked: Asked) -> Response:
 
 
 def recall_stats(palace: Palace, asked: Asked) -> Response:
-    card = palace.metrics.scorecard(asked.text("since") or "7d", weeks=asked.whole("weeks", 4))
-    return JSONResponse(plain(card))
+    weeks = asked.whole("weeks", 0) if asked.text("weeks") else None
+    return JSONResponse(plain(palace.metrics.scorecard(asked.text("since") or PERIOD, weeks=weeks)))

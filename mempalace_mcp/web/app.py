@@ -40,6 +40,8 @@ READS: dict[str, View] = {
 WRITES: dict[str, View] = {
     "/drawers/{id}/{action}": actions.change,
     "/conflicts/{id}/settle": actions.settle,
+    "/pulse/scan": actions.scan,
+    "/pulse/pairs/{id}": actions.mark,
 }
 _EXPLAINED = {
     404: "There is no such page. Check the address, or start from the overview.",

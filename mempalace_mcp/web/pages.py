@@ -12,12 +12,14 @@ from mempalace_mcp.web import drawing, reviewing
 from mempalace_mcp.web.asking import Asked
 from mempalace_mcp.web.rendering import render
 
+# What Pulse covers.
+PERIOD, WEEKS = "7d", 8
+
 _RESULTS = 10
 _TURNS_AROUND = 2
 _TEXT_PAGE = 50_000
 _LONG_LIST = 50
 _SUGGESTED = 200
-_WEEKS = 8
 
 
 def overview(palace: Palace, asked: Asked) -> Response:
@@ -131,7 +133,7 @@ def tunnels(palace: Palace, asked: Asked) -> Response:
 
 
 def pulse(palace: Palace, asked: Asked) -> Response:
-    since = asked.text("since") or "7d"
-    card = palace.metrics.scorecard(since, weeks=_WEEKS)
+    since = asked.text("since") or PERIOD
+    card = palace.metrics.scorecard(since, weeks=WEEKS)
     charts = [drawing.chart(card, name) for name in FIGURES]
     return render("pulse.html", card=card, charts=charts, since=since, asked=asked)

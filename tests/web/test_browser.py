@@ -166,6 +166,25 @@ def test_browsing_from_the_map_to_a_turn_and_along_a_timeline(sample, enter):
     expect(page.locator(".timeline .badge")).to_have_text(["ended", "ended", "current", "current", "current"])
 
 
+def test_pulse_charts_the_weeks_and_takes_a_verdict(sample, enter):
+    page = enter(sample)
+    page.get_by_role("link", name="Pulse").click()
+    page.get_by_role("link", name="90 days").click()
+    decisions = page.get_by_role("img", name="Decisions by week, oldest first: 0, 1, 0, 2, 0, 0, 0, 1")
+    heights = [float(bar.get_attribute("height")) for bar in decisions.locator("rect").all()]
+    assert len(heights) == 8 and heights[3] == 2 * heights[1] > 10 * heights[0]
+    unmeasured = page.get_by_role("img", name="Useful hit rate by week, oldest first: n/a")
+    assert unmeasured.is_visible() and unmeasured.locator("rect").count() == 0
+    press(page, "The same decision")
+    told(page, "Marked")
+    assert [pair.mark for pair in sample.metrics.re_derivations().pairs] == [True]
+    sample.remember("We decided to keep refunds in a ledger table.", room="decisions", session_id="new")
+    scanned = sample.metrics.re_derivations().re_derivations.of
+    press(page, "Scan now")
+    told(page, "Scanned")
+    assert sample.metrics.re_derivations().re_derivations.of == scanned + 1 and "since=90d" in page.url
+
+
 def test_the_keyboard_is_enough(sample, enter):
     page = enter(sample)
     focused = page.locator(":focus")
