@@ -62,7 +62,7 @@ def test_stored_text_reaches_the_terminal_as_text(palace, home, capsys):
         ["conflicts"],
         ["working", NAME],
         ["wake-up", "--wing", NAME],
-        ["add", "The gateway is slow.", "--wing", NAME],
+        ["add", f"The gateway is slow. {TEXT}", "--wing", NAME],
         ["consolidate", "--dry-run"],
         ["archive", "--older-than", 0, "--max-importance", 500, "--dry-run"],
         ["extract", transcript],

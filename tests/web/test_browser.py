@@ -10,7 +10,7 @@ from tests import support
 from tests.web.visitor import contents, drawer_saying
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH, so the browser tests did not run")
-expect.set_options(timeout=support.PATIENCE * 1000)
+expect.set_options(timeout=30_000)
 
 AUDIT = Path(__file__).with_name("audit.js").read_text(encoding="utf-8")
 MARKUP = """</textarea></title></text>"'><img src=x id=planted><script>alert(1)</script>{{7*7}}"""
@@ -55,11 +55,16 @@ def told(page, words):
 
 
 def audit(page, paths):
+    looks = [(360, "light"), (1280, "dark")]
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 1280, "height": 700})
     for path in paths:
         assert page.goto(path).ok, path
-        for width, scheme in ((360, "light"), (1280, "dark")):
-            page.set_viewport_size({"width": width, "height": 700})
-            page.emulate_media(color_scheme=scheme)
+        looks.reverse()  # Begin with the look that the last page ended in.
+        for width, scheme in looks:
+            if page.viewport_size["width"] != width:
+                page.set_viewport_size({"width": width, "height": 700})
+                page.emulate_media(color_scheme=scheme)
             assert page.evaluate(AUDIT) == [], (path, width)
         yield path
 
@@ -178,11 +183,13 @@ def test_pulse_charts_the_weeks_and_takes_a_verdict(sample, enter):
     press(page, "The same decision")
     told(page, "Marked")
     assert [pair.mark for pair in sample.metrics.re_derivations().pairs] == [True]
-    sample.remember("We decided to keep refunds in a ledger table.", room="decisions", session_id="new")
-    scanned = sample.metrics.re_derivations().re_derivations.of
+    with sample.store.write() as db:
+        db.execute("DELETE FROM re_derivations")
+    page.reload()
+    expect(page.locator("article, [role=status]")).to_have_count(0)
     press(page, "Scan now")
     told(page, "Scanned")
-    assert sample.metrics.re_derivations().re_derivations.of == scanned + 1 and "since=90d" in page.url
+    expect(page.locator("article")).to_contain_text("Marked: the same decision")
 
 
 def test_the_keyboard_is_enough(sample, enter):
