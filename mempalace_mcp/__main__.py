@@ -25,7 +25,8 @@ def serve() -> None:
     else:
         from mempalace_mcp.cli.app import run as run_cli
 
-        run_cli(["serve", *arguments])
+        at = arguments.index("--palace") if "--palace" in arguments else len(arguments)
+        run_cli([*arguments[at : at + 2], "serve", *arguments[:at], *arguments[at + 2 :]])
 
 
 def _command(arguments: list[str]) -> list[str]:

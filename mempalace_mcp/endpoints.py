@@ -1,15 +1,16 @@
-"""JSON over HTTP, to the OpenAI-compatible servers that a user may configure."""
+"""JSON over HTTP, to the OpenAI-compatible servers that a user may configure; and our own servers' sockets."""
 
 import http.client
 import ipaddress
 import json
 import os
+import socket
 import urllib.error
 import urllib.parse
 import urllib.request
 from typing import Any
 
-from mempalace_mcp.errors import ServiceError
+from mempalace_mcp.errors import InvalidInput, ServiceError
 
 _MAX_REPLY = 32 << 20
 
@@ -54,6 +55,17 @@ def call(url: str, body: object, api_key_env: str, timeout: float) -> dict[str, 
     if reply is None or reply.get("error"):
         raise ServiceError(f"{url} answered badly: {_complaint(reply) or 'not a JSON object'}. Check that server.")
     return reply
+
+
+def listen(host: str, port: int, advice: str) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise InvalidInput(f"Cannot listen on port {port} of {host}: {reason}. {advice}") from error
+    # Connections inherit it. Without it, a reply's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def is_local(url: str) -> bool:

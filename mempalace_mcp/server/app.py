@@ -31,6 +31,8 @@ class App:
             instructions=guidance.INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            # No argument is mirrored in an HTTP header. To find that out, the SDK would list the tools on every call.
+            get_tool_input_schema=lambda name: None,
         )
 
     async def answer(self, tool: Tool, arguments: dict[str, Any], context: Context) -> str:

@@ -10,6 +10,7 @@ import anyio
 import uvicorn
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
+from mempalace_mcp.endpoints import listen
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.server.gate import ROUTE, Gate, Rules, host_name
@@ -32,7 +33,7 @@ def serve_http(palace: Palace, host: str, port: int, rules: Rules, announce: Cal
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     logging.getLogger("mempalace_mcp.server").setLevel(logging.INFO)
     sys.setswitchinterval(0.001)  # A call passes between threads several times.
-    with _listen(host, port) as listener:
+    with listen(host, port, "Choose another with --host or --port.") as listener:
         shown_host = f"[{host}]" if ":" in host else host
         url = f"http://{shown_host}:{listener.getsockname()[1]}{ROUTE}"
         anyio.run(_serve, palace, listener, rules, lambda: announce(url))
@@ -62,16 +63,3 @@ async def _serve(palace: Palace, listener: socket.socket, rules: Rules, ready: C
     async with manager.run():
         ready()
         await server.serve([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, TypeError, UnicodeError) as error:
-        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise InvalidInput(
-            f"Cannot listen on {shown(host)}, port {port}: {reason}. Choose another with --host or --port."
-        ) from error
-    # Connections inherit it. Without it, each reply's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -292,7 +292,9 @@ def test_bad_input_gets_a_clear_error(team, ana, protocol):
 
 def test_bad_options_are_refused(team):
     assert "Add --http" in cli("serve", "--port", 9000, code=1).stderr
-    assert "Choose another" in cli("serve", "--http", "--port", team.address[1], code=1).stderr
+    command = [support.BIN / "mempalace-mcp", "--http", "--palace", team.palace.path, "--port", str(team.address[1])]
+    taken = subprocess.run(command, capture_output=True, text=True, timeout=support.PATIENCE)
+    assert taken.returncode == 1 and "already in use. Choose another" in taken.stderr
 
 
 def test_rates_are_limited_and_a_sigterm_lets_a_write_finish(palace, home):
