@@ -1,4 +1,4 @@
-"""The web page in a thread, and Chromium to look at it: for its tests, its benchmark and its screenshots."""
+"""The web page in a thread, and Chromium to look at it: for its tests and its screenshots."""
 
 import os
 import shutil

@@ -20,7 +20,7 @@ LOOKS = {"light": (1280, "light"), "dark": (1280, "dark"), "narrow": (360, "ligh
 
 def for_readme(browser: Browser, palace: Palace) -> None:
     with serving(palace) as keys:
-        page = browser.new_page(viewport={"width": 1200, "height": 740})
+        page = browser.new_page(viewport={"width": 1200, "height": 776})
         page.goto(keys.address)
         page.goto(urljoin(keys.address, "/review"))
         page.screenshot(path=PICTURE)
