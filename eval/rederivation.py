@@ -14,6 +14,8 @@ from mempalace_mcp.store.events import Act
 from mempalace_mcp.text import times
 
 _DAYS, _PER_SESSION, _WINGS = 28, 5, 10
+# The smaller is the harder case: soon no word is rare.
+_VOCABULARIES = (100_000, 10_000)
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprtvz" for vowel in "aiou"]
 
 
@@ -32,10 +34,12 @@ def decisions(count: int, vocabulary: int, now: datetime) -> Iterator[filing.Dra
             chosen = earlier[1:] + chosen[:1]
         said.append((wing, chosen))
         at = now - timedelta(days=_DAYS * (1 - number / count))
-        yield filing.Draft(f"We decided: {' '.join(chosen)}.", wing, "decisions", "note", "tool", at, session=str(session))
+        yield filing.Draft(
+            f"We decided: {' '.join(chosen)}.", wing, "decisions", "note", "tool", at, session=str(session)
+        )
 
 
-def measure(count: int, vocabulary: int) -> list[object]:
+def measure(count: int, vocabulary: int) -> list[float]:
     now = times.now()
     with scratch_palace(worker=False) as palace:
         drafts = decisions(count, vocabulary, now)
@@ -55,13 +59,15 @@ def measure(count: int, vocabulary: int) -> list[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--decisions", type=int, default=5000, help="The smaller size. The larger is ten times it.")
-    parser.add_argument("--vocabulary", type=int, default=10_000)
+    parser.add_argument("--decisions", type=int, default=2000, help="The smaller size. The larger is ten times it.")
     given = parser.parse_args()
-    small, large = (measure(given.decisions * factor, given.vocabulary) for factor in (1, 10))
-    growth = [f"× {after / before:.1f}" if before else "n/a" for before, after in zip(small, large, strict=True)]
-    header = ["Decisions", "Re-derivations", "Possible pairs", "Comparisons", "Index entries", "CPU seconds"]
-    print(table(header, [small, large, growth]))
+    rows: list[list[object]] = []
+    for vocabulary in _VOCABULARIES:
+        small, large = (measure(given.decisions * factor, vocabulary) for factor in (1, 10))
+        growth = [f"× {after / before:.1f}" if before else "n/a" for before, after in zip(small, large, strict=True)]
+        rows += [[vocabulary, *small], [vocabulary, *large], ["", *growth]]
+    header = ["Vocabulary", "Decisions", "Re-derivations", "Possible pairs", "Comparisons", "Index entries", "CPU s"]
+    print(table(header, rows))
 
 
 if __name__ == "__main__":

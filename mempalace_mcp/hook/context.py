@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.memory import briefing, recall_log, reminders
-from mempalace_mcp.memory.staleness import Inspector
+from mempalace_mcp.memory.inspecting import Inspector
 from mempalace_mcp.store import jobs, projects, spool, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import times

@@ -10,7 +10,7 @@ from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import MEMORY_KINDS, live
-from mempalace_mcp.text import cues, identifiers
+from mempalace_mcp.text import cues, mentions
 from mempalace_mcp.text.words import STOPWORDS, words
 
 MIN_TOKENS = 6
@@ -111,6 +111,5 @@ class Entities:
 
 
 def cited(text: str) -> list[str]:
-    """Names from code: paths, flags and symbols, but neither numbers nor quoted phrases."""
-    names = (name.text for line in text.splitlines() if " " in line.strip() for name in identifiers.in_query(line))
-    return [name for name in names if " " not in name and not name[0].isdigit() and name.lower() not in STOPWORDS]
+    """The paths and symbols that it names."""
+    return [one.text for one in mentions.find(text) if one.firmness > mentions.PLAIN] if mentions.may_cite(text) else []

@@ -1,9 +1,11 @@
 """What shows that an assistant used what it recalled."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeGuard
+from functools import cache
+from typing import NamedTuple, TypeGuard
 
 from mempalace_mcp.metrics import decisions
 from mempalace_mcp.metrics.steps import CONTEXT, Call, Step
@@ -16,15 +18,23 @@ from mempalace_mcp.text.words import STOPWORDS, stem, words
 
 KINDS = ("id", "fetched", "verified", "wording")
 TURNS = 3
-# A phrase is this many words in a row, stopwords aside.
-_PHRASE = 3
+# A phrase is words in a row, stopwords aside. The shorter kind must hold a word that is new to the session.
+_SHORT_PHRASE, _LONG_PHRASE = 3, 4
 # A phrase or a name that more passages than this hold is common talk in this palace.
 _COMMON = 5
 _MAX_TEXT = 200_000
 _ESCAPE = re.compile(r"\\+[nrt]")
+# The whole answer is often one of these: "Valkey", or "8443".
+_NAME_OR_VALUE = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}\b|\b(?!(?:19|20)\d\d\b)\d{3,}\b")
 _REPLY = re.compile(rf'"id\\*": ?\\*"{DRAWER_ID.pattern}')
 
-Phrase = tuple[str, ...]
+
+class Phrase(NamedTuple):
+    """As it is looked for, and as it is written. A name or a value is one too."""
+
+    stems: str
+    written: tuple[str, ...]
+    is_short: bool
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Examiner:
 
     def __init__(self, db: Connection, steps: Sequence[Step]) -> None:
         self._db, self._steps = db, steps
-        self._stems: dict[int, str] = {}
+        self._said, self._passed = cache(self._stems_said), cache(self._stems_passed)
 
     def verdict(self, start: int, ids: Sequence[str], query: str, shown: str | None = None) -> Verdict | None:
         """On a recall made just before the step `start`. None if the assistant has done nothing since."""
@@ -53,7 +63,7 @@ class Examiner:
             "id": any(drawer_id in text for drawer_id in ids for text in said.values()),
             "fetched": any(c.is_ours("get_drawer") and c.arguments.get("drawer_id") in ids for c in calls),
             "verified": any(c.is_ours("verify") and c.arguments.get("drawer_id") in ids for c in calls),
-            "wording": self._reuses(list(said), self._phrases(ids, shown), query),
+            "wording": self._reuses(start, list(said), self._phrases(ids, shown), query),
         }
         return Verdict(tuple(kind for kind in KINDS if found[kind]), turns == TURNS)
 
@@ -72,42 +82,41 @@ class Examiner:
                     return number + 1, turns
         return len(self._steps), turns
 
-    def _phrases(self, ids: Sequence[str], shown: str | None) -> dict[str, Phrase]:
-        """The hits' phrases and names, as they are looked for and as they are written."""
-        found: dict[str, Phrase] = {}
+    def _phrases(self, ids: Sequence[str], shown: str | None) -> Iterator[Phrase]:
         seen = _stemmed(shown or "")
         for drawer in drawers.select(self._db, "d.id IN (SELECT value FROM json_each(?))", [each(ids)]):
-            phrases = dict(_phrases_in(drawer.text[:_MAX_TEXT]))
+            phrases = _phrases_in(drawer.text[:_MAX_TEXT])
             # Of a long drawer, the assistant saw only a part.
-            found |= {wanted: written for wanted, written in phrases.items() if wanted in seen} or phrases
-        return found
+            yield from [phrase for phrase in phrases if phrase.stems in seen] or phrases
 
-    def _reuses(self, answers: list[int], phrases: dict[str, Phrase], query: str) -> bool:
-        asked = _stemmed(query)
-        for number in answers:
-            for wanted, written in phrases.items():
-                if wanted in self._said(number) and self._is_new(wanted, number, asked) and self._is_rare(written):
-                    return True
+    def _reuses(self, start: int, answers: list[int], phrases: Iterable[Phrase], query: str) -> bool:
+        for phrase in phrases:
+            answer = next((number for number in answers if phrase.stems in self._said(number)), None)
+            if answer is not None and self._is_new(phrase, start, answer, query) and self._is_rare(phrase.written):
+                return True
         return False
 
-    def _is_new(self, wanted: str, answer: int, asked: str) -> bool:
+    def _is_new(self, phrase: Phrase, start: int, answer: int, query: str) -> bool:
         """Whether the assistant can have had it from nothing but a recall."""
-        first = next(n for n in range(answer + 1) if wanted in self._said(n))
-        prompt = next((n for n in reversed(range(answer)) if _is_prompt(self._steps[n])), None)
-        asked += "" if prompt is None else self._said(prompt)
-        return first == answer and not all(f" {word} " in asked for word in wanted.split())
+        prompt = next((self._said(n) for n in reversed(range(answer)) if _is_prompt(self._steps[n])), "")
+        asked = _stemmed(query) + prompt
+        elsewhere = [*map(self._said, range(answer)), *map(self._passed, range(start))]
+        unasked = [word for word in map(" {} ".format, phrase.stems.split()) if word not in asked]
+        wanted = unasked if phrase.is_short else [phrase.stems]
+        return bool(unasked) and any(all(part not in text for text in elsewhere) for part in wanted)
 
-    def _is_rare(self, written: Phrase) -> bool:
+    def _is_rare(self, written: tuple[str, ...]) -> bool:
         holding = "SELECT count(*) FROM (SELECT 1 FROM passage_index WHERE passage_index MATCH ? LIMIT ?)"
         count = self._db.execute(holding, [f"words: {fulltext.phrase(written)}", _COMMON + 1]).fetchone()[0]
         return bool(count <= _COMMON)
 
-    def _said(self, number: int) -> str:
-        if number not in self._stems:
-            step = self._steps[number]
-            text = step.text if isinstance(step, Turn) else "" if _is_recalled(step) else step.output or ""
-            self._stems[number] = _stemmed(text)
-        return self._stems[number]
+    def _stems_said(self, number: int) -> str:
+        step = self._steps[number]
+        return _stemmed(step.text if isinstance(step, Turn) else "" if _is_recalled(step) else step.output or "")
+
+    def _stems_passed(self, number: int) -> str:
+        step = self._steps[number]
+        return _stemmed(json.dumps(step.arguments, ensure_ascii=False)) if isinstance(step, Call) else ""
 
 
 def _is_recalled(call: Call) -> bool:
@@ -131,9 +140,11 @@ def _joined(said: Iterable[str]) -> str:
     return f" {' '.join(stem(word) for word in said if word not in STOPWORDS)} "
 
 
-def _phrases_in(text: str) -> Iterable[tuple[str, Phrase]]:
+def _phrases_in(text: str) -> list[Phrase]:
     said = words(text)
     places = [place for place, word in enumerate(said) if word not in STOPWORDS]
-    runs = [said[first : last + 1] for first, last in zip(places, places[_PHRASE - 1 :], strict=False)]
-    names = [words(name) for name in decisions.cited(text)]
-    return [(_joined(run), tuple(run)) for run in runs + names if _joined(run).strip()]
+    runs = [(words(name), False) for name in decisions.cited(text) + _NAME_OR_VALUE.findall(text)]
+    for length in (_SHORT_PHRASE, _LONG_PHRASE):
+        ends = zip(places, places[length - 1 :], strict=False)
+        runs += [(said[first : last + 1], length == _SHORT_PHRASE) for first, last in ends]
+    return [Phrase(_joined(run), tuple(run), is_short) for run, is_short in runs if _joined(run).strip()]

@@ -49,7 +49,7 @@ class Metrics:
         start = _start(since, now)
         weeks = _weeks(weeks, start, now)
         self._buffered.flush(wait=0)
-        cites = {memory.id: True for memory in Staleness(self._site).check().memories}
+        cites = Staleness(self._site).survey()
         with self._site.store.read() as db:
             return Scorer(db, cites).scorecard(start, now, weeks)
 

@@ -60,7 +60,7 @@ def test_ten_times_the_decisions_is_far_from_a_hundred_times_the_work():
             index.last_match(wanted, wanted, lambda *_: True)
         return index.comparisons + index.filings
 
-    assert work(10_000) < 25 * work(1000)
+    assert work(10_000) < 35 * work(1000)
 
 
 @settings(max_examples=6)

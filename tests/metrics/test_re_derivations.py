@@ -1,5 +1,6 @@
 import json
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -132,7 +133,7 @@ def test_condition_neither_supersedes_the_other(history, agent, how):
     assert history.pairs()
     third = history.says("c", 10, "Invoices are sent by hand.")
     steps = {"later wins": [first, again], "earlier wins": [again, first], "through a third": [first, third, again]}
-    for loser, winner in zip(steps[how], steps[how][1:], strict=False):
+    for loser, winner in pairwise(steps[how]):
         agent.trust.challenge(loser)
         agent.trust.resolve(loser, winner)
     assert history.pairs() == []
@@ -160,7 +161,7 @@ def test_condition_the_later_session_does_not_continue_the_earlier(history, line
     history.says("between", 10, "Some note.", room="notes")
     history.says("b", 2, AGAIN)
     assert history.pairs()
-    for session, parent in zip(line, line[1:], strict=False):
+    for session, parent in pairwise(line):
         history.forks(session, parent)
     assert history.pairs() == []
 

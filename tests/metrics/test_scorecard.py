@@ -96,7 +96,7 @@ def test_the_worker_logs_the_hooks_recalls(served, folder):
     for prompt in ("test probe: invoices ledger queue", "Do invoices use the ledger queue?"):
         hook("UserPromptSubmit", prompt=prompt)
     hook("SessionEnd")
-    support.eventually(lambda: len(served.metrics.recalls()) >= 2)
+    support.eventually(lambda: not recall_log.waiting(str(folder)))
     found = [(one.source, one.ids, one.query) for one in served.metrics.recalls()]
     assert found == [("reminder", (note,), None), ("briefing", (), None)]
 

@@ -14,7 +14,7 @@ from tests.metrics.calls import briefed, called
 from tests.support import cli, cli_json, hook
 from tests.transcripts import FORMATS, ClaudeCode, Codex, Gemini
 
-NOTE = "Refunds are settled through the overnight clearing batch, set by `refund_cutoff_hour`."
+NOTE = "Refunds are settled through the overnight clearing batch at Bankgiro, set by `refund_cutoff_hour`."
 QUERY = "how refunds are paid"
 PROMPT = "Tell me how we pay refunds to customers."
 
@@ -83,12 +83,14 @@ def test_each_kind_of_evidence_in_each_client(chat, kind, evidence):
     assert one.evidence() == [(evidence,) if evidence else ()]
 
 
-@pytest.mark.parametrize("source", ["nowhere", "query", "prompt", "tool", "earlier", "palace"])
-@pytest.mark.parametrize("wording", ["overnight clearing batches", "refund_cutoff_hour"])
+@pytest.mark.parametrize("source", ["nowhere", "query", "prompt", "tool", "earlier", "command", "palace"])
+@pytest.mark.parametrize("wording", ["overnight clearing batches", "refund_cutoff_hour", "Bankgiro"])
 def test_wording_counts_only_if_nothing_else_could_have_supplied_it(chat, palace, source, wording):
     one = chat(prompt=f"Is it {' or '.join(reversed(wording.split()))}?" if source == "prompt" else PROMPT)
     if source == "earlier":
         one.transcript.assistant(f"Perhaps {wording}.").user("Please look it up.")
+    if source == "command":
+        called(one.transcript, "status", {"note": wording}, "{}")
     for number in range(6 * (source == "palace")):
         palace.remember(f"Note {number} on {wording}.")
     transcript = one.search(query=wording if source == "query" else QUERY)
