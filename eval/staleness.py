@@ -177,36 +177,48 @@ def report(
     )
 
 
-def cost(repository: Path, queries: int = 60, rounds: int = 5) -> str:
-    """The same searches with the check off and on, by turns, among memories of which every one cites code."""
-    rng = random.Random(0)
+def cost(repository: Path, queries: int = 60, rounds: int = 3) -> str:
+    """Among memories of which every one cites code: first with the code as it was, then half the history later."""
+    rng, rows = random.Random(0), []
     with _clone(repository) as (top, commits):
-        new, old = _check_out(top, commits[-1]), _check_out(top, commits[(len(commits) - 1) // 2])
+        earlier = commits[(len(commits) - 1) // 2]
+        new, old = _check_out(top, commits[-1]), _check_out(top, earlier)
         with scratch_palace(project=top) as palace:
             filed = _file(palace, [one for one in memories(old, new, 150, rng) if one.kind != "not yet written"])
             palace.wait_until_indexed()
-            git(top, "checkout", "--quiet", "--force", commits[-1])
-            time.sleep(3)  # A file that has only just changed is read afresh each time.
             asked = [re.sub(r"[`()]", "", one.text) for one in rng.choices(list(filed.values()), k=queries)]
-            hits = [hit for query in asked for hit in palace.recall(query, counted=False).results]
-            cited, taken = palace.staleness.survey(), {"off": [], "warm": [], "first": []}
-            for arm in ["off", "warm"] * rounds + ["first"]:
-                setting = f"[staleness]\nenabled = {'false' if arm == 'off' else 'true'}\n"
-                Path(palace.path, "config.toml").write_text(setting, encoding="utf-8")
-                for query in asked:
-                    if arm == "first":
-                        palace.staleness = Staleness(palace._site)
-                    start = time.perf_counter()
-                    palace.recall(query, counted=False)
-                    taken[arm].append(time.perf_counter() - start)
-    names = {"off": "Check off", "warm": "Check on, warm", "first": "Check on, every hit seen for the first time"}
-    medians = {arm: statistics.median(seconds) for arm, seconds in taken.items()}
-    rows = [[names[arm], f"{median * 1000:.1f}", median / medians["off"]] for arm, median in medians.items()]
-    return (
-        f"{table(['Search', 'Median, ms', 'Ratio'], rows)}\n\n{len(filed)} memories of {repository.resolve().name}. "
-        f"Of {len(hits)} hits, {sum(hit.id in cited for hit in hits)} were checked against the code and "
-        f"{sum(bool(hit.stale) for hit in hits)} were stale."
-    )
+            for label, commit in (("Unchanged", earlier), ("Half the history later", commits[-1])):
+                git(top, "checkout", "--quiet", "--force", commit)
+                time.sleep(3)  # A file that has only just changed is read afresh each time.
+                _switch(palace, True)
+                hits = [hit for query in asked for hit in palace.recall(query, counted=False).results]
+                cited = palace.staleness.survey()
+                counts = [len(hits), sum(hit.id in cited for hit in hits), sum(bool(hit.stale) for hit in hits)]
+                off, warm, first = _medians(palace, asked * rounds, rng)
+                rows.append([label, *counts, f"{off * 1000:.1f}", warm / off, first / off])
+    header = ["The code", "Hits", "Checked", "Stale", "Check off, ms", "Ratio, warm", "Ratio, all at first sight"]
+    return f"{table(header, rows)}\n\nMedians, among {len(filed)} memories of {repository.resolve().name}."
+
+
+def _medians(palace: Palace, queries: list[str], rng: random.Random) -> list[float]:
+    """Each search three times over, in random order: with the check off, on, and on with nothing remembered."""
+    taken, warm = {"off": [], "warm": [], "first": []}, palace.staleness
+    for query in queries:
+        palace.staleness = warm
+        _switch(palace, True)
+        palace.recall(query, counted=False)
+        for arm in rng.sample(list(taken), len(taken)):
+            palace.staleness = Staleness(palace._site) if arm == "first" else warm
+            _switch(palace, arm != "off")
+            start = time.perf_counter()
+            palace.recall(query, counted=False)
+            taken[arm].append(time.perf_counter() - start)
+    return [statistics.median(seconds) for seconds in taken.values()]
+
+
+def _switch(palace: Palace, on: bool) -> None:
+    Path(palace.path, "config.toml").write_text(f"[staleness]\nenabled = {str(on).lower()}\n", encoding="utf-8")
+    assert palace.settings().staleness.enabled == on
 
 
 @contextmanager

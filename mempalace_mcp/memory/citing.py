@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
 
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
@@ -67,7 +68,11 @@ def run_job(store: Store, settings: Settings, job: Job) -> float | None:
         try:
             baseline = Surveyor(drawer, project).survey(Moment(job.payload["time"], job.payload["exact"]), earlier)
         except Unknown as error:
-            raise SourceError(f"git could not read {project.tree}, so {job.key} is not checked against it.") from error
+            # Where git is missing or refuses the folder, trying again is no use.
+            if projects.git(Path(str(project.tree)), "rev-parse", "--git-dir"):
+                raise SourceError(
+                    f"git failed in {project.tree}, so {job.key} is not checked. Try 'git fsck'."
+                ) from error
     with store.write() as db:
         # Another process may have done it, or the memory been verified or purged, meanwhile.
         if (
@@ -87,7 +92,9 @@ def _queue(
     db: Connection, drawer: Stored, project: Project | None, at: str, age: float, is_exact: bool, is_filed_here: bool
 ) -> None:
     # A caller from another machine has no folder, and must not make this one read anything.
-    if project is None or not project.folder or not (drawer.source_file or mentions.may_cite(drawer.text)):
+    if project is None or not project.folder:
+        return
+    if not (mentions.may_cite(drawer.text) or (drawer.kind == "note" and drawer.source_file)):
         return
     if project.tree or _is_a_repository(db, drawer.wing) or citations.latest(db, drawer.id):
         folder = project.tree or project.folder

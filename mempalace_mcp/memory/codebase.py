@@ -14,11 +14,10 @@ from mempalace_mcp.text.shapes import Definition
 
 T = TypeVar("T", bound=Tree)
 
-_SKETCH = 16
-_TELLING_LINE = 12
+_SKETCH = 12
 _ANCESTORS = 12
 _TEST = re.compile(r"(?:^|/)(?:(?:tests?|__tests__|spec|examples?|fixtures|testdata)/|test_)|[._](?:test|spec)\.\w+$")
-_BOILERPLATE = re.compile(r"[#/*;]|import |from |using |use |package ")
+_TELLING_LINE = re.compile(rb"\n[ \t]*+(?![#/*;]|import |from |using |use |package )([^\r\n]{12,})")
 
 
 class Place(NamedTuple):
@@ -34,17 +33,13 @@ def ends_with(path: str, tail: str) -> bool:
     return f"/{path}".endswith(f"/{tail}")
 
 
-def hashes(lines: Iterable[str]) -> set[str]:
-    return {f"{zlib.crc32(line.encode(errors='replace')) >> 8:06x}" for line in lines}
-
-
 class Codebase(Generic[T]):
     def __init__(self, tree: T) -> None:
         self.tree = tree
         self._sources: dict[str, Source | None] = {}
         self._lines: dict[str, list[tuple[str, str]]] = {}
         self._defined: dict[str, list[Place]] = {}
-        self._hashes: dict[str, set[str]] = {}
+        self._hashes: dict[str, set[int]] = {}
         self._commits: dict[str, Codebase[Commit]] = {}
 
     def at(self, commit: Commit) -> "Codebase[Commit]":
@@ -115,25 +110,29 @@ class Codebase(Generic[T]):
             written = others[0].definition.value or written
         return literals.read(place.definition.name, written, definitions.has_bare_strings(place.path))
 
-    def contents(self, path: str) -> set[str]:
+    def digest(self, path: str) -> str:
+        source = self.source(path)
+        return source.digest if source else ""
+
+    def sketch(self, path: str) -> str:
+        """The smallest of its hashes, which a copy will share however its lines are shuffled."""
+        return "".join(f"{number:08x}" for number in sorted(self._contents(path))[:_SKETCH])
+
+    def likeness(self, sketch: str, path: str) -> float:
+        """About what share of the sketched file is in this one."""
+        wanted = {int(number, 16) for number in re.findall("[0-9a-f]{8}", sketch)}
+        return len(wanted & self._contents(path)) / len(wanted) if wanted else 0.0
+
+    def _contents(self, path: str) -> set[int]:
         """Hashes of a file's telling lines, or of the paths in a folder."""
         if path not in self._hashes:
             self.tree.mind_the_time()
             if path in self.tree.files:
-                lines = (line.strip() for line in self._text(path).splitlines())
-                found = hashes(line for line in lines if len(line) >= _TELLING_LINE and not _BOILERPLATE.match(line))
+                lines = _TELLING_LINE.findall(f"\n{self._text(path)}".encode())
             else:
-                found = hashes(self.folders.get(path, ()))
-            self._hashes[path] = found
+                lines = [below.encode() for below in self.folders.get(path, ())]
+            self._hashes[path] = set(map(zlib.crc32, lines))
         return self._hashes[path]
-
-    def sketch(self, path: str) -> str:
-        return "".join(sorted(self.contents(path))[:_SKETCH])
-
-    def likeness(self, sketch: str, path: str) -> float:
-        """About what share of the sketched file is in this one."""
-        wanted = set(re.findall(".{6}", sketch))
-        return len(wanted & self.contents(path)) / len(wanted) if wanted else 0.0
 
     def _text(self, path: str) -> str:
         try:

@@ -1,7 +1,6 @@
 """What has become of a citation in the working tree."""
 
 import posixpath
-import stat
 from dataclasses import dataclass, replace
 
 from mempalace_mcp.memory import resolving
@@ -42,8 +41,8 @@ class Drift:
         return found
 
     def _place(self, cited: Citation) -> Fate:
-        there = self._code.tree.status(cited.path)
-        if there and (stat.S_ISREG(there.st_mode) if cited.kind == FILE else self._code.tree.holds_files(cited.path)):
+        tree = self._code.tree
+        if tree.status(cited.path) and (cited.kind == FILE or tree.holds_files(cited.path)):
             return Fate(cited)
         slash = "" if cited.kind == FILE else "/"
         path = self._new_path(cited)
@@ -85,6 +84,9 @@ class Drift:
 
     def _symbol(self, cited: Citation) -> Fate:
         home = self._moved.get(cited.path, cited.path)
+        if cited.digest and cited.digest == self._code.digest(home):
+            return Fate(replace(cited, path=home))
+        cited = replace(cited, digest="")
         here = self._fitting(cited, self._code.defined_in(home, cited.name))
         here = [place for place in here if cited.owner in ("", place.definition.owner)]
         if here:
@@ -119,6 +121,7 @@ class Drift:
         if not cited.value:
             return Fate(cited)
         was = literals.read(cited.name, cited.value, definitions.has_bare_strings(cited.path))
+        places = [place for place in places if cited.within and place.definition.owner == cited.within] or places
         values = [self._code.value(place) for place in places]
         if any(value.written == was.written or value.same(was) for value in values):
             return Fate(cited)

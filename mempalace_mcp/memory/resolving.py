@@ -12,7 +12,7 @@ from mempalace_mcp.store.citations import FILE, FOLDER, LONGEST_VALUE, MOST, SYM
 from mempalace_mcp.store.trees import Unknown
 from mempalace_mcp.text import definitions, literals
 from mempalace_mcp.text.mentions import LIKELY, SURE, Mention
-from mempalace_mcp.text.shapes import FUNCTION, LOCAL, TYPE
+from mempalace_mcp.text.shapes import FUNCTION, LOCAL, TYPE, VALUE
 
 _MOST_NAMES = 40
 _DISTINCTIVE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|^_[a-z]")
@@ -88,10 +88,10 @@ class _Resolver:
         elif len(name) < 3 or name in ("com", "org", "net"):
             return
         elif members := self.code.members(owner, name):
-            own = [place for place in members if place.definition.owner == owner]
-            yield from (
-                replace(one, owner=owner, pinned=one.pinned and bool(own)) for one in self._cite(mention, members)
-            )
+            # What is inherited can be lost by a change in another file.
+            is_own = members[0].definition.owner == owner
+            for one in self._cite(mention, members):
+                yield replace(one, owner=owner) if is_own else replace(one, owner=owner, pinned=False, digest="")
         elif in_module := [
             p for p in self._lasting(name) if owner in re.split(r"[/.]", p.path) and not p.definition.owner
         ]:
@@ -106,14 +106,19 @@ class _Resolver:
         found = self._cite(mention, lasting)
         if not distinctive and not name.isupper():
             # `main` or `timeout` is everywhere; it is a citation if it is a function or type, or if more is said.
-            declared = [place for place in lasting if place.definition.sort in (TYPE, FUNCTION)]
+            declared = [
+                place for place in lasting if place.definition.sort in (TYPE, FUNCTION) and not is_test(place.path)
+            ]
             found = [one for one in found if one.value or one.pinned] or self._cite(mention, declared)
+        elif not name.isupper() and all(place.definition.sort == VALUE and place.definition.owner for place in lasting):
+            # A field's name is also that of arguments and keys, any of which the memory may mean.
+            found = [one if one.value or one.pinned else replace(one, kind=WORD) for one in found]
         if found or mention.firmness == LIKELY or not distinctive:
             yield from found
         elif stated := [one for one in self._cite(mention, self.code.defined(name)) if one.value]:
             yield replace(stated[0], kind=WORD, pinned=False)
         elif path := self.code.used(name):
-            yield Citation(WORD, path, name)
+            yield Citation(WORD, path, name, digest=self.code.digest(path))
 
     def _lasting(self, name: str) -> list[Place]:
         return [place for place in self.code.defined(name) if place.definition.sort != LOCAL]
@@ -132,5 +137,9 @@ class _Resolver:
         values = [(place, value) for place in places[:50] if states(mention, value := self.code.value(place))]
         path, definition = values[0][0] if values else places[0]
         shared = len({place.path for place, _ in values}) > 1
-        citation = Citation(SYMBOL, path, definition.name, pinned=bool(pinned), shared=shared)
+        citation = Citation(
+            SYMBOL, path, definition.name, pinned=bool(pinned), shared=shared, digest=self.code.digest(path)
+        )
+        if len(values) == 1:
+            citation = replace(citation, within=definition.owner)
         return [valued(citation, values[0][1]) if values else citation]

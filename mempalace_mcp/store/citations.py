@@ -31,6 +31,8 @@ class Citation:
     name: str
     # The type that the memory says it belongs to.
     owner: str = ""
+    # The type or section that its value was found in, which tells it from namesakes in the file.
+    within: str = ""
     # The constant's value, if the memory states it.
     value: str = ""
     # The memory says which file it is in.
@@ -39,6 +41,8 @@ class Citation:
     shared: bool = False
     # Hashes of a few of the file's lines, by which it is known after a move.
     sketch: str = ""
+    # A hash of the symbol's whole file. While that is the same, there is nothing to look for.
+    digest: str = ""
 
     @property
     def is_place(self) -> bool:
@@ -79,7 +83,11 @@ def load(note: str | None) -> Baseline | None:
         return None
     try:
         data = json.loads(note)
-        found = Baseline(tuple(data["repository"]), data["commit"], tuple(Citation(**c) for c in data["citations"]))
+        # A later version may record more.
+        cited = (
+            Citation(**{f.name: one[f.name] for f in fields(Citation) if f.name in one}) for one in data["citations"]
+        )
+        found = Baseline(tuple(data["repository"]), data["commit"], tuple(cited))
         hashes = [*found.repository, *([] if found.commit is None else [found.commit])]
         sound = all(map(_HASH.fullmatch, hashes)) and all(one.is_sound for one in found.citations)
     except (ValueError, TypeError, KeyError, RecursionError):

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import zlib
 from dataclasses import replace
 from functools import cached_property
 
@@ -48,6 +49,10 @@ class Source:
     def __init__(self, path: str, text: str) -> None:
         self._language = language(path)
         self._text = text
+
+    @cached_property
+    def digest(self) -> str:
+        return f"{zlib.crc32(self._text.encode()):08x}"
 
     @cached_property
     def _code(self) -> str:

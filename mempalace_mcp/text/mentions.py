@@ -42,7 +42,7 @@ _MOVED_AFTER = re.compile(r"`? (?:(?:is|was|has|been|will|be) ){0,3}(?:moved|spl
 _FROM, _TO = re.compile(r"\bfrom `?$"), re.compile(r"(?:\(\))?`? (?:in)?to\b")
 _IN_A_LIST = re.compile(r"(?:\(\))?`?(?:,|,? and|,? or) `?")
 _JOINT = re.compile(r"[;,] (?:and |but |while )?| (?:and|but|while) ")
-_VALUE = re.compile(r"(?<![\w.])\d|[\"“]|\b(?:true|false)\b", re.IGNORECASE)
+_VALUE = re.compile(r"(?<![\w.])\d|[\"“]|\b(?:true|false|null|none)\b", re.IGNORECASE)
 _CODE_NAME = re.compile(r"\w_\w|[a-z][A-Z]|\b[A-Z]{4}|`[A-Za-z]")
 
 
@@ -90,14 +90,13 @@ def _in_sentence(sentence: str) -> Iterator[tuple[Mention, bool]]:
             continue
         start, end = match.start(), match.end() if match["spaced"] else match.start() + len(token)
         before, after = sentence[max(0, start - 60) : start], sentence[end : end + 60]
-        token = token.replace("\\", "/")
+        clause, token = _clause(clauses, token), token.replace("\\", "/")
         firmness, is_path = _firmness(token, before, after), bool(_FILE.fullmatch(token))
         ended = bool(firmness or is_path) and (
             _is_ended(before, after, is_path)
             or (list_ends >= 0 and bool(_IN_A_LIST.fullmatch(sentence, list_ends, start)))
         )
         list_ends = end if ended else -1
-        clause = _clause(sentence, clauses, token)
         if both := _FILE_AND_NAME.fullmatch(token):
             yield Mention(both[1], SURE, clause), False
             token, firmness = both[2], SURE
@@ -119,11 +118,13 @@ def _is_ended(before: str, after: str, is_path: bool) -> bool:
     return is_path and bool(_MOVED_BEFORE.search(before) or _MOVED_AFTER.match(after))
 
 
-def _clause(sentence: str, clauses: list[str], token: str) -> str:
+def _clause(clauses: list[str], token: str) -> str:
     """In "A is 3 and B is 5", 5 is not said of A."""
     place = next((n for n, clause in enumerate(clauses) if token in clause), None)
-    if place is None or not _VALUE.search(clauses[place].replace(token, "")):
-        return sentence[:1000]
+    if place is None:
+        return ""
+    if not _VALUE.search(clauses[place].replace(token, "")):
+        return ", ".join(one for one in clauses if token in one or not (_CODE_NAME.search(one) and _VALUE.search(one)))
     own = [clauses[place]]
     for clause in clauses[place + 1 :]:
         if _CODE_NAME.search(clause) and token not in clause and not clause.startswith(("'", '"')):

@@ -303,3 +303,30 @@ def test_a_read_only_palace_still_flags(palace, code, folder):
     code.edit(PATH, "= 3\n", "= 5\n")
     with support.read_only(folder):
         assert cli_json("stale", preexec_fn=support.obey_permissions)["count"] == 1
+
+
+def test_the_replay_judges_by_the_parser(code):
+    code.edit(PATH, "= 3\n", "= 5\n").edit(PATH, "send_invoice", "submit").move("config.yaml", "db.yaml").commit()
+    done = subprocess.run(
+        [sys.executable, support.ROOT / "eval/staleness.py", code.top], capture_output=True, text=True
+    )
+    [row] = [line.split(" | ")[1:] for line in done.stdout.splitlines() if line.startswith("| project")]
+    # The file, and the function and the constant both with their file and without.
+    assert row[1:5] == ["5", "5", "1.000", "1.000"] and float(row[5]) < 0.5
+
+
+def test_a_value_is_told_from_its_namesakes(palace, code):
+    code.write({"config.yaml": "http:\n  timeout: 60\ndb:\n  timeout: 30\n"})
+    value = note(palace, "The timeout in config.yaml is 30.")
+    code.edit("config.yaml", "30", "45").edit("config.yaml", "60", "30")
+    assert reasons(palace, value) == ["timeout is now 45, not 30, in config.yaml"]
+
+
+def test_a_repository_with_no_commit_yet_and_one_that_git_cannot_read(palace, home):
+    git(home / "new", "init")
+    new = Repository(home / "new").write({"app.py": "PORT_NUMBER = 80\n"})
+    broken = Repository(home / "broken").write({".git/junk": "", "app.py": "PORT_NUMBER = 80\n"})
+    with Palace(project=new.top) as young, Palace(project=broken.top) as unreadable:
+        value, _ = note(young, "PORT_NUMBER is 80."), note(unreadable, "PORT_NUMBER is 80.")
+    new.commit().edit("app.py", "80", "81")
+    assert palace.staleness.survey() == {value: True} and palace.staleness.check().note is None
