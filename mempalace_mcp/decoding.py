@@ -3,6 +3,8 @@
 import codecs
 
 _MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
@@ -35,3 +37,8 @@ def decode_as(data: bytes, encoding: str) -> str:
 def decode(data: bytes) -> str:
     encoding, mark = detect(data[:4])
     return decode_as(data[mark:], encoding)
+
+
+def plain_text(data: bytes) -> str:
+    """With one kind of line end, and without the padding that some editors leave."""
+    return decode(data).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").strip("\ufeff\x1a")

@@ -10,13 +10,30 @@ from mempalace_mcp import decoding
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.sources.json_lines import MAX_RECORD
 
+MORE_FOLLOWS = "more follows the end of the array"
+
 _BLOCK = 1 << 18
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"[\s\ufeff\0\x1a]*")
+_DECODER = json.JSONDecoder(strict=False)
 
 
-def elements(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
-    """Each element with the line that it starts on. After the last whole one, damage raises SourceError."""
+class Damaged(SourceError):
+    def __init__(self, name: str, line: int, cause: str) -> None:
+        super().__init__(f"{name}, line {line}: {cause}. What comes before was read; mend it and try again.")
+        self.line, self.cause = line, cause
+
+
+def elements(file: IO[bytes], name: str, bare: bool = False) -> Iterator[tuple[int, Any]]:
+    """Each element with the line that it starts on. After the last whole one, damage raises SourceError.
+
+    With `bare`, objects that follow one another with no array around them will do as well.
+    """
     text = _Text(file, name)
+    text.pass_comments()
+    if bare and text.peek() == "{":
+        while text.peek():
+            yield text.line, text.value()
+        return
     if text.peek() != "[":
         text.refuse("it is not a JSON array")
     text.skip(1)
@@ -30,7 +47,7 @@ def elements(file: IO[bytes], name: str) -> Iterator[tuple[int, Any]]:
             text.refuse("a comma is missing" if mark else "it is cut off")
         text.skip(1)
         if mark == "]" and text.peek():
-            text.refuse("more follows the end of the array")
+            text.refuse(MORE_FOLLOWS)
         if mark == "]" or text.peek() == "]":
             return
 
@@ -51,6 +68,11 @@ class _Text:
             if self._at < len(self._text) or not self._read(_BLOCK):
                 return self._text[self._at : self._at + 1]
 
+    def pass_comments(self) -> None:
+        while self.peek() == "/" and self._text.startswith("//", self._at):
+            end = self._text.find("\n", self._at)
+            self.skip((len(self._text) if end < 0 else end) - self._at)
+
     def skip(self, count: int) -> None:
         self.line += self._text.count("\n", self._at, self._at + count)
         self._at += count
@@ -59,7 +81,7 @@ class _Text:
         while True:
             held = len(self._text) - self._at
             try:
-                value, end = json.JSONDecoder(strict=False).raw_decode(self._text, self._at)
+                value, end = _DECODER.raw_decode(self._text, self._at)
             except RecursionError:
                 self.refuse("it is nested too deeply")
             except ValueError as error:
@@ -72,14 +94,13 @@ class _Text:
                     self.skip(getattr(error, "pos", self._at) - self._at if not wants_more else 0)
                     self.refuse("it is cut off" if wants_more else f"it is not valid JSON ({why})")
             else:
-                if end < len(self._text) or not self._read(_BLOCK):  # A number may go on in the next block.
+                # A number may go on in the next block, even after a point or an exponent's sign.
+                if end < len(self._text) - 2 or not self._read(_BLOCK):
                     self.skip(end - self._at)
                     return value
 
     def refuse(self, cause: str) -> NoReturn:
-        raise SourceError(
-            f"{self._name}, line {self.line}: {cause}. What comes before was read; mend it and try again."
-        )
+        raise Damaged(self._name, self.line, cause)
 
     def _read(self, size: int) -> bool:
         block = self._file.read(size)
@@ -88,7 +109,7 @@ class _Text:
             return False
         # The decoder is only asked how many bytes belong to a character that the block cuts in two.
         decoder = codecs.getincrementaldecoder(self._encoding)("replace")
-        decoder.decode(data[max(0, len(data) // 2 * 2 - 8) :])
+        decoder.decode(data[max(0, len(data) // 4 * 4 - 8) :])
         whole = len(data) - (len(decoder.getstate()[0]) if block else 0)
         self._text = self._text[self._at :] + decoding.decode_as(data[:whole], self._encoding)
         self._undecoded, self._at = data[whole:], 0

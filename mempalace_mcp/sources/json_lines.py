@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from mempalace_mcp import decoding
 
@@ -20,7 +20,7 @@ class Line(NamedTuple):
     complete: bool
 
 
-def lines(file: BinaryIO, offset: int) -> Iterator[Line]:
+def lines(file: IO[bytes], offset: int) -> Iterator[Line]:
     """The lines from a byte offset on. Blank lines and comments are passed over."""
     file.seek(0)
     head = file.read(1 << 16)
@@ -29,7 +29,7 @@ def lines(file: BinaryIO, offset: int) -> Iterator[Line]:
     file.seek(position)
     newline = ("\r" if b"\r" in head and b"\n" not in head else "\n").encode(encoding)
     for number, (data, length) in enumerate(_raw_lines(file, newline), start=1):
-        text = decoding.decode_as(data, encoding).strip().lstrip("\ufeff")
+        text = decoding.decode_as(data, encoding).strip().strip("\ufeff\0\x1a")
         if len(data) < length or (text and not text.startswith(("//", "#"))):
             yield Line(
                 number,
@@ -41,7 +41,7 @@ def lines(file: BinaryIO, offset: int) -> Iterator[Line]:
         position += length
 
 
-def document(file: BinaryIO) -> list[dict[str, Any]]:
+def document(file: IO[bytes]) -> list[dict[str, Any]]:
     """The records of a file that is one object or one array of them; none if it is not."""
     file.seek(0)
     data = file.read(MAX_RECORD * 4)
@@ -52,7 +52,7 @@ def document(file: BinaryIO) -> list[dict[str, Any]]:
     return [record for record in (whole if isinstance(whole, list) else [whole]) if isinstance(record, dict)]
 
 
-def _raw_lines(file: BinaryIO, newline: bytes) -> Iterator[tuple[bytes, int]]:
+def _raw_lines(file: IO[bytes], newline: bytes) -> Iterator[tuple[bytes, int]]:
     """Each line and its length. One past the limit comes back empty, so memory stays bounded."""
     pieces: list[bytes] = []
     length = 0

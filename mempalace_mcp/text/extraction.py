@@ -206,7 +206,7 @@ def _substance(sentences: list[_Sentence]) -> int:
 def _sentence(text: str, span: Span, quoted: bytearray) -> _Sentence:
     if quoted[span.start]:
         return _Sentence(span, "")
-    return _Sentence(span, _MARKUP.sub("", _QUOTED.sub("…", span.of(text))).replace("’", "'"))
+    return _Sentence(span, _MARKUP.sub("", _QUOTED.sub("…", span.of(text))).replace("’", "'").replace("\xa0", " "))
 
 
 def _quoted_lines(text: str) -> bytearray:

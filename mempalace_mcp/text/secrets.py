@@ -83,13 +83,15 @@ class _Secret(NamedTuple):
     kind: str
 
 
-def redact(text: str) -> Redaction:
+def redact(text: str, keep_lines: bool = False) -> Redaction:
+    """With `keep_lines`, what follows a secret of several lines stays on the line where it was."""
     kinds: dict[str, None] = {}
     for find in (_private_spans, _key_blocks, _tokens, _credentials, _assignments):
         pieces, kept = [], 0
         for secret in find(text):
             if secret.start >= kept:
-                pieces += [text[kept : secret.start], f"[REDACTED:{secret.kind}]"]
+                breaks = "\n" * text.count("\n", secret.start, secret.end) if keep_lines else ""
+                pieces += [text[kept : secret.start], f"[REDACTED:{secret.kind}]{breaks}"]
                 kept = secret.end
                 kinds[secret.kind] = None
         text = "".join(pieces) + text[kept:]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from mempalace_mcp.errors import InvalidInput
@@ -12,6 +13,14 @@ Clock = Callable[[], datetime]
 # Two machines' clocks differ by this much without anyone being wrong.
 _SKEW = timedelta(minutes=1)
 _PARTIAL = re.compile(r"(\d{4})(?:-(\d\d))?")
+_COUNT = re.compile(r"\d{9,19}(?:\.\d+)?")
+# These are compiled only if they are needed, since the hook imports this module.
+_CLOCK = (
+    r"T?(?<!\d)([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
+    r"\s*(?:Z|UTC|GMT)?\s*(?:([+-])(\d\d?):?(\d\d)?)?"
+)
+_BESIDE_THE_DATE = r"\(.*\)|\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|(?<=\d)(?:st|nd|rd|th)\b|[\W年月日]"
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 
 
 def now() -> datetime:
@@ -63,13 +72,48 @@ def from_caller(field: str, value: object, present: datetime) -> datetime:
 
 
 def from_file(value: object) -> datetime | None:
-    """A file's timestamp, as ISO text or as seconds or milliseconds since 1970. None if it is neither."""
+    """A file's timestamp, as a date in any plain spelling or as a count since 1970. None if it is neither."""
     try:
+        if isinstance(value, str) and _COUNT.fullmatch(value.strip()):
+            value = float(value)
         if isinstance(value, int | float) and not isinstance(value, bool):
-            return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+            # Seconds, or their thousandths, millionths or billionths.
+            return datetime.fromtimestamp(
+                next((value / n for n in (1, 1e3, 1e6) if value / n <= 1e11), value / 1e9), UTC
+            )
+        if isinstance(value, str) and len(value) < 100 and len(readings := _readings(value)) == 1:
+            return readings.pop()
         return optional("timestamp", value)
     except (InvalidInput, ValueError, OverflowError, OSError):
         return None
+
+
+def is_ambiguous(value: object) -> bool:
+    """As 01/02/2026 is."""
+    return isinstance(value, str) and len(value) < 100 and len(_readings(value)) > 1
+
+
+def _readings(text: str) -> set[datetime]:
+    with suppress(ValueError, OverflowError):
+        return {_utc(datetime.fromisoformat(text.strip()))}
+    time, zone = timedelta(), "+0000"
+    if clock := re.search(_CLOCK, text, re.IGNORECASE):
+        hour = int(clock[1]) % 12 + 12 * (clock[4].lower() == "p") if clock[4] else int(clock[1])
+        time = timedelta(hours=hour, minutes=int(clock[2]), seconds=float((clock[3] or "0").replace(",", ".")))
+        zone = f"{clock[5]}{clock[6]:0>2}{clock[7] or '00'}" if clock[5] else zone
+        text = f"{text[: clock.start()]} {text[clock.end() :]}"
+    day = " ".join(re.sub(_BESIDE_THE_DATE, " ", text.lower()).split())
+    day = re.sub(r"(?<=[a-z]{3})[a-z]+", "", day)
+    for number, month in enumerate(_MONTHS.split(), start=1):
+        day = day.replace(month, f"m{number}")
+    forms = ["%Y %m %d", "%d m%m %Y", "m%m %d %Y", "%Y m%m %d", "%d m%m %y", "%d %m %Y", "%d %m %y"]
+    # Nobody puts the month first between points.
+    forms += [] if re.search(r"\d\.\d+\.", text) else ["%m %d %Y", "%m %d %y"]
+    readings = set()
+    for form in forms:
+        with suppress(ValueError, OverflowError):
+            readings.add(_utc(datetime.strptime(f"{day} {zone}", f"{form} %z") + time))
+    return readings
 
 
 def _utc(value: datetime) -> datetime:
