@@ -151,22 +151,6 @@ class Extract:
 
 
 @dataclass(frozen=True)
-class Mined:
-    """`extracted` and `conversation` count the passages filed, and `known` the messages already saved."""
-
-    files: int
-    extracted: int
-    conversation: int
-    known: int
-    wings: dict[str, int]
-    skipped: dict[str, str]
-    failed: dict[str, str]
-    dry_run: bool = False
-    run: str | None = None
-    note: str | None = None
-
-
-@dataclass(frozen=True)
 class Conflict:
     id: str
     older: str

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mempalace_mcp.cli import conversations, output
+from mempalace_mcp.cli import mining, output
 from mempalace_mcp.cli.common import folder, open_palace
 from mempalace_mcp.cli.output import AsJson, DryRun, emit
 
@@ -44,8 +44,8 @@ def install(
     mined = {}
     for past in filter(None, map(setup.past_conversations, working)):
         if backfill or (backfill is None and not as_json and _agrees_to(past)):
-            mined[str(past)] = conversations.backfill(palace, past)
-            tell(*conversations.summary(mined[str(past)]), *mined[str(past)].failed.values())
+            mined[str(past)] = mining.backfill(palace, past)
+            tell(*mining.summary(context, mined[str(past)], past), *mined[str(past)].failed.values())
         else:
             tell(f"To file past conversations: mempalace mine {shlex.quote(str(past))} --mode convos")
     proof = setup.prove(palace.path) if working else None

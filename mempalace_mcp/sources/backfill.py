@@ -1,91 +1,231 @@
-"""Mining a transcript, or a tree of them, and previewing what would be extracted."""
+"""Mining conversations and notes, and previewing what would be extracted."""
 
 import os
-import secrets
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from mempalace_mcp.errors import SourceError
-from mempalace_mcp.models import Extract, Mined
-from mempalace_mcp.sources import capture, gemini, speech, transcripts
+from mempalace_mcp.errors import InvalidInput, SourceError
+from mempalace_mcp.models import Extract
+from mempalace_mcp.sources import archives, capture, dialogues, exports, gemini, layout, notes, skips, speech, tree
+from mempalace_mcp.sources.archives import Source
+from mempalace_mcp.sources.documents import Job, Shelf
+from mempalace_mcp.sources.runs import Progress
+from mempalace_mcp.sources.transcripts import Cursor, NotATranscript, Reading
 from mempalace_mcp.store import projects, wings
-from mempalace_mcp.store.database import Store, insert
-from mempalace_mcp.store.site import Site
-from mempalace_mcp.text import checks, times
+from mempalace_mcp.store.projects import Project
+from mempalace_mcp.text import times
 
+MODE = "convos"
 UNPLACED_WING = "conversations"
-_SUFFIXES = (".jsonl", ".json", ".ndjson")
+
+# Clients keep the output of tools beside their transcripts.
+_TOOL_OUTPUT = frozenset({"tool-results", "tool-outputs", "tool_output"})
+_STRAY = "not a transcript"
+_NOBODY = "no conversation with a person"
+_CAPTURE_OFF = "capture is off in config.toml"
 
 
-def mine(site: Site, root: Path, wing: str | None, dry_run: bool, progress: Callable[[int, int], None]) -> Mined:
-    store, settings = site.store, site.settings()
-    failed: dict[str, str] = {}
-    skipped: dict[str, str] = {}
-    paths = _transcripts_under(root, failed)
-    run = None if dry_run else _begin_run(store, root)
-    tally, mined, identify = capture.Tally(), 0, cache(projects.identify)
-    for done, path in enumerate(paths):
-        progress(done, len(paths))
+class Backfill:
+    def __init__(self, job: Job, root: Path, place: layout.Layout, wing: str | None, progress: Progress) -> None:
+        self._job, self._tally, self._root, self._place, self._wing = job, job.tally, root, place, wing
+        self._readings, self._identify = exports.Readings(), cache(projects.identify)
+        self._shelves: dict[Path | None, Shelf | None] = {}
+        self._progress, self._read, self._expected = progress, 0, 0
+
+    def mine(self) -> None:
+        paths = self._paths()
+        for done, path in enumerate(paths):
+            self._expected = len(paths) - done
+            self._report()
+            try:
+                self._path(path)
+            except OSError as error:
+                self._tally.cannot_read(path, error)
+            except (SourceError, InvalidInput) as error:
+                self._tally.fail(path, str(error))
+        self._retire_notes()
+
+    def _report(self) -> None:
+        """How many conversations an export holds is not known until its end, so the total grows."""
+        self._progress(self._read, self._read + self._expected)
+
+    def _paths(self) -> list[Path]:
+        """Oldest first, so that a fork is read after the session that it came from."""
+        if not self._root.is_dir():
+            return [self._root]
+        walk = tree.Walk(self._root, self._place.base, gitignore=False)
+        found = []
+        for one in walk.files():
+            suffix, folders = one.path.suffix.lower(), one.path.relative_to(self._root).parts
+            if suffix in notes.SUFFIXES and one.forced and not (walk.is_forced or notes.memory_folder(one.path)):
+                walk.skipped[one.path] = tree.IGNORED
+            elif suffix in (*exports.SUFFIXES, *notes.SUFFIXES, ".zip") and _TOOL_OUTPUT.isdisjoint(folders):
+                found.append(one.path)
+        for path, why in walk.skipped.items():
+            self._tally.skip(path, why)
+        for path, error in walk.unreadable.items():
+            self._tally.cannot_read(path, error)
+        return sorted(found, key=lambda path: (_age(path), path))
+
+    def _path(self, path: Path) -> None:
+        source = Source.of(path)
         try:
-            reading = transcripts.read(path)
-        except SourceError as error:
-            is_stray = isinstance(error, transcripts.NotATranscript) and path != root
-            (skipped if is_stray else failed)[str(path)] = "not a transcript" if is_stray else str(error)
-            continue
-        folder = reading.cursor.state.cwd or gemini.project_folder(path)
-        project = identify(folder) if folder else None
-        with store.read() as db:
-            known = wings.of_project(db, project) if project else None
-        mode = capture.mode_for(settings, project, known.name if known else None)
-        if reading.damaged_lines:
-            failed[str(path)] = _damage(path, reading.damaged_lines)
-        if mode == "off" or not reading.turns:
-            skipped[str(path)] = "capture is off in config.toml" if reading.turns else "no conversation with a person"
-            continue
-        capture.Filer(store, path, wing or project or UNPLACED_WING, mode, site.project, run, dry_run, tally).file(
+            if archives.is_zip(path):
+                self._zip(source)
+            elif _is_prose(source):
+                self._text(source)
+            else:
+                self._file(source, self._readings.of(source))
+        except skips.Skipped as reason:
+            if path == self._root:
+                raise SourceError(f"{path} was not mined: {reason}. Give a conversation or a note.") from reason
+            self._tally.skip(path, str(reason))
+
+    def _zip(self, source: Source) -> None:
+        with archives.members(source, exports.SUFFIXES) as members:
+            strays = 0
+            for member in members:
+                try:
+                    self._file(member, self._readings.of(member))
+                except SourceError as error:
+                    self._tally.fail(member.path, str(error))
+                strays += self._tally.skipped.get(str(member)) == _STRAY
+        if strays == len(members):
+            raise skips.Skipped("a zip with no export in it")
+
+    def _text(self, source: Source) -> None:
+        if skips.is_secret(source.path.name, False):
+            raise skips.Skipped(skips.SECRET)
+        text = skips.text_of(source.path, even_generated=True)
+        memory = notes.memory_folder(source.path)
+        if not memory and (reading := _dialogue(text)):
+            self._file(source, [reading])
+        elif shelf := self._shelf(memory):
+            shelf.put(source.path, text, source.modified)
+        else:
+            self._tally.skip(source.path, _CAPTURE_OFF)
+
+    def _file(self, source: Source, readings: Iterable[Reading]) -> None:
+        tally, job = self._tally, self._job
+        if tally.is_full:
+            tally.remaining += 1
+            return
+        before, reasons = tally.kinds.total(), set()
+        try:
+            for reading in readings:
+                reasons.add(self._conversation(source, reading))
+                self._read += 1
+                self._report()
+        except NotATranscript:
+            if source.path == self._root:
+                raise
+            reasons = {_STRAY}
+        finally:
+            tally.files += tally.kinds.total() > before
+            if not job.dry_run and tally.kinds.total() > before:
+                job.site.wake()
+        if None in reasons:
+            tally.unchanged += tally.kinds.total() == before
+        elif str(source) not in tally.failed:
+            tally.skip(source.path, min(filter(None, reasons), default=_NOBODY))
+
+    def _conversation(self, source: Source, reading: Reading) -> str | None:
+        """Returns the reason if it is left out."""
+        if reading.problems:
+            self._tally.fail(source.path, _complaint(source, reading))
+        if reading.cut_short:
+            self._tally.skip(source.path, "its last line is cut off, and the rest was read")
+        if reading.is_ambiguous or not reading.turns:
+            return _NOBODY
+        folder = reading.cursor.state.cwd or gemini.project_folder(source.path)
+        project = self._identify(folder) if folder else None
+        if (mode := self._mode(project)) == "off":
+            return _CAPTURE_OFF
+        job, wing = self._job, self._wing or project or UNPLACED_WING
+        store, here = job.site.store, job.site.project
+        capture.Filer(store, source, wing, mode, here, job.ledger, job.dry_run, job.tally, agent=job.agent).file(
             reading
         )
-        mined += 1
-        if not dry_run:
-            site.wake()
-    progress(len(paths), len(paths))
-    counts = tally.kinds["extracted"], tally.kinds["conversation"], tally.known
-    return Mined(mined, *counts, dict(tally.wings.most_common()), skipped, failed, dry_run, run)
+        return None
+
+    def _mode(self, project: Project | None) -> str:
+        with self._job.site.store.read() as db:
+            known = wings.of_project(db, project) if project else None
+        return capture.mode_for(self._job.site.settings(), project, known.name if known else None)
+
+    def _shelf(self, memory: Path | None) -> Shelf | None:
+        if memory not in self._shelves:
+            place = notes.memory_layout(memory, self._wing) if memory else self._place
+            is_off = memory and self._mode(place.project) == "off"
+            self._shelves[memory] = None if is_off else Shelf(self._job, place, apart=bool(memory))
+        return self._shelves[memory]
+
+    def _retire_notes(self) -> None:
+        def is_deleted(path: Path) -> bool:
+            try:
+                os.lstat(path)
+            except OSError as error:
+                was_a_note = path.suffix.lower() in notes.SUFFIXES and path.is_relative_to(self._root)
+                return was_a_note and isinstance(error, FileNotFoundError | NotADirectoryError)
+            return False
+
+        # A folder whose last note was deleted has to be looked at too.
+        for memory in [None, *notes.memory_folders(self._root)]:
+            self._shelf(memory)
+        for shelf in filter(None, self._shelves.values()):
+            shelf.close(is_deleted)
 
 
 def preview(path: Path) -> list[Extract]:
-    turns = transcripts.read(path).turns
     found: dict[str, Extract] = {}
-    for previous, turn in zip([None, *turns], turns, strict=False):
-        for passage in speech.passages_of(turn, previous):
-            if passage.is_extracted:
-                role = "user" if passage.speaker == "human" else "assistant"
-                found.setdefault(passage.text, Extract(passage.room, role, passage.text))
+    for reading in _readings(Source(path, times.now())):
+        if reading.is_ambiguous:
+            raise SourceError(_complaint(Source.of(path), reading))
+        for previous, turn in zip([None, *reading.turns], reading.turns, strict=False):
+            for passage in speech.passages_of(turn, previous):
+                if passage.is_extracted:
+                    role = "user" if passage.speaker == "human" else "assistant"
+                    found.setdefault(passage.text, Extract(passage.room, role, passage.text))
     return list(found.values())
 
 
-def _transcripts_under(root: Path, failed: dict[str, str]) -> list[Path]:
-    """Oldest first, so that a fork is read after the session that it came from."""
-    if not root.exists():
-        raise SourceError(f"{root} does not exist. Give a transcript, or a folder such as ~/.claude/projects.")
-    if not root.is_dir():
-        return [root]
-
-    def refuse(error: OSError) -> None:
-        failed[str(error.filename)] = f"Cannot list {error.filename}: {error.strerror}. Check its permissions."
-
-    found = [Path(folder, name) for folder, _, names in os.walk(root, onerror=refuse) for name in names]
-    return sorted((p for p in found if p.suffix.lower() in _SUFFIXES), key=lambda p: (p.lstat().st_mtime, p))
-
-
-def _begin_run(store: Store, root: Path) -> str:
-    run = "r_" + secrets.token_hex(4)
-    with store.write() as db:
-        insert(db, "runs", id=run, source=checks.storable(str(root)), started_at=times.stamp(times.now()))
-    return run
+def _readings(source: Source) -> Iterator[Reading]:
+    readings = exports.Readings()
+    if archives.is_zip(source.path):
+        with archives.members(source, exports.SUFFIXES) as members:
+            for member in filter(exports.holds_speech, members):
+                yield from readings.of(member)
+    elif _is_prose(source):
+        try:
+            yield from filter(None, [_dialogue(skips.text_of(source.path, even_generated=True))])
+        except skips.Skipped as reason:
+            raise SourceError(f"{source} was not read: {reason}. Give a conversation.") from reason
+    else:
+        yield from readings.of(source)
 
 
-def _damage(path: Path, lines: list[int]) -> str:
-    others = f" (nor are {len(lines) - 1} more)" if len(lines) > 1 else ""
-    return f"{path}, line {lines[0]}, is not a JSON record{others}. The rest was read; mend it and mine again."
+def _age(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0.0
+
+
+def _is_prose(source: Source) -> bool:
+    """The content decides, unless the name says JSON."""
+    if source.path.suffix.lower() in exports.SUFFIXES:
+        return False
+    return not exports.holds_speech(source)
+
+
+def _dialogue(text: str) -> Reading | None:
+    turns = dialogues.turns(text)
+    return Reading(Cursor(dialogues.Dialogue.client), turns) if turns else None
+
+
+def _complaint(source: Source, reading: Reading) -> str:
+    line, cause = reading.problems[0]
+    others = f" (and {len(reading.problems) - 1:,} more)" if len(reading.problems) > 1 else ""
+    outcome = "That conversation was left out" if reading.is_ambiguous else "The rest was read"
+    return f"{source}, line {line}{others}: {cause}. {outcome}; mend it and mine again."

@@ -1,22 +1,25 @@
 """Filing what was said in a transcript. The hook's jobs and `mine` both come through here."""
 
 import os
-import re
 import time
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mempalace_mcp.config import Settings
 from mempalace_mcp.memory import filing
-from mempalace_mcp.sources import speech, transcripts
+from mempalace_mcp.sources import layout, sightings, speech, transcripts
+from mempalace_mcp.sources.archives import Source
+from mempalace_mcp.sources.runs import Ledger
+from mempalace_mcp.sources.tally import Tally
 from mempalace_mcp.sources.transcripts import Cursor, Reading
-from mempalace_mcp.sources.turns import Turn
+from mempalace_mcp.sources.turns import Turn, one_line
 from mempalace_mcp.store import drawers, fulltext, projects, sessions, spool, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.projects import Project
+from mempalace_mcp.store.repeats import Repeats
+from mempalace_mcp.store.scope import live
 from mempalace_mcp.text import checks, cues, times
 from mempalace_mcp.text.words import words
 
@@ -26,35 +29,33 @@ _LOOK_AGAIN = 0.2
 _SHORTEST_ECHO = 6
 
 
-@dataclass
-class Tally:
-    kinds: Counter[str] = field(default_factory=Counter)
-    wings: Counter[str] = field(default_factory=Counter)
-    known: int = 0
-
-
 @dataclass(frozen=True)
 class Filer:
     store: Store
-    path: Path
+    source: Source
     wing: str | Project
     mode: str
     here: Project | None = None
-    run: str | None = None
+    ledger: Ledger | None = None
     dry_run: bool = False
     tally: Tally = field(default_factory=Tally)
     judge_in: float | None = None
+    agent: str | None = None
+
+    @property
+    def _run(self) -> str | None:
+        return self.ledger.id if self.ledger else None
 
     def file(self, reading: Reading) -> None:
         batch: list[filing.Prepared] = []
-        parent = reading.cursor.state.parent
+        parent, repeats = reading.cursor.state.parent, Repeats()
         for previous, turn in zip([reading.previous, *reading.turns], reading.turns, strict=False):
             with self.store.read() as db:
                 if saved := _saved(db, turn):
                     self.tally.known += 1
                     parent = saved[0] if saved[0] not in (None, turn.session) else parent
                     continue
-                found = speech.passages_of(turn, previous, lambda line, said: _is_stored(db, line, said))
+                found = speech.passages_of(turn, previous, lambda line, said: _is_stored(db, line, said, repeats))
             wanted = (passage for passage in found if passage.is_extracted or self.mode == "all")
             batch += [filing.prepare(self._draft(passage, reading)) for passage in wanted]
             # A message is saved whole or not at all, so that finding one passage of it proves the rest.
@@ -62,43 +63,47 @@ class Filer:
                 self._commit(batch)
                 batch = []
         self._commit(batch)
-        if parent and reading.cursor.state.session and not self.dry_run:
+        if self.dry_run:
+            return
+        if self.ledger and repeats.rows:
+            self.ledger.begin()
+        repeats.save(self.store, self._run)
+        if parent and reading.cursor.state.session:
             with self.store.write() as db:
                 sessions.set_parent(db, checks.as_name(reading.cursor.state.session), checks.as_name(parent))
 
     def _draft(self, passage: speech.Passage, reading: Reading) -> filing.Draft:
         turn = passage.turn
+        speaker = "user" if passage.speaker == "human" else reading.cursor.client
         return filing.Draft(
             text=passage.text,
             wing=self.wing,
             room=passage.room,
             kind="extracted" if passage.is_extracted else "conversation",
             origin=passage.speaker,
-            recorded_at=turn.at or times.from_file(self.path.stat().st_mtime) or times.now(),
-            added_by="user" if passage.speaker == "human" else reading.cursor.client,
-            source_file=re.sub(r"[\x00-\x1f]", " ", checks.storable(str(self.path))),
+            recorded_at=turn.at or self.source.modified,
+            added_by=checks.as_name(turn.author) if turn.author else self.agent or speaker,
+            source_file=one_line(str(self.source)),
             source_key=f"{turn.key}:{passage.place}",
-            session=checks.as_name(turn.session or self.path.stem),
+            session=checks.as_name(turn.session or self.source.path.stem),
             client=reading.cursor.client,
             emotion=cues.emotion(passage.text) if passage.is_extracted else None,
-            run=self.run,
+            run=self._run,
         )
 
     def _commit(self, batch: list[filing.Prepared]) -> None:
         if self.dry_run:
-            name = self.wing if isinstance(self.wing, str) else self.wing.name
-            filed = [(item.draft.kind, name) for item in batch]
+            for item in batch:
+                self.tally.filed(item.draft.kind, layout.name_of(self.wing), item.draft.room)
         elif batch:
-            with self.store.write() as db:
+            with self.ledger.write() if self.ledger else self.store.write() as db:
+                for session in {item.draft.session for item in batch}:
+                    _move_if_undone(db, session, wings.ensure(db, self.wing, self.here))
                 outcomes = filing.file_all(db, batch, Act(None, times.stamp(times.now())), self.here, self.judge_in)
-            pairs = zip(batch, outcomes, strict=True)
-            filed = [
-                (item.draft.kind, done.drawer.wing_name) for item, done in pairs if done.drawer and not done.is_replay
-            ]
-        else:
-            return
-        self.tally.kinds.update(kind for kind, _ in filed)
-        self.tally.wings.update(name for _, name in filed)
+            for item, done in zip(batch, outcomes, strict=True):
+                self.tally.purged += done.drawer is None
+                if done.drawer and not done.is_replay:
+                    self.tally.filed(item.draft.kind, done.drawer.wing_name, item.draft.room)
 
 
 def mode_for(settings: Settings, project: Project | None, wing_name: str | None = None) -> str:
@@ -136,10 +141,12 @@ def run_job(store: Store, settings: Settings, pointer: dict[str, Any]) -> float 
     key = checks.storable(str(path))
     with store.read() as db:
         saved = db.execute("SELECT state FROM cursors WHERE path = ?", [key]).fetchone()
-    reading = transcripts.read(path, Cursor.load(saved[0]) if saved else None)
+    cursor = Cursor.load(saved[0]) if saved else None
+    reading = transcripts.read(path, cursor)
+    reading.cursor.withheld = mode == "off" or bool(cursor and cursor.withheld)
     # With capture off the cursor still moves on, so that turning it on later brings in nothing from now.
     if mode != "off":
-        Filer(store, path, project, mode, judge_in=settings.judge.delay).file(reading)
+        Filer(store, Source.of(path), project, mode, judge_in=settings.judge.delay).file(reading)
     if not saved or saved[0] != reading.cursor.dump():
         with store.write() as db:
             db.execute(
@@ -169,21 +176,34 @@ def _note_session(store: Store, project: Project, pointer: dict[str, Any]) -> No
 
 
 def _saved(db: Connection, turn: Turn) -> tuple[str | None] | None:
-    """The session in which this message was first saved, if it was."""
-    row = db.execute(
-        "SELECT s.key FROM occurrences o LEFT JOIN sessions s ON s.id = o.session"
-        " WHERE o.source_key >= ?1 || ':' AND o.source_key < ?1 || ';' LIMIT 1",
+    """The session in which this message was first saved, if it was, and no machine has undone that."""
+    rows = db.execute(
+        "SELECT s.key, o.drawer FROM occurrences o LEFT JOIN sessions s ON s.id = o.session"
+        f" WHERE o.source_key >= ?1 || ':' AND o.source_key < ?1 || ';' AND {live()}",
         [turn.key],
-    ).fetchone()
-    return (row[0],) if row else None
+    ).fetchall()
+    return (rows[0][0],) if rows and not any(sightings.is_retired(db, row[1]) for row in rows) else None
 
 
-def _is_stored(db: Connection, sentence: str, turn: Turn) -> bool:
+def _move_if_undone(db: Connection, session: str | None, wing: wings.Wing) -> None:
+    """A session that was mined into the wrong wing, and undone, follows its speech to the right one."""
+    spoken = "SELECT 1 FROM occurrences o WHERE o.session = sessions.id"
+    db.execute(
+        f"UPDATE sessions SET wing = ?2 WHERE key = ?1 AND wing != ?2 AND EXISTS ({spoken})"
+        f" AND NOT EXISTS ({spoken} AND {live()})",
+        [session, wing.id],
+    )
+
+
+def _is_stored(db: Connection, sentence: str, turn: Turn, repeats: Repeats) -> bool:
     """Whether the sentence repeats, word for word, a memory that the agent may have been handed."""
     for said in dict.fromkeys([sentence, sentence.partition(": ")[2]]):
         if len(terms := words(said)) >= _SHORTEST_ECHO:
-            found = drawers.by_number(db, fulltext.memories(db, None, fulltext.phrase(terms[:60]), 5))
+            alike = drawers.by_number(db, fulltext.memories(db, None, fulltext.phrase(terms[:60]), 5))
+            found = [d for d in alike.values() if not sightings.is_retired(db, d.n)]
             own = sessions.find(db, turn.session or "") if found else None
-            if any(d.kind == "note" or own is None or d.session != own.id for d in found.values()):
+            if any(d.kind == "note" or own is None or d.session != own.id for d in found):
+                if turn.role == "assistant":
+                    repeats.notice(found, turn.text, turn.session, turn.at)
                 return True
     return False

@@ -1,29 +1,119 @@
 """Filling the palace from what the user already has."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mempalace_mcp import models
-from mempalace_mcp.sources import backfill
+from mempalace_mcp.errors import SourceError
+from mempalace_mcp.sources import archives, backfill, exports, layout, notes, project, runs, survey
+from mempalace_mcp.sources.documents import Job
+from mempalace_mcp.sources.runs import Progress, Run, Undone
+from mempalace_mcp.sources.tally import Mined, Tally
 from mempalace_mcp.store.site import Site
-from mempalace_mcp.text import checks
+from mempalace_mcp.text import checks, times
+
+_Path = str | os.PathLike[str]
+
+_MOST_FILES = 10**9
+
+
+def _quietly(done: int, total: int) -> None:
+    pass
 
 
 class Mining:
-    """`Palace.mining`."""
+    """`Palace.mining`. What it files is found by keyword at once, and by meaning after `wait_until_indexed`.
+
+    `limit` is the most files to file from, not counting those with nothing new. `agent` is recorded as `added_by`.
+    """
 
     def __init__(self, site: Site) -> None:
         self._site = site
 
-    def conversations(
+    def init(
+        self, path: _Path, *, wing: str | None = None, rooms: Mapping[str, str] | None = None, dry_run: bool = False
+    ) -> survey.Survey:
+        """Keep a project's wing, its people and its projects. `rooms` gives folders other rooms than those proposed."""
+        return survey.init(self._site, _existing(path), checks.optional_name("wing", wing), rooms or {}, dry_run)
+
+    def project(
         self,
-        path: str | os.PathLike[str],
+        path: _Path,
         *,
         wing: str | None = None,
+        limit: int | None = None,
+        gitignore: bool = True,
+        include_ignored: Sequence[str] = (),
+        agent: str | None = None,
         dry_run: bool = False,
-        progress: Callable[[int, int], None] = lambda done, total: None,
-    ) -> models.Mined:
-        """File a transcript or a tree of them, each under its own project unless `wing` is given."""
-        root = Path(path).expanduser().absolute()
-        return backfill.mine(self._site, root, checks.optional_name("wing", wing), dry_run, progress)
+        progress: Progress = _quietly,
+    ) -> Mined:
+        """File what is new in a folder's text files, and retire the passages that are gone from them."""
+        root = _existing(path)
+        place = layout.of(self._site, root, checks.optional_name("wing", wing))
+        job = self._job(project.MODE, root, place, limit, agent, dry_run)
+        included = [include_ignored] if isinstance(include_ignored, str) else include_ignored
+        project.mine(job, root, place, gitignore, included, progress)
+        return job.finish(project.MODE)
+
+    def conversations(
+        self,
+        path: _Path,
+        *,
+        wing: str | None = None,
+        limit: int | None = None,
+        agent: str | None = None,
+        dry_run: bool = False,
+        progress: Progress = _quietly,
+    ) -> Mined:
+        """File transcripts, chat exports and notes, each under its own project unless `wing` is given."""
+        root, named = _existing(path), checks.optional_name("wing", wing)
+        place = layout.of(self._site, root, named)
+        job = self._job(backfill.MODE, root, place, limit, agent, dry_run)
+        backfill.Backfill(job, root, place, named, progress).mine()
+        return job.finish(backfill.MODE)
+
+    def runs(self) -> list[Run]:
+        """Each mine and import that changed something, latest first."""
+        return runs.listed(self._site.store)
+
+    def undo(self, run: str | None = None, *, dry_run: bool = False, progress: Progress = _quietly) -> Undone:
+        """Hide what a run filed, and bring back what it retired. By default, the latest that still stands."""
+        return runs.undo(self._site, checks.optional_name("run", run), dry_run, progress)
+
+    def _job(
+        self, mode: str, root: Path, place: layout.Layout, limit: int | None, agent: str | None, dry_run: bool
+    ) -> Job:
+        tally = Tally(None if limit is None else checks.whole("limit", limit, 1, _MOST_FILES))
+        ledger = runs.Ledger(self._site, mode, root, place.base)
+        return Job(self._site, ledger, tally, checks.optional_name("agent", agent), dry_run)
+
+
+def holds_conversations(path: _Path) -> bool:
+    """Whether it is plainly a transcript or an export, or a folder of them, rather than a project."""
+    root = _existing(path)
+    if not root.is_dir():
+        return archives.is_zip(root) or bool(notes.memory_folder(root)) or _is_speech(root)
+    if os.path.exists(root / ".git"):
+        return False
+    if notes.memory_folders(root):
+        return True
+    # The first files are enough to tell, and a project's own files come before its fixtures.
+    near: list[Path] = []
+    for _, (folder, _, names) in zip(range(50), os.walk(root), strict=False):
+        near += [Path(folder, name) for name in sorted(names)[:50] if not name.startswith(".")]
+    is_export = any(exports.CHAT_FILE.fullmatch(one.name) and one.parent == root and _is_speech(one) for one in near)
+    return is_export or sum(map(_is_speech, near[:50])) * 2 > len(near[:50])
+
+
+def _is_speech(path: Path) -> bool:
+    return path.suffix.lower() in exports.SUFFIXES and exports.holds_speech(archives.Source(path, times.now()))
+
+
+def _existing(path: _Path) -> Path:
+    try:
+        return Path(path).expanduser().resolve(strict=True)
+    except FileNotFoundError as error:
+        raise SourceError(f"{path} does not exist. Give a project's folder, a transcript or an export.") from error
+    except (OSError, RuntimeError, ValueError) as error:
+        raise SourceError(f"Cannot open {path}: {getattr(error, 'strerror', error)}. Check the path.") from error

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from mempalace_mcp.memory import trust
-from mempalace_mcp.store import events
+from mempalace_mcp.store import events, occurrences
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.scope import live
+from mempalace_mcp.text import times
 
 
 def stands(without: str = "''") -> str:
@@ -58,6 +60,11 @@ def standing_keys(db: Connection, drawer: int) -> Iterable[str]:
     )
 
 
+def is_retired(db: Connection, drawer: int) -> bool:
+    hidden = db.execute("SELECT id FROM drawers WHERE n = ? AND trust_status = 'historical'", [drawer]).fetchone()
+    return bool(hidden) and trust.standing(db, hidden[0]).retired
+
+
 def see_gone(db: Connection, run: str, placed: Placed) -> None:
     insert(db, "sightings", source_key=placed.source_key, run=run, gone=True)
 
@@ -80,11 +87,16 @@ def move_back(db: Connection, sighting: int) -> None:
 
 def settle(db: Connection, act: Act, run: str, drawer: int) -> str | None:
     """Retire the drawer or bring it back, as its occurrences now call for. Returns the event, if there was one."""
-    identity, kind, shown = db.execute("SELECT id, kind, source_file FROM drawers WHERE n = ?", [drawer]).fetchone()
-    standing = f"SELECT source_key FROM occurrences o WHERE drawer = ? AND {stands()}"
-    latest = db.execute(f"{standing} ORDER BY recorded_at DESC, clock DESC LIMIT 1", [drawer]).fetchone()
-    if latest and kind == "file" and not db.execute(f"{standing} AND source_file IS ?", [drawer, shown]).fetchone():
-        _show(db, latest[0], drawer)
+    identity = db.execute("SELECT id FROM drawers WHERE n = ?", [drawer]).fetchone()[0]
+    latest = db.execute(
+        f"SELECT recorded_at FROM occurrences o WHERE drawer = ? AND {stands()} ORDER BY recorded_at DESC", [drawer]
+    ).fetchone()
+    if latest:
+        # A drawer shows the date and source of its latest occurrence, which has to be one that stands.
+        ahead = f"SELECT source_key FROM occurrences o WHERE drawer = ? AND recorded_at >= ? AND NOT ({stands()})"
+        just_before = times.stamp(times.moment(latest[0]) - timedelta(microseconds=1))
+        for (source_key,) in db.execute(ahead, [drawer, latest[0]]).fetchall():
+            _revise(db, source_key, drawer, "recorded_at", just_before)
     if event := due(db, identity, bool(latest)):
         trust.record(db, act, event, identity, value=run)
     return event
@@ -99,27 +111,13 @@ def due(db: Connection, drawer_id: str, stands_somewhere: bool) -> str | None:
 def _move(db: Connection, source_key: str, lines: str) -> None:
     rows = db.execute(f"SELECT drawer, source_file FROM occurrences o WHERE source_key = ? AND {live()}", [source_key])
     for drawer, before in rows.fetchall():
-        after, clock = f"{before.rpartition(':')[0]}:{lines}", events.tick(db)
-        db.execute(
-            "UPDATE occurrences SET source_file = ?, clock = ? WHERE source_key = ? AND drawer = ?",
-            [after, clock, source_key, drawer],
-        )
-        db.execute(
-            "UPDATE drawers SET source_file = ?, clock = ? WHERE n = ? AND source_file = ?",
-            [after, clock, drawer, before],
-        )
+        _revise(db, source_key, drawer, "source_file", f"{before.rpartition(':')[0]}:{lines}")
 
 
-def _show(db: Connection, source_key: str, drawer: int) -> None:
-    """Make this occurrence the drawer's latest, so that a hit names a place where the text still is."""
+def _revise(db: Connection, source_key: str, drawer: int, column: str, value: str) -> None:
+    """The fresh clock has sync send the occurrence again."""
     db.execute(
-        "UPDATE occurrences SET clock = ?3,"
-        " recorded_at = max(recorded_at, (SELECT recorded_at FROM drawers WHERE n = ?2))"
-        " WHERE source_key = ?1 AND drawer = ?2",
-        [source_key, drawer, events.tick(db)],
+        f"UPDATE occurrences SET {column} = ?, clock = ? WHERE source_key = ? AND drawer = ?",
+        [value, events.tick(db), source_key, drawer],
     )
-    db.execute(
-        "UPDATE drawers SET (source_file, room, clock) = (SELECT source_file, room, clock FROM occurrences"
-        " WHERE source_key = ?1 AND drawer = ?2) WHERE n = ?2",
-        [source_key, drawer],
-    )
+    occurrences.derive(db, drawer)

@@ -12,6 +12,7 @@ from mempalace_mcp.text import checks, times
 Record = dict[str, Any]
 
 _REMEMBERED = 64
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Turn:
     # False for what the agent says on its way to a tool call.
     final: bool = True
     answers_question: bool = False
+    # Who it was, where more than one person speaks.
+    author: str | None = None
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Reader:
     def __init__(self, state: State) -> None:
         self.state = state
         self.last: Turn | None = None
+        self.bad_times: list[object] = []
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -60,8 +64,7 @@ class Reader:
     def turn(self, identity: object, role: str, text: str, timestamp: object) -> Iterator[Turn]:
         """Yields nothing if there is no speech. With no identity, the time and the text stand in."""
         text = checks.storable(text).replace("\r\n", "\n").strip()
-        if at := times.from_file(timestamp):
-            self.state.time = times.stamp(at)
+        self.note_time(timestamp)
         if text:
             key = digest(self.client, identity or self.state.time or self.state.session, role, text)
             when = times.moment(self.state.time) if self.state.time else None
@@ -69,6 +72,12 @@ class Reader:
             self.last.answers_question = self.state.asked
             self.state.asked = role == "human" and "?" in text
             yield self.last
+
+    def note_time(self, timestamp: object) -> None:
+        if at := times.from_file(timestamp):
+            self.state.time = times.stamp(at)
+        elif timestamp:
+            self.bad_times.append(timestamp)
 
     def tool_called(self) -> None:
         if self.last and self.last.role == "assistant":
@@ -80,6 +89,11 @@ class Reader:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "replace")).hexdigest()[:20]
+
+
+def one_line(path: str) -> str:
+    """A path, fit to be a source file."""
+    return _CONTROL.sub(" ", checks.storable(path))
 
 
 def as_dict(value: object) -> Record:

@@ -126,7 +126,7 @@ def test_only_new_bytes_are_read_unless_the_file_was_rewritten(home):
     cursor = transcripts.read(t.path).cursor
     t.path.write_bytes(t.path.read_bytes().replace(b"x" * 40_000 + b'"', b"\n" * 40_000 + b"?"))
     reading = transcripts.read(t.user("second").path, cursor)
-    assert ([turn.text for turn in reading.turns], reading.damaged_lines) == (["second"], [])
+    assert ([turn.text for turn in reading.turns], reading.problems) == (["second"], [])
 
     t.path.unlink()
     rewritten = Codex(t.path).user("third").tool("z" * 200_000)
