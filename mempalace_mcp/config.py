@@ -83,6 +83,7 @@ class Metrics:
 
 @dataclass(frozen=True)
 class Sync:
+    url: str = ""
     exclude_wings: tuple[str, ...] = ()
     conversation: bool = True
     after_capture: bool = True

@@ -25,6 +25,14 @@ class PalaceBusy(StorageError):
     """Another process held the write lock for too long."""
 
 
+class PalaceDamaged(StorageError):
+    """The database is corrupt. It is left as it is."""
+
+
+class SyncError(PalaceError):
+    """Sync is not set up, or its remote cannot be used. Nothing was lost."""
+
+
 class SourceError(PalaceError):
     """A file that we were asked to read is missing or is not what it should be."""
 

@@ -8,6 +8,10 @@ DATABASE = "palace.db"
 CONFIG = "config.toml"
 SPOOL = "spool"
 INDEX = "chroma-index"
+BACKUPS = "backups"
+SYNC_COPY = "sync"
+SYNC_LOCK = "sync.lock"
+UPKEEP_LOCK = "upkeep.lock"
 WRITE_LOCK = "write.lock"
 JOBS_LOCK = "jobs.lock"
 WORKER_LOCK = "worker.lock"
@@ -28,7 +32,7 @@ def locate(folder: "str | os.PathLike[str] | None" = None) -> str:
     if _is_foreign(path):
         raise ConfigError(
             f"{path} belongs to another MemPalace program, and is left untouched. "
-            "Choose another folder with --palace or MEMPALACE_MCP_HOME."
+            "Choose another folder with --palace or MEMPALACE_MCP_HOME. 'mempalace import' copies it into ours."
         )
     return path
 

@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mempalace_mcp.cli import output
+from mempalace_mcp.errors import ModelUnavailable
+
 if TYPE_CHECKING:
     from mempalace_mcp.palace import Palace
 
@@ -23,3 +26,14 @@ def open_palace(context: typer.Context) -> "Palace":
     from mempalace_mcp.palace import Palace
 
     return context.with_resource(Palace(folder(context)))
+
+
+def wait_for_index(palace: "Palace") -> str | None:
+    """Returns when all is searchable, or with a note to the user if there is no model."""
+    total = palace.worker.pending()
+    try:
+        with output.progress("Indexing passages") as report:
+            palace.wait_until_indexed(lambda left: report(max(0, total - left), total))
+    except ModelUnavailable as error:
+        return f"All is saved, but for now is found by keyword only. {error}"
+    return None

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from mempalace_mcp import home
-from mempalace_mcp.errors import PalaceBusy, StorageError
+from mempalace_mcp.errors import PalaceBusy, PalaceDamaged, StorageError
 
 SCHEMA_VERSION = 1
 WRITE_WAIT = 30.0
+_LOCK_POLL = 0.002
 _APPLICATION_ID = 0x4D50_4D43
 
 Connection = sqlite3.Connection
@@ -39,7 +40,7 @@ class Store:
             db.execute("BEGIN")
             if self._version(db) < SCHEMA_VERSION:
                 db.execute("ROLLBACK")
-                with self._lock(WRITE_WAIT):
+                with self.lock(WRITE_WAIT):
                     self._migrate(db)
                 db.execute("BEGIN")
             yield db
@@ -50,7 +51,7 @@ class Store:
         if os.path.isdir(self.folder) and not self.writable:
             raise self._read_only()
         deadline = time.monotonic() + wait
-        with self._borrow() as db, self._lock(wait):
+        with self._borrow() as db, self.lock(wait):
             self._migrate(db)
             db.execute(f"PRAGMA busy_timeout = {max(0, int((deadline - time.monotonic()) * 1000))}")
             try:
@@ -61,12 +62,36 @@ class Store:
                 db.rollback()
                 db.execute(f"PRAGMA busy_timeout = {int(self._read_wait * 1000)}")
 
+    def copy_to(self, path: Path) -> None:
+        """A snapshot without the free pages, where deleted text may lie. Writers go on meanwhile."""
+        with self._borrow() as db:
+            self._version(db)
+            db.execute("VACUUM INTO ?", [str(path)])
+
+    def compact(self) -> None:
+        """Rewrite the file and empty the WAL, so that no deleted byte is left in either."""
+        with self._borrow() as db:
+            with self.lock(WRITE_WAIT):
+                db.execute("VACUUM")
+            deadline = time.monotonic() + WRITE_WAIT
+            while time.monotonic() < deadline:
+                with self.lock(WRITE_WAIT):
+                    if not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                        return
+                time.sleep(0.1)  # A reader still needs the WAL. Let the writers have their turn.
+        raise PalaceBusy(f"Another program keeps reading {self.path}, so its WAL could not be emptied. Close it.")
+
     def is_current(self) -> bool:
         """Whether it can be read as it is, without being made or migrated first."""
         if not self.path.exists() or not self.path.stat().st_size:
             return False
         with self._borrow() as db:
             return self._version(db) == SCHEMA_VERSION
+
+    @staticmethod
+    def make_way() -> None:
+        """Between the transactions of a long task. The lock has no queue, so a waiting writer needs a gap."""
+        time.sleep(_LOCK_POLL * 3)
 
     def is_free(self) -> bool:
         """Whether a write could begin within a moment."""
@@ -136,13 +161,13 @@ class Store:
         return db, inode if reusable else None
 
     @contextmanager
-    def _lock(self, wait: float) -> Iterator[None]:
+    def lock(self, wait: float) -> Iterator[None]:
         """SQLite before 3.51.3 can corrupt its WAL if one process checkpoints while another writes."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(os.path.join(self.folder, home.WRITE_LOCK), mode=0o600)
         try:
-            lock.acquire(timeout=wait, poll_interval=0.002)
+            lock.acquire(timeout=wait, poll_interval=_LOCK_POLL)
         except Timeout as error:
             raise self._busy() from error
         except OSError as error:
@@ -178,13 +203,16 @@ class Store:
         if code == sqlite3.SQLITE_READONLY:
             return self._read_only()
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return StorageError(
-                f"{self.path} is damaged ({error}) and was left as it is. "
-                "Restore it from a backup, or move it aside to start an empty palace."
-            )
+            return self.damaged(error)
         if code == sqlite3.SQLITE_FULL:
             return StorageError(f"The disk that holds {self.path} is full. Free some space and try again.")
         return StorageError(f"SQLite failed on {self.path}: {error}. Check the disk, then run 'mempalace doctor'.")
+
+    def damaged(self, how: object) -> PalaceDamaged:
+        return PalaceDamaged(
+            f"{self.path} is damaged ({how}) and was left as it is. "
+            "To bring back the last backup, and what can still be read, run: mempalace repair --restore"
+        )
 
     def _busy(self) -> PalaceBusy:
         return PalaceBusy(

@@ -70,7 +70,21 @@ def adopt(db: Connection, signature: str) -> None:
         db.execute("DELETE FROM vectors")
         db.execute("DELETE FROM token_vectors")
         set_meta(db, "model", signature)
-        set_meta(db, "vector_epoch", secrets.token_hex(8))
+        renew_epoch(db)
+
+
+def renew_epoch(db: Connection) -> None:
+    set_meta(db, "vector_epoch", secrets.token_hex(8))
+
+
+def queue_missing(db: Connection) -> None:
+    """Give every passage that has no vector another try."""
+    db.execute("DELETE FROM vectors WHERE passage NOT IN (SELECT passage FROM token_vectors)")
+    db.execute("DELETE FROM token_vectors WHERE passage NOT IN (SELECT passage FROM vectors)")
+    db.execute(
+        "INSERT OR REPLACE INTO unembedded (passage, bulk)"
+        " SELECT id, 1 FROM passages WHERE id NOT IN (SELECT passage FROM vectors)"
+    )
 
 
 def after(db: Connection, seq: int, limit: int = -1) -> list[Row]:

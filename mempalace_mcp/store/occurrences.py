@@ -74,7 +74,8 @@ def derive(db: Connection, drawer: int) -> None:
         """UPDATE drawers SET kind = ?2, origin = ?4, occurrences = ?5, novelty = coalesce(?6, novelty),
         (room, emotion) = (
             SELECT room, emotion FROM occurrences WHERE drawer = ?1 AND kind = ?2 AND origin = ?3
-            ORDER BY recorded_at, clock, source_key LIMIT 1
+            -- A file's passage follows its file to another room.
+            ORDER BY CASE kind WHEN 'file' THEN recorded_at END DESC, recorded_at, clock, source_key LIMIT 1
         ),
         -- An assistant's echo does not make a person's old words new.
         (added_by, source_file, session, position, recorded_at, clock) = (

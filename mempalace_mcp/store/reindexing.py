@@ -1,0 +1,66 @@
+"""Rebuilding the keyword indexes from the text. Searches use the old index until the new one is whole."""
+
+import re
+from collections.abc import Callable
+
+from mempalace_mcp.store import fulltext
+from mempalace_mcp.store.database import Connection, Store, insert
+from mempalace_mcp.store.scope import each
+from mempalace_mcp.text.passages import Span
+
+_BATCH = 500
+
+
+def _passages(db: Connection, table: str, chosen: str) -> None:
+    rows = db.execute("SELECT * FROM passages WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", [chosen])
+    drawer, text = None, ""
+    for row in rows:
+        if drawer != row["drawer"]:
+            drawer = row["drawer"]
+            text = db.execute("SELECT text FROM texts WHERE drawer = ?", [drawer]).fetchone()[0]
+        entry = fulltext.entry(text, Span(row["start"], row["stop"]))
+        insert(db, table, rowid=row["id"], words=entry.words, parts=entry.parts)
+
+
+def _memories(db: Connection, table: str, chosen: str) -> None:
+    for number, wing, text in db.execute(
+        "SELECT n, wing, text FROM drawers JOIN texts ON drawer = n WHERE n IN (SELECT value FROM json_each(?))",
+        [chosen],
+    ):
+        fulltext.add_memory(db, number, wing, fulltext.entries(text), table)
+
+
+def _facts(db: Connection, table: str, chosen: str) -> None:
+    for number, *triple in db.execute(
+        "SELECT n, subject, predicate, object FROM facts WHERE n IN (SELECT value FROM json_each(?))", [chosen]
+    ):
+        fulltext.add_fact(db, number, " ".join(triple), table)
+
+
+# Each index, the rows that it should hold, and how to add some of them.
+_INDEXES = {
+    "fact_index": ("SELECT n FROM facts", _facts),
+    "memory_index": ("SELECT n FROM drawers WHERE memory_clock IS NOT NULL", _memories),
+    "passage_index": ("SELECT id FROM passages", _passages),
+}
+NAMES = tuple(_INDEXES)
+
+
+def rebuild(store: Store, progress: Callable[[int, int], None]) -> None:
+    """In short transactions, so that agents go on saving, and a kill costs nothing. One process at a time."""
+    for name, (rows, add) in _INDEXES.items():
+        draft = f"new_{name}"
+        with store.write() as db:
+            made_by = db.execute("SELECT sql FROM sqlite_master WHERE name = ?", [name]).fetchone()[0]
+            db.execute(f"DROP TABLE IF EXISTS {draft}")
+            db.execute(re.sub(f'"?{name}"?', draft, made_by, count=1))
+            wanted = [row[0] for row in db.execute(f"{rows} ORDER BY 1")]
+        for start in range(0, len(wanted), _BATCH):
+            progress(start, len(wanted))
+            with store.write() as db:
+                add(db, draft, each(wanted[start : start + _BATCH]))
+            store.make_way()
+        with store.write() as db:
+            add(db, draft, each(row[0] for row in db.execute(f"{rows} EXCEPT SELECT id FROM {draft}_docsize")))
+            db.execute(f"DROP TABLE {name}")
+            db.execute(f"ALTER TABLE {draft} RENAME TO {name}")

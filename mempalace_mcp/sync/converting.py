@@ -1,0 +1,177 @@
+"""Another MemPalace program's palace, as our own records. The same palace always gives the same records."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from mempalace_mcp.errors import InvalidInput, SourceError
+from mempalace_mcp.graph import facts, periods
+from mempalace_mcp.memory import diary, filing
+from mempalace_mcp.sources.palaces import drawers, graph, layout
+from mempalace_mcp.sources.palaces.drawers import OldDrawer
+from mempalace_mcp.store import tombstones, wings
+from mempalace_mcp.store.events import Event
+from mempalace_mcp.store.occurrences import KINDS, OLD_ID
+from mempalace_mcp.store.site import Site
+from mempalace_mcp.sync import old_trust, outgoing, records
+from mempalace_mcp.sync.records import Problem, Record
+from mempalace_mcp.text import checks, cues, times
+
+T = TypeVar("T")
+Stream = Iterator[Record | Problem]
+# Their events have this replica and a clock of 0, so that whatever is done here comes after them.
+_REPLICA = "import"
+_UNNAMED = "general"
+
+
+@dataclass
+class Converter:
+    site: Site
+    # Where everything but diaries goes, in place of its own wing.
+    into: str | None
+    progress: Callable[[int, int], None]
+    purged: int = 0
+    textless: int = 0
+    _wings: dict[str, records.Wing] = field(default_factory=dict)
+    # Our ids for the old drawers, and for the rooms, that something else refers to.
+    _ids: dict[object, str | None] = field(default_factory=dict)
+
+    def palace(self, parts: layout.Layout) -> Stream:
+        trusted: dict[str, graph.OldTrust] = {}
+        triples: list[graph.Fields] = []
+        for path in parts.graphs:
+            try:
+                with layout.copy_of(path) as db:
+                    trusted |= graph.trust(db)
+                    triples += graph.triples(db)
+            except SourceError as error:
+                # Without it, what was superseded or deleted would come in as current.
+                raise SourceError(f"{error} To import the drawers without their trust, move that file away.") from error
+        tunnels = list(graph.tunnels(parts.tunnels))
+        named = [old.row.get("superseded_by") for old in trusted.values()]
+        self._ids = dict.fromkeys([*trusted, *named, *(end for tunnel in tunnels for end in tunnel.ends)])
+        if parts.chroma:
+            yield from _until_error(self._chroma(parts.chroma, parts.collection))
+        elif parts.archive:
+            yield from self.archive(parts.archive)
+        for triple in triples:
+            yield from self._fact(triple, f"{parts.graphs[0]}, fact {checks.shown(triple.get('id'))}")
+        for old_id, old in trusted.items():
+            if target := self._ids[old_id]:
+                yield from _events(old_trust.events_for(target, old, self._ids.get), f"the trust of {old_id}")
+            else:
+                self.textless += 1
+        for tunnel in tunnels:
+            yield from self._tunnel(tunnel)
+
+    def archive(self, path: Path) -> Stream:
+        stat = path.stat()
+        with path.open("rb") as file:
+            for old in _until_error(drawers.in_archive(file, str(path), times.from_file(stat.st_mtime))):
+                yield from [old] if isinstance(old, Problem) else self._drawer(old)
+                self.progress(file.tell(), stat.st_size)
+
+    def _chroma(self, path: Path, collection: str) -> Stream:
+        with layout.copy_of(path) as db:
+            total = drawers.count(db, collection)
+            for done, old in enumerate(drawers.in_chroma(db, collection, str(path)), 1):
+                yield from self._drawer(old)
+                self.progress(done, total)
+
+    def _wing(self, name: str) -> Iterator[records.Wing]:
+        """Introduces it, the first time."""
+        if checks.folded(name) not in self._wings:
+            with self.site.store.read() as db:
+                known = wings.find(db, name, self.site.project)
+                record = outgoing.wing(db, known) if known else records.Wing(key=wings.key_for(name), name=name)
+            self._wings[checks.folded(name)] = record
+            yield record
+
+    def _drawer(self, old: OldDrawer) -> Stream:
+        if not isinstance(old.text, str):
+            yield Problem(f'{old.where}: it has no "content" that is text. Mend or remove it.')
+            return
+        if not old.text.strip():
+            self.textless += 1
+            return
+        kind = stated if (stated := old.label("kind")) in KINDS and stated != "summary" else old.kind
+        own_wing, room = old.label("wing") or _UNNAMED, checks.as_name(old.label("room") or _UNNAMED)
+        name = self.into or checks.as_name(own_wing)
+        if kind == "diary":
+            name, room = checks.as_name("wing_" + (old.label("agent") or own_wing.removeprefix("wing_"))), diary.ROOM
+        yield from self._wing(name)
+        text, key = checks.storable(old.text), self._wings[checks.folded(name)].key
+        is_hearsay = old.label("origin") == "assistant" or (kind == "extracted" and text.startswith("ASSISTANT:"))
+        labels = {"added_by": old.label("agent", "added_by"), "session": old.session, "topic": old.label("topic")}
+        occurrence = {field: checks.as_name(label) for field, label in labels.items() if label} | {
+            "source_key": OLD_ID + checks.as_name(old.id or hashlib.sha256(text.encode()).hexdigest()[:16]),
+            "kind": kind,
+            "room": room,
+            "origin": "assistant" if is_hearsay else "import",
+            "recorded_at": times.stamp(old.at) if old.at else old_trust.EPOCH,
+            "clock": 0,
+            "source_file": old.source_file and " ".join(checks.storable(old.source_file).split()),
+            "emotion": cues.emotion(text) if kind == "extracted" else None,
+        }
+        # The id follows from the text as it will be stored, which is known only once it is redacted.
+        fields = {"type": "drawer", "id": "d_" + "0" * 14, "wing": key, "text": text, "occurrences": [occurrence]}
+        record = records.parse(fields, old.where)
+        if not isinstance(record, records.Drawer):
+            yield record
+            return
+        record.id = filing.drawer_id(key, record.text, record.occurrences[0].room if kind == "note" else None)
+        for wanted in (old.id, (own_wing, room)):
+            if wanted in self._ids:
+                self._ids[wanted] = record.id
+        with self.site.store.read() as db:
+            purged = tombstones.holds(db, tombstones.text_mark(record.text))
+        self.purged += purged
+        if not purged:
+            yield record
+            # Our own `--format json` says this, where the fork's says nothing.
+            if status := old.label("trust_status"):
+                standing = graph.OldTrust({"status": status, "updated_at": occurrence["recorded_at"]})
+                yield from _events(old_trust.events_for(record.id, standing, lambda _: None), old.where)
+
+    def _fact(self, row: graph.Fields, where: str) -> Stream:
+        try:
+            triple = facts.Triple.checked(*(str(row.get(part) or "") for part in ("subject", "predicate", "object")))
+            period = [periods.normalise(end, row.get(end)) for end in ("valid_from", "valid_to")]
+        except InvalidInput as error:
+            yield Problem(f"{where}: {error}")
+            return
+        # Their facts have no wing. One that is about a wing's project belongs with it.
+        about = (end for end in (triple.subject, triple.object) if checks.folded(end) in self._wings)
+        name = self.into or next(about, _UNNAMED)
+        yield from self._wing(name)
+        key, at = self._wings[checks.folded(name)].key, times.from_file(row.get("extracted_at"))
+        identity, stamp = facts.identify(key, triple, period[0]), times.stamp(at) if at else old_trust.EPOCH
+        source = row.get("source_closet") or row.get("source_drawer_id") or row.get("source_file")
+        fields = {"type": "fact", "id": identity, "wing": key, "recorded_at": stamp, **vars(triple)}
+        yield records.parse(fields | {"source_closet": str(source) if source else None}, where)
+        changes = zip(facts.PERIOD_EVENTS, period, strict=True)
+        happened = [Event(kind, identity, None, day, None, stamp, None) for kind, day in changes]
+        yield from _events(dict(enumerate(happened if period[1] else happened[:1])), where)
+
+    def _tunnel(self, tunnel: graph.Tunnel) -> Stream:
+        """Our tunnels follow from room names. One that was made by hand becomes a link between the rooms' drawers."""
+        one, other = (self._ids[end] for end in tunnel.ends)
+        if one and other and one != other:
+            at = times.stamp(made) if (made := drawers.moment(tunnel.created_at)) else old_trust.EPOCH
+            note = checks.as_name(f"tunnel {tunnel.label}")
+            yield from _events({0: Event("relate", one, other, None, _REPLICA, at, note)}, "a tunnel")
+
+
+def _events(numbered: dict[int, Event], where: str) -> Stream:
+    for seq, event in sorted(numbered.items()):
+        yield records.parse({"type": "event", "replica": _REPLICA, "seq": seq, "clock": 0, **asdict(event)}, where)
+
+
+def _until_error(stream: Iterator[T]) -> Iterator[T | Problem]:
+    """What comes before the damage is still taken."""
+    try:
+        yield from stream
+    except SourceError as error:
+        yield Problem(str(error))

@@ -1,0 +1,28 @@
+"""How much went from one palace to another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+_NOUNS = {"drawers": "drawer", "repeats": "repeat", "facts": "fact", "events": "change", "purges": "purge"}
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What was new to the side that took it. `repeats` are drawers that it had, and that were said again."""
+
+    drawers: int
+    repeats: int
+    facts: int
+    events: int
+    purges: int
+
+    @staticmethod
+    def of(tally: Mapping[str, int]) -> "Counts":
+        return Counts(*(tally.get(name, 0) for name in _NOUNS))
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def in_words(self) -> str:
+        named = (f"{n:,} {_NOUNS[name]}{'s' * (n != 1)}" for name, n in vars(self).items() if n)
+        return ", ".join(named) or "nothing"
