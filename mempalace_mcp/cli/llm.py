@@ -1,5 +1,7 @@
 """Setting up and trying the optional local judge."""
 
+import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +11,8 @@ import typer
 
 from mempalace_mcp.cli import output
 from mempalace_mcp.cli.common import open_palace
-from mempalace_mcp.cli.output import AsJson, emit
+from mempalace_mcp.cli.output import AsJson, DryRun, emit
+from mempalace_mcp.cli.syncing import Remove, WhichScheduler, set_schedule
 from mempalace_mcp.config import Judge
 from mempalace_mcp.errors import InvalidInput, ServiceError
 from mempalace_mcp.store import jobs
@@ -93,6 +96,28 @@ def test(context: typer.Context, as_json: AsJson = False) -> None:
     )
     emit({"ok": right, "answers": answers}, as_json, lambda: [*lines, ending])
     raise typer.Exit(0 if right else 1)
+
+
+@llm.command()
+def autostart(
+    context: typer.Context,
+    command: Annotated[list[str] | None, typer.Argument(help="What starts it, after --: ollama serve.")] = None,
+    remove: Remove = False,
+    scheduler: WhichScheduler = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start your model server at login."""
+    from mempalace_mcp.sync.scheduling import MODEL_SERVER
+
+    if bool(command) == remove:
+        raise InvalidInput("Give either the server's command, as in 'llm autostart -- ollama serve', or --remove.")
+    if command:
+        # A scheduler has another PATH than this shell.
+        if not (program := shutil.which(os.path.expanduser(command[0]))):
+            raise InvalidInput(f"There is no program {command[0]!r}. Give its whole path, and each argument apart.")
+        command = [os.path.abspath(program), *command[1:]]
+    set_schedule(open_palace(context), MODEL_SERVER, command or (), scheduler, dry_run, as_json)
 
 
 def _checked(url: str) -> str:

@@ -5,13 +5,18 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from mempalace_mcp import home
 from mempalace_mcp.clients.agents import AGENTS, Agent
 from mempalace_mcp.clients.launch import is_our_server
-from mempalace_mcp.errors import ModelUnavailable, PalaceError, StorageError
+from mempalace_mcp.errors import ModelUnavailable, PalaceError
 from mempalace_mcp.palace import Palace
+from mempalace_mcp.sources.palaces import layout
 from mempalace_mcp.store import embeddings, jobs, spool
+from mempalace_mcp.store.occurrences import OLD_ID
+from mempalace_mcp.store.scope import live
+from mempalace_mcp.sync import backups
 from mempalace_mcp.text import times
 from mempalace_mcp.vectors import model_files
 
@@ -36,7 +41,12 @@ def examine(folder: str | None, fetch_models: bool, retry: bool) -> Iterator[Che
         yield (model := _attempt("model", lambda: _model(palace, fetch_models)))
         if database.state != FAILED:
             yield _attempt("worker", lambda: _worker(palace, model.state == OK))
+            yield _attempt("index", lambda: _index(palace))
             yield _attempt("capture", lambda: _capture(palace))
+            if palace.settings().sync.url:
+                yield _attempt("sync", lambda: _sync(palace))
+            if other := layout.of_this_user():
+                yield _attempt("import", lambda: _importable(palace, other))
         for agent in (kind() for kind in AGENTS.values()):
             if agent.present:
                 yield _attempt(agent.name, lambda agent=agent: _wiring(agent, palace.path))  # type: ignore[misc]
@@ -50,10 +60,8 @@ def _attempt(name: str, check: Callable[[], tuple[str, str]]) -> Check:
 
 
 def _database(palace: Palace, retry: bool) -> tuple[str, str]:
-    with palace.store.read() as db:
-        verdict = db.execute("PRAGMA quick_check(1)").fetchone()[0]
-    if verdict != "ok":
-        raise StorageError(f"{palace.store.path} is damaged ({verdict}). Restore it from a backup.")
+    if flaw := backups.first_flaw(palace.store):
+        raise palace.store.damaged(flaw)
     with palace.store.write(wait=3) as db:
         if retry:
             jobs.revive(db)
@@ -96,10 +104,37 @@ def _worker(palace: Palace, has_model: bool) -> tuple[str, str]:
     return OK, f"It answers, with {palace.worker.pending():,} items of work waiting."
 
 
+def _index(palace: Palace) -> tuple[str, str]:
+    from mempalace_mcp.vectors import index_health
+
+    settings = palace.settings()
+    if settings.index.url and not settings.worker.enabled:
+        return WARNING, "[index] url is not used while the worker is off. Turn the worker on, or remove the setting."
+    detail = index_health.check(settings.index) if settings.index.url else "It is in the palace's own folder."
+    left = index_health.leftovers(palace.store, settings.index)
+    return (WARNING, " ".join(left)) if left else (OK, detail)
+
+
+def _sync(palace: Palace) -> tuple[str, str]:
+    status = palace.sync.status()
+    if status.last_error:
+        return WARNING, status.last_error
+    return OK, f"The last sync with {status.url} was at {status.last_synced or 'no time yet'}."
+
+
+def _importable(palace: Palace, other: Path) -> tuple[str, str]:
+    with palace.store.read() as db:
+        done = db.execute(
+            f"SELECT 1 FROM occurrences o WHERE source_key GLOB ? AND {live()}", [f"{OLD_ID}*"]
+        ).fetchone()
+    advice = "what it has gained since your import" if done else "it"
+    return OK, f"{other} is another MemPalace's palace. To copy {advice}: mempalace import {shlex.quote(str(other))}"
+
+
 def _capture(palace: Palace) -> tuple[str, str]:
     palace.worker.await_capture()
-    of_worker = palace.worker.problems()
-    if problems := [problem for problem in palace.status().problems if problem not in of_worker]:
+    reported = [*palace.worker.problems(), palace.sync.status().last_error]
+    if problems := [problem for problem in palace.status().problems if problem not in reported]:
         return FAILED, " ".join(problems) + " Once that is put right, run: mempalace doctor --retry"
     with palace.store.read() as db:
         last = db.execute("SELECT path, read_at FROM cursors ORDER BY read_at DESC LIMIT 1").fetchone()

@@ -95,6 +95,10 @@ class Delegate:
         found = self._own.problems + ((self.health() or {}).get("problems") or [])
         if self._shunned and not self._worker_allowed():
             found.append(f"{self._shunned[1]} This process is doing its own embedding meanwhile.")
+        if (settings := self._settings()).index.url and settings.worker.enabled:
+            from mempalace_mcp.vectors import index_health
+
+            found += index_health.outage(settings.index, found)
         return found
 
     def close(self) -> None:

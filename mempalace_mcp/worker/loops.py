@@ -11,6 +11,7 @@ from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.store import jobs
 from mempalace_mcp.store.database import Store
+from mempalace_mcp.worker.chores import Chores
 from mempalace_mcp.worker.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class Loops:
 
     def __init__(self, store: Store, settings: SettingsFile, with_index: bool) -> None:
         self.tasks = Tasks(store, settings, lambda: self.engine)
+        self._chores = Chores(store, settings)
         self._store = store
         self._settings = settings
         self.with_index = with_index
@@ -87,6 +89,7 @@ class Loops:
                 self._loops = [Loop(self.tasks.step), Loop(self._embed, _GATHER)]
                 lanes = (jobs.CITING, jobs.BACKGROUND, jobs.SYNCING)
                 self._loops += [Loop(partial(self.tasks.step, lane)) for lane in lanes]
+                self._loops.append(Loop(self._chores.step, _POLL))
                 if self.with_index:
                     self._loops.append(Loop(self._index, _POLL, _INDEX_DELAY))
 
@@ -111,7 +114,7 @@ class Loops:
     @property
     def problems(self) -> list[str]:
         index = self._engine and self._engine.index
-        found = [loop.problem for loop in self._loops] + [index.problem if index else None]
+        found = [loop.problem for loop in self._loops] + [index.problem if index else None, self._chores.problem]
         return list(dict.fromkeys(filter(None, found)))
 
     def wake(self) -> None:

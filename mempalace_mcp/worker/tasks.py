@@ -19,6 +19,7 @@ from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.jobs import Job
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.vectors.protocol import Vectors
+from mempalace_mcp.worker import chores
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Tasks:
         self._handlers: dict[str, Handler] = {
             "capture": lambda job: capture.run_job(store, settings(), job.payload),
             "cite": lambda job: citing.run_job(store, settings(), job),
+            "sync": lambda job: chores.sync_job(store, settings()),
             "review": lambda job: judge.review(store, settings().judge, vectors(), job.key),
             "judge": lambda job: judge.run_job(store, settings().judge, job),
         }

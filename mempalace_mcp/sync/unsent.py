@@ -1,0 +1,70 @@
+"""What this palace holds that the sync repository lacks, and may have."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mempalace_mcp import config
+from mempalace_mcp.store import drawers, occurrences, tombstones, wings
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.sync import outgoing, records, shelves
+from mempalace_mcp.sync.counts import Counts
+from mempalace_mcp.text.checks import folded
+
+_UNSENT = "NOT EXISTS (SELECT 1 FROM published WHERE mark = mark({}))"
+_EVENT = _UNSENT.format(outgoing.EVENT_ORDER)
+
+
+@dataclass(frozen=True)
+class Item:
+    """`counts_as` is a field of Counts. What concerns a purge has no wing."""
+
+    wing: records.Wing | None
+    record: records.Record
+    counts_as: str
+
+
+def is_excluded(settings: config.Sync, *names: str) -> bool:
+    return bool(set(map(folded, names)) & set(map(folded, settings.exclude_wings)))
+
+
+def has_purges(db: Connection) -> bool:
+    db.create_function("mark", -1, shelves.mark, deterministic=True)
+    return db.execute(f"SELECT 1 FROM events e WHERE kind = 'purge' AND {_EVENT}").fetchone() is not None
+
+
+def count(db: Connection, settings: config.Sync) -> Counts:
+    return Counts.of(Counter(item.counts_as for item in items(db, settings)))
+
+
+def items(db: Connection, settings: config.Sync) -> Iterator[Item]:
+    """In the order in which it happened here, which is how a diff reads best."""
+    db.create_function("mark", -1, shelves.mark, deterministic=True)
+    rows = db.execute("SELECT id, key, name FROM wings").fetchall()
+    sent = {row[0]: outgoing.wing(db, wings.Wing(*row)) for row in rows if not is_excluded(settings, row["name"])}
+    # A summary is made from what is here, so each machine makes its own.
+    kinds = "('summary')" if settings.conversation else "('summary', 'conversation')"
+    for (number,) in db.execute(
+        "SELECT DISTINCT d.n FROM occurrences o JOIN drawers d ON d.n = o.drawer"
+        f" WHERE d.kind NOT IN {kinds} AND {_UNSENT.format('d.id, o.source_key, o.clock')} ORDER BY 1"
+    ):
+        one = drawers.by_number(db, [number])[number]
+        if wing := sent.get(one.wing):
+            said = [o for o in occurrences.of(db, number) if not _is_published(db, one.id, o.source_key, o.clock)]
+            counts_as = "drawers" if len(said) == one.occurrences else "repeats"
+            yield Item(wing, outgoing.drawer(one.id, wing.key, one.text, said), counts_as)
+    for row in db.execute(f"SELECT * FROM facts WHERE {_UNSENT.format('id')} ORDER BY n"):
+        if wing := sent.get(row["wing"]):
+            yield Item(wing, outgoing.fact(row, wing.key), "facts")
+    for row in db.execute(
+        f"SELECT *, {outgoing.EVENT_WING} AS wing FROM events e WHERE {_EVENT}"
+        f" AND NOT EXISTS (SELECT 1 FROM drawers WHERE id = e.target AND kind IN {kinds}) ORDER BY clock, replica, seq"
+    ):
+        if tombstones.holds(db, row["target"]):
+            yield Item(None, outgoing.event(row), "purges" if row["kind"] == "purge" else "events")
+        elif wing := sent.get(row["wing"]):
+            yield Item(wing, outgoing.event(row), "events")
+
+
+def _is_published(db: Connection, *parts: object) -> bool:
+    return db.execute("SELECT 1 FROM published WHERE mark = ?", [shelves.mark(*parts)]).fetchone() is not None

@@ -1,0 +1,64 @@
+"""What a palace needs done now and then, unasked: a backup, a sync, and the rest of an interrupted purge."""
+
+import time
+from contextlib import suppress
+
+from mempalace_mcp.config import Settings, SettingsFile
+from mempalace_mcp.errors import PalaceBusy, PalaceError, SyncError
+from mempalace_mcp.store import jobs
+from mempalace_mcp.store.database import Store
+from mempalace_mcp.store.events import Act
+from mempalace_mcp.sync import backups, erasure, syncing
+from mempalace_mcp.text import times
+
+_RETRY = 600.0
+
+
+class Chores:
+    def __init__(self, store: Store, settings: SettingsFile) -> None:
+        self.problem: str | None = None
+        self._store = store
+        self._settings = settings
+        self._failed_at = 0.0
+
+    def step(self) -> bool:
+        """Never counts as work, since chores are no reason for a worker to stay."""
+        settings = self._settings()
+        if not self._store.path.exists():
+            return False
+        self._queue_sync(settings)
+        if self.problem and time.monotonic() < self._failed_at + _RETRY and not self._store_was_mended():
+            return False
+        try:
+            with suppress(PalaceBusy):  # Whoever has the lock is doing the same.
+                erasure.scrub(self._store, settings.backup, wait=0)
+                if backups.is_due(self._store, settings.backup):
+                    backups.take(self._store, settings.backup.keep, wait=0)
+            self.problem = None
+        except PalaceError as error:
+            self.problem, self._failed_at = f"The automatic backup failed: {error}", time.monotonic()
+        return False
+
+    def _store_was_mended(self) -> bool:
+        with self._store.read() as db:
+            return not erasure.is_due(db) and not backups.is_due(self._store, self._settings().backup)
+
+    def _queue_sync(self, settings: Settings) -> None:
+        """The wait runs from the first write, not the last, or a long day's work would never be sent."""
+        if settings.sync.url and settings.sync.after_capture:
+            with self._store.read() as db:
+                wanted = syncing.has_changed(db) and not jobs.waiting(db, jobs.SYNCING)
+            if wanted:
+                with self._store.write() as db:
+                    jobs.enqueue(db, "sync", "", {}, jobs.SYNCING, settings.sync.debounce_seconds)
+
+
+def sync_job(store: Store, settings: Settings) -> None:
+    """A failure is noted for `status`, and the next write or the hourly run tries again."""
+    from mempalace_mcp.sync.exchange import Exchange
+
+    with store.read() as db:
+        wanted = settings.sync.url and syncing.has_changed(db)
+    if wanted:
+        with suppress(SyncError):
+            Exchange(store, settings, Act(None, times.stamp(times.now())), False, False).run(lambda *_: None, wait=0)
