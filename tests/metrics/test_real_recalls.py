@@ -1,0 +1,30 @@
+"""The real agents against a mock model, with no network. See docs/clients.md for how to run it."""
+
+import pytest
+
+from tests.clients.test_real_clients import NOTE, PROGRAMS, SEARCH, drive  # noqa: F401
+from tests.support import cli, cli_json, repository
+
+pytestmark = pytest.mark.on_demand
+
+
+@pytest.mark.parametrize("client", PROGRAMS)
+def test_a_real_clients_recalls_are_judged(drive, home, client):  # noqa: F811
+    repository(home / "project")
+    cli("install", client)
+    cli("add", "Refunds wait for the overnight clearing batch.", "--room", "decisions")
+    note = cli_json("add", NOTE, "--wing", "elsewhere")["drawer_id"]
+    if client == "codex":
+        drive(client, [{"keys": "\x1b[B"}, {"keys": "\r"}], "--tui")
+    fetch = {"mcp": ["mempalace", "mempalace_get_drawer", {"drawer_id": note}]}
+    search = {"mcp": [*SEARCH["mcp"][:2], {"query": "quokka", "limit": 1}]}
+    drive(client, [{"user": "Is it still up?", "replies": [search, fetch, {"text": f"No, says {note}."}]}])
+    drive(client, [{"user": "And refunds?", "replies": [search, {"text": "In the overnight clearing batch."}]}])
+    cli("useful-scan")
+    judged = [(one["source"], one["useful"], one["evidence"]) for one in cli_json("recalls")["recalls"]]
+    assert judged[::-1] == [
+        ("briefing", False, []),
+        ("search", True, ["id", "fetched"]),
+        ("briefing", True, ["wording"]),
+        ("search", False, []),
+    ]
