@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from mempalace_mcp.sources import manifests
 from mempalace_mcp.store import projects, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.projects import Project
@@ -50,12 +52,17 @@ class Layout:
         chosen = next((folder for folder in folders[:-1] or folders if folder in self.rooms), None)
         return (chosen, self.rooms[chosen]) if chosen else self._proposal(file)
 
+    @cached_property
+    def _passed(self) -> frozenset[str]:
+        """A folder that is named for the whole project says no more than `src` does."""
+        names = [self.project.name, *manifests.names_at(self.base)]
+        return _CONTAINERS | {name.lower().replace("-", "_") for name in names}
+
     def _proposal(self, file: str) -> tuple[str, str]:
         parts = PurePosixPath(file).parent.parts
         if not parts:
             return TOP, GENERAL
-        passed = _CONTAINERS | {self.project.name.lower().replace("-", "_")}
-        depth = next((n for n, part in enumerate(parts) if part.lower().replace("-", "_") not in passed), -1)
+        depth = next((n for n, part in enumerate(parts) if part.lower().replace("-", "_") not in self._passed), -1)
         name = parts[depth].lower().lstrip(".")
         name = next((room for room, spellings in _SPELLINGS.items() if name in spellings), name)
         return "/".join(parts[: depth + 1 or None]), checks.as_name(name)

@@ -34,10 +34,7 @@ def find(root: Path, files: Iterable[Path]) -> Declared:
     people, names = list(_git_authors(root)), []
     for path in sorted((path for path in files if path.name in _READERS), key=lambda path: len(path.parts)):
         if _NOT_OURS.isdisjoint(path.relative_to(root).parts):
-            try:
-                manifest = _READERS[path.name](skips.text_of(path, even_generated=True))
-            except (OSError, ValueError, RecursionError, configparser.Error, skips.Skipped):
-                continue
+            manifest = _read(path)
             names.append(as_text(manifest.get("name")))
             for key in ("author", "authors", "maintainers", "contributors"):
                 listed = manifest.get(key)
@@ -47,6 +44,18 @@ def find(root: Path, files: Iterable[Path]) -> Declared:
         _distinct(name for name in people if not _NOT_A_PERSON.fullmatch(name.strip())),
         _distinct(name for name in names if name.strip() and not re.search(r"[{}$<>]", name)),
     )
+
+
+def names_at(top: Path) -> list[str]:
+    """What the manifests in this very folder call it."""
+    return [name for file in _READERS if (name := as_text(_read(top / file).get("name")))]
+
+
+def _read(path: Path) -> Record:
+    try:
+        return _READERS[path.name](skips.text_of(path, even_generated=True)) if path.is_file() else {}
+    except (OSError, ValueError, RecursionError, configparser.Error, skips.Skipped):
+        return {}
 
 
 def _git_authors(root: Path) -> Iterator[str]:
