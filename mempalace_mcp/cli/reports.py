@@ -24,7 +24,7 @@ def scorecard(card: Stats, markdown: bool) -> Iterator[str]:
     yield from ("", f"{section}Weekly trend", "")
     trend = [[name, *(_fraction(getattr(week, key)) for week in card.weeks)] for key, (name, _) in FIGURES.items()]
     table = [["Week ending", *(week.until[:10] for week in card.weeks)], *trend]
-    # More weeks than fit across a terminal run down it.
+    # Four weeks fit across a terminal.
     for first in range(1, len(card.weeks) + 1, 4):
         part = [[row[0], *row[first : first + 4]] for row in table]
         yield from (*_table(part, "<" + ">" * (len(part[0]) - 1), markdown), "")

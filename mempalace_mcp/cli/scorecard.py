@@ -80,7 +80,7 @@ def useful_scan(
 
 @re_derivation.command("scan")
 def scan_pairs(context: typer.Context, since: Since = "30d", as_json: AsJson = False) -> None:
-    """Look for decisions that repeat an earlier session's, which no recall had returned."""
+    """Look for decisions that an earlier session had made."""
     with progress("Comparing decisions") as report:
         found = open_palace(context).metrics.scan_re_derivations(since, progress=report)
     emit(found, as_json, lambda: _pairs(found))
@@ -104,7 +104,7 @@ def explain(context: typer.Context, pair_id: PairId, as_json: AsJson = False) ->
 def mark(
     context: typer.Context,
     pair_id: PairId,
-    verdict: Annotated[Verdict, typer.Argument(case_sensitive=False)],
+    verdict: Annotated[Verdict, typer.Argument(metavar="true|false", case_sensitive=False)],
     as_json: AsJson = False,
 ) -> None:
     """Say whether a pair is a true re-derivation. Precision is worked out from these."""

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from mempalace_mcp import home
 from mempalace_mcp.store.database import Connection, Store
@@ -20,8 +20,7 @@ SPOOL = "recall-spool"
 _MAX_QUERY = 500
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     at: str
     source: str
     session: str | None
@@ -48,7 +47,7 @@ def spool(folder: str, entries: Iterable[Entry]) -> None:
     with suppress(OSError):  # A read-only palace keeps no log.
         with suppress(FileExistsError):
             os.mkdir(path, mode=0o700)
-        data = json.dumps([asdict(entry) | {"query": None} for entry in entries])
+        data = json.dumps([entry._replace(query=None)._asdict() for entry in entries])
         home.write_private(os.path.join(path, f"{time.time_ns():020}-{os.getpid()}.json"), data)
 
 

@@ -54,11 +54,12 @@ class Metrics:
             return Scorer(db, cites).scorecard(start, now, weeks)
 
     def scan(self, since: Since = "7d", *, weeks: int | None = None, progress: Progress = _silent) -> None:
-        """Run both scans, over 30 days or whatever more that scorecard shows."""
+        """Bring a scorecard's figures up to date. Re-derivations are looked for over 30 days at least."""
         now = self._site.now()
         start = _start(since, now)
         start = min(start, _start(_WINDOW, now), now - timedelta(weeks=_weeks(weeks, start, now)))
         self.scan_usefulness(progress=progress)
+        Staleness(self._site).catch_up(progress)
         self.scan_re_derivations(start, progress=progress)
 
     def recalls(self, since: Since = "7d") -> list[LoggedRecall]:

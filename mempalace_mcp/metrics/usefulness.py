@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from pathlib import Path
 
 from mempalace_mcp.errors import SourceError
@@ -68,6 +69,7 @@ class Scan:
             self._of_session[recall.session].append(recall)
         # The server may not have known the session of these, or may have guessed wrong.
         self._searches = [recall for recall in self._open if recall.source == recall_log.SEARCH]
+        self._newest_so_far = [0, *accumulate((recall.n for recall in self._searches), max)]
 
     def run(self, named: Iterable[Path], progress: Callable[[int, int], None]) -> Outcome:
         paths: dict[Path, str | None] = dict.fromkeys(named)
@@ -108,7 +110,7 @@ class Scan:
         if any(recall.n > seen for recall in (self._of_session.get(session, []) if session else self._open)):
             return True
         latest = (times.from_file(changed) or times.now()) + _SLACK
-        return any(recall.n > seen and recall.at <= latest for recall in self._searches)
+        return self._newest_so_far[bisect_left(self._searches, latest, key=lambda one: one.at)] > seen
 
     def _sightings(self, db: Connection, transcript: Transcript, session: str | None) -> Iterator[Sighting]:
         examiner = Examiner(db, transcript.steps)

@@ -127,3 +127,19 @@ def test_a_bad_period_is_refused(agent, since):
 def test_any_past_period_will_do(agent, since):
     agent.metrics.scan(since)
     assert agent.stats(since).hit_rate.rate is None
+
+
+def test_stale_memories_are_counted_among_those_that_cite_code(folder, home, clock):
+    project = home / "project"
+    for name in ("ledger.py", "refunds.py"):
+        (project / name).write_text(f"# {name}\n", "utf-8")
+    support.repository(project)
+    support.configure(folder, "[worker]\nenabled = false")
+    with Palace(clock=clock) as palace:
+        for text in ("Totals are summed in ledger.py.", "Refunds are issued by refunds.py.", "We like short names."):
+            palace.remember(text)
+        palace.metrics.scan()
+        (project / "refunds.py").unlink()
+        clock.now += timedelta(days=8)
+        card = palace.stats()
+    assert [fractions(period)["stale_memories"] for period in (card, *card.weeks[2:])] == [(1, 2), (1, 2), (0, 0)]
