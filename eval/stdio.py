@@ -14,6 +14,10 @@ import psutil
 from huggingface_hub import constants
 
 
+class ToolFailed(Exception):
+    pass
+
+
 class Sandbox:
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -75,7 +79,7 @@ class Connection:
         result = self._request("tools/call", name=f"mempalace_{tool}", arguments=arguments)
         elapsed, text = (time.perf_counter() - started) * 1000, result["content"][0]["text"]
         if result.get("isError") or "error" in json.loads(text):
-            raise SystemExit(f"{tool} failed: {text}")
+            raise ToolFailed(f"{tool} failed: {text}")
         return elapsed, text
 
     def close(self) -> None:

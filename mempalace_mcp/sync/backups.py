@@ -12,6 +12,7 @@ from mempalace_mcp.errors import StorageError
 from mempalace_mcp.store import reindexing
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.sync import locks
+from mempalace_mcp.text import times
 
 _DRAFT = "draft"
 
@@ -26,10 +27,10 @@ def listed(store: Store) -> list[Path]:
 
 
 def is_due(store: Store, settings: Backup) -> bool:
-    if not settings.every_hours or not settings.keep:
+    if not (period := settings.every_hours * 3600) or not settings.keep:
         return False
-    with suppress(IndexError, FileNotFoundError):
-        if 0 <= time.time() - listed(store)[0].stat().st_mtime < settings.every_hours * 3600:
+    with suppress(IndexError, ValueError):
+        if 0 <= (times.now() - times.moment(listed(store)[0].stem.split("-")[2])).total_seconds() < period:
             return False
     with store.read() as db:
         # An empty palace must not push out the backups of the one that it replaced.
@@ -47,7 +48,7 @@ def take(store: Store, keep: int, wait: float = locks.PATIENCE) -> Path:
                 raise store.damaged(flaw)
             copy.close()
             number = int(older[0].name.split("-")[1]) + 1 if older else 1
-            path = folder_of(store) / f"palace-{number:06}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.db"
+            path = folder_of(store) / f"palace-{number:06}-{stamp()}.db"
             settle(copy.path, path)
         finally:
             copy.close()
@@ -55,6 +56,10 @@ def take(store: Store, keep: int, wait: float = locks.PATIENCE) -> Path:
         for old in older[max(keep, 1) - 1 :]:
             old.unlink(missing_ok=True)
         return path
+
+
+def stamp() -> str:
+    return times.now().strftime("%Y%m%dT%H%M%SZ")
 
 
 def fresh_draft(store: Store) -> Path:

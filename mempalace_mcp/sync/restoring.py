@@ -83,8 +83,7 @@ def _start_from(backup: Path, draft: Store) -> bool:
 def _set_aside(store: Store) -> Path | None:
     if not store.path.exists():
         return None
-    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    aside = backups.folder_of(store) / f"replaced-{stamp}-{secrets.token_hex(2)}.db"
+    aside = backups.folder_of(store) / f"replaced-{backups.stamp()}-{secrets.token_hex(2)}.db"
     _copy(store.path, aside)
     return aside
 
