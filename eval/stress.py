@@ -36,7 +36,11 @@ class Storm:
         self._ledger, self._faults, self._chance = actors.ledger, faults, chance
 
     def blow(self, kills: int, rounds: int, fault_seconds: float) -> None:
-        order = [kind for _ in range(rounds) for kind in self._chance.sample(list(self._faults.kinds), k=len(self._faults.kinds))]
+        order = [
+            kind
+            for _ in range(rounds)
+            for kind in self._chance.sample(list(self._faults.kinds), k=len(self._faults.kinds))
+        ]
         self.until(lambda: len(set(self._ledger.acknowledged.copy().values())) == 4)
         for done, kind in enumerate(order, 1):
             is_outage = kind in ("full disk", "read-only folder")

@@ -7,11 +7,14 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 from stdio import Sandbox
+
+from mempalace_mcp import PalaceError
+from mempalace_mcp.store.database import Store
 
 _DISK = "size=400m"
 _IN_NAMESPACE = "STRESS_HAS_OWN_MOUNTS"
@@ -94,6 +97,9 @@ class Faults:
     @contextmanager
     def full_disk(self) -> Iterator[None]:
         ballast = self._palace / "ballast"
+        # Otherwise writes would go on for a long time in the room that the WAL already has.
+        with suppress(PalaceError), closing(Store(str(self._palace))) as store:
+            store.compact()
         with suppress(OSError), ballast.open("wb", buffering=0) as file:
             while True:
                 file.write(bytes(1 << 20))
