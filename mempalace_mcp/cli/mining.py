@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mempalace_mcp.cli import output
-from mempalace_mcp.cli.common import folder, open_palace
+from mempalace_mcp.cli import moving, output
+from mempalace_mcp.cli.common import folder, open_palace, wait_for_index
 from mempalace_mcp.cli.output import AsJson, DryRun, counted, emit
-from mempalace_mcp.errors import InvalidInput, ModelUnavailable
+from mempalace_mcp.errors import InvalidInput
 
 if TYPE_CHECKING:
     from mempalace_mcp.palace import Palace
@@ -75,6 +76,10 @@ def mine(
     from mempalace_mcp.sources.mining import holds_conversations
 
     palace = open_palace(context)
+    if palace.transfer.recognises(path):
+        moving.run_import(palace, path, wing, dry_run, as_json)
+        return
+    context.with_resource(_resumable())
     if mode == Mode.convos or (mode is None and holds_conversations(path)):
         if no_gitignore or include_ignored:
             raise InvalidInput("--no-gitignore and --include-ignored are for --mode projects. Leave them out.")
@@ -162,15 +167,16 @@ def summary(context: typer.Context, mined: "Mined", root: Path) -> Iterator[str]
 
 
 def _indexed(palace: "Palace", mined: "Mined") -> "Mined":
-    if mined.dry_run:
-        return mined
-    total = palace.worker.pending()
+    return mined if mined.dry_run else replace(mined, note=wait_for_index(palace))
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
     try:
-        with output.progress("Indexing passages") as report:
-            palace.wait_until_indexed(lambda left: report(max(0, total - left), total))
-    except ModelUnavailable as error:
-        return replace(mined, note=f"All is saved, but for now is found by keyword only. {error}")
-    return mined
+        yield
+    except KeyboardInterrupt:
+        output.warn("Interrupted. The same command goes on from here, and 'mempalace runs' shows what can be undone.")
+        raise
 
 
 def _paths(root: Path, given: str) -> list[str]:

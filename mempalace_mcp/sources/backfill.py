@@ -1,6 +1,7 @@
 """Mining conversations and notes, and previewing what would be extracted."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -19,8 +20,8 @@ from mempalace_mcp.text import times
 MODE = "convos"
 UNPLACED_WING = "conversations"
 
-# Clients keep the output of tools beside their transcripts.
-_TOOL_OUTPUT = frozenset({"tool-results", "tool-outputs", "tool_output"})
+# Clients keep the output of tools, and other working files, beside their transcripts.
+_CLIENTS_OWN = re.compile(r"/(?:tool-results|tool-outputs|\.claude/projects|\.gemini/tmp|\.codex/sessions)/")
 _STRAY = "not a transcript"
 _NOBODY = "no conversation with a person"
 _CAPTURE_OFF = "capture is off in config.toml"
@@ -57,10 +58,14 @@ class Backfill:
         walk = tree.Walk(self._root, self._place.base, gitignore=False)
         found = []
         for one in walk.files():
-            suffix, folders = one.path.suffix.lower(), one.path.relative_to(self._root).parts
-            if suffix in notes.SUFFIXES and one.forced and not (walk.is_forced or notes.memory_folder(one.path)):
-                walk.skipped[one.path] = tree.IGNORED
-            elif suffix in (*exports.SUFFIXES, *notes.SUFFIXES, ".zip") and _TOOL_OUTPUT.isdisjoint(folders):
+            suffix = one.path.suffix.lower()
+            if suffix in notes.SUFFIXES and not notes.memory_folder(one.path):
+                if _CLIENTS_OWN.search(one.path.as_posix()):
+                    continue
+                if one.forced and not walk.is_forced:
+                    walk.skipped[one.path] = tree.IGNORED
+                    continue
+            if suffix in (*exports.SUFFIXES, *notes.SUFFIXES, ".zip"):
                 found.append(one.path)
         for path, why in walk.skipped.items():
             self._tally.skip(path, why)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from mempalace_mcp.errors import SourceError
@@ -15,6 +16,7 @@ from mempalace_mcp.text import checks, times
 _Path = str | os.PathLike[str]
 
 _MOST_FILES = 10**9
+_SAMPLED = 50
 
 
 def _quietly(done: int, total: int) -> None:
@@ -98,12 +100,13 @@ def holds_conversations(path: _Path) -> bool:
         return False
     if notes.memory_folders(root):
         return True
-    # The first files are enough to tell, and a project's own files come before its fixtures.
-    near: list[Path] = []
-    for _, (folder, _, names) in zip(range(50), os.walk(root), strict=False):
-        near += [Path(folder, name) for name in sorted(names)[:50] if not name.startswith(".")]
-    is_export = any(exports.CHAT_FILE.fullmatch(one.name) and one.parent == root and _is_speech(one) for one in near)
-    return is_export or sum(map(_is_speech, near[:50])) * 2 > len(near[:50])
+    if (root / "channels.json").exists() and any(root.glob("*/????-??-??.json")):
+        return True
+    if any(_is_speech(one) for one in root.glob("conversations*.json") if exports.CHAT_FILE.fullmatch(one.name)):
+        return True
+    names = (Path(folder, name) for folder, _, names in os.walk(root) for name in names if not name.startswith("."))
+    first = list(islice(names, _SAMPLED))
+    return sum(map(_is_speech, first)) * 2 > len(first)
 
 
 def _is_speech(path: Path) -> bool:

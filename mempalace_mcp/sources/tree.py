@@ -4,23 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from mempalace_mcp import decoding, home
+from mempalace_mcp import home
 from mempalace_mcp.errors import SourceError
-from mempalace_mcp.sources import skips
-from mempalace_mcp.store import projects
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from mempalace_mcp.sources import ignoring, skips
+from mempalace_mcp.sources.ignoring import Rules, is_ignored
 
 IGNORED = "ignored by git"
 MAX_DEPTH = 100
 
 _VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".jj", ".bzr"})
-
-# Each ignore file with the folder that it governs, weakest first.
-_Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
 
 
 @dataclass(frozen=True)
@@ -52,13 +45,13 @@ class Walk:
             raise SourceError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from error
 
     def _files(self) -> Iterator[Found]:
-        rules = self._rules_of_repository(self.base)
+        rules = ignoring.of_repository(self.base)
         ignored = False
         for folder in reversed([folder for folder in self.root.parents if folder.is_relative_to(self.base)]):
-            ignored = ignored or _is_ignored(rules, folder, True)
-            rules += self._rules_in(folder, folder / ".gitignore")
+            ignored = ignored or is_ignored(rules, folder, True)
+            rules += ignoring.of_folder(folder)
         # To name an ignored file or folder is to ask for it.
-        ignored = ignored or _is_ignored(rules, self.root, self.root.is_dir())
+        ignored = ignored or is_ignored(rules, self.root, self.root.is_dir())
         if self.root.is_dir():
             self.is_forced = ignored or (self.root != self.base and skips.is_generated(self.root, True))
             yield from self._folder(Found(self.root, self.is_forced), () if ignored else rules, None)
@@ -67,7 +60,7 @@ class Walk:
         else:
             yield Found(self.root, ignored or skips.is_generated(self.root, False), named=True)
 
-    def _folder(self, folder: Found, rules: _Rules, left_out: str | None) -> Iterator[Found]:
+    def _folder(self, folder: Found, rules: Rules, left_out: str | None) -> Iterator[Found]:
         """`left_out` is why the folder is skipped, if it is entered only to reach something included."""
         try:
             paths = sorted(path for path in folder.path.iterdir() if path.name not in _VERSION_CONTROL)
@@ -75,17 +68,17 @@ class Walk:
             self.unreadable[folder.path] = error
             return
         if folder.path != self.base and os.path.exists(folder.path / ".git"):
-            rules = self._rules_of_repository(folder.path)
-        rules += self._rules_in(folder.path, folder.path / ".gitignore")
+            rules = ignoring.of_repository(folder.path)
+        rules += ignoring.of_folder(folder.path)
         for path in paths:
             try:
                 yield from self._entry(path, folder, rules, left_out)
             except OSError as error:
                 self.unreadable[path] = error
 
-    def _entry(self, path: Path, folder: Found, rules: _Rules, left_out: str | None) -> Iterator[Found]:
+    def _entry(self, path: Path, folder: Found, rules: Rules, left_out: str | None) -> Iterator[Found]:
         is_folder = not path.is_symlink() and path.is_dir()
-        ignored = _is_ignored(rules, path, is_folder)
+        ignored = is_ignored(rules, path, is_folder)
         reason = left_out or (IGNORED if ignored and self.gitignore else None)
         reason = reason or (skips.GENERATED if skips.is_generated(path, is_folder) else None)
         if path in self.include or (folder.named and not (is_folder and skips.is_generated(path, True))):
@@ -115,36 +108,3 @@ class Walk:
         if os.path.isfile(path / ".git") and b"/worktrees/" in (path / ".git").read_bytes():
             return "another worktree" if os.path.exists(self.base / ".git") else None
         return None
-
-    def _rules_of_repository(self, top: Path) -> _Rules:
-        if not os.path.exists(top / ".git"):
-            return ()
-        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-        personal = projects.git(top, "config", "--path", "--get", "core.excludesFile") or default
-        local = projects.git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
-        return self._rules_in(top, top / personal) + self._rules_in(top, top / local)
-
-    def _rules_in(self, folder: Path, file: Path) -> _Rules:
-        """Raises OSError: without its rules, a folder's private files would be mined."""
-        from pathspec import GitIgnoreSpec
-
-        if not os.path.isfile(file):
-            return ()
-        with file.open("rb") as opened:
-            lines = decoding.plain_text(opened.read(skips.MAX_FILE)).split("\n")
-        patterns: list[Any] = []
-        for line in lines:
-            try:
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-            except ValueError:
-                continue  # Git passes over a pattern that it cannot read.
-        return ((folder, GitIgnoreSpec(patterns)),)
-
-
-def _is_ignored(rules: _Rules, path: Path, is_folder: bool) -> bool:
-    for folder, spec in reversed(rules):
-        if path != folder:
-            verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-            if verdict is not None:
-                return verdict
-    return False

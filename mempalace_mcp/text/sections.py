@@ -15,6 +15,7 @@ from mempalace_mcp.text.passages import Span
 # Shorter than this, a piece says nothing by itself, and joins its neighbour.
 _SCRAP = 48
 _LOOKED_AT = 200
+_LONGEST_COMMENT = 60
 
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+\S|={1,6} \S|\\(?:chapter|(?:sub)*section)\b")
 _UNDERLINE = re.compile(r"([=\-~^*#+])\1{2,}\s*")
@@ -31,6 +32,7 @@ _DEFINITION = re.compile(
     r"|\s*+(?:describe|it|test)\(['\"`]|(?i:create|alter) |\[+[\w.\" -]+\]+\s*$|\(def"
 )
 _ATTACHED = re.compile(r"\s*(?:@|#|//|/\*|\*|--|;|\[[A-Z]\w*[(\]]|template\b)")
+_RETURN_TYPE = re.compile(r"(?!end$|fi$|done$)\w[\w *&]{0,80}")
 _CLOSING = re.compile(r"[\s)\]}]|(?:end|fi|done|esac|else|elif|except|finally)\b|</")
 _BLOB = re.compile(r"[A-Za-z0-9+/=_-]{200,}+")
 
@@ -83,9 +85,9 @@ def _definitions(lines: list[str], starts: list[int]) -> list[int]:
         defines = _DEFINITION.match(line[:_LOOKED_AT])
         if line[:1].isspace():
             inner += [_with_its_comments(lines, number)] if defines else []
-        elif line and not _CLOSING.match(line) and not _ATTACHED.match(line):
+        elif line and not _CLOSING.match(line) and (defines or not _ATTACHED.match(line)):
             top = _with_its_comments(lines, number)
-            opens = line.rstrip().endswith(("{", ":", ")")) and "import" not in line[:7]
+            opens = line.rstrip().endswith(("{", ":", ")", "(", ",")) and not line.startswith(("import", "from "))
             if defines or ((opens or after_definition) and not lines[top - 1].strip()):
                 outer.add(top)
                 after_definition = bool(defines or opens)
@@ -99,9 +101,10 @@ def _definitions(lines: list[str], starts: list[int]) -> list[int]:
 
 
 def _with_its_comments(lines: list[str], number: int) -> int:
-    while number and _ATTACHED.match(lines[number - 1]):
-        number -= 1
-    return number
+    top = number - bool(number and "(" in lines[number] and _RETURN_TYPE.fullmatch(lines[number - 1]))
+    while top > max(0, number - _LONGEST_COMMENT) and _ATTACHED.match(lines[top - 1]):
+        top -= 1
+    return top
 
 
 def _parts(text: str, edges: list[int], is_prose: bool) -> Iterator[Span]:

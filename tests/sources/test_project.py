@@ -3,12 +3,16 @@ import os
 import shutil
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from mempalace_mcp import Palace
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.sources import documents
+from mempalace_mcp.sources.tree import Walk
+from mempalace_mcp.store import projects
 from tests.exports import tree, write
-from tests.support import cli, cli_json, configure, files_holding, git, obey_permissions, repository, stored
+from tests.support import PATIENCE, cli, cli_json, configure, files_holding, git, obey_permissions, repository, stored
 from tests.transcripts import DECISION, ClaudeCode
 
 TAX = 'def tax(amount):\n    """Value added tax is rounded half up, per line."""\n    return amount * RATE'
@@ -323,3 +327,50 @@ def test_init_keeps_the_wing_rooms_people_and_projects(palace, shop):
     palace.mining.conversations(ClaudeCode(shop.parent / "t.jsonl", cwd=shop).user(DECISION))
     rooms = {"payments", "engine", "general", "tests", "decisions"}
     assert {wing: set(found) for wing, found in palace.taxonomy().items()} == {"Store": rooms}
+
+
+_PATTERNS = "* */ *.log *.py a a/ /a b b/ a/* a/** a/b a/b/ **/b **/b/** a/**/k.py c/ c /* a/*/ ** a/**/ [ab] ?.log"
+_RULES = st.lists(st.tuples(st.sampled_from(["", "!"]), st.sampled_from(_PATTERNS.split())).map("".join), max_size=4)
+
+
+@settings(max_examples=60)
+@given(_RULES, _RULES)
+@example(["*.log"], ["!*/"])
+def test_the_files_are_those_that_git_lists(shop, outer, inner):
+    names = ["x.log", "k.py", "a/x.log", "a/k.py", "a/b/x.log", "a/b/c/k.py", "b/k.py", "b/a/x.log", "c"]
+    tree(shop, dict.fromkeys(names, "") | {".gitignore": "\n".join(outer), "a/.gitignore": "\n".join(inner)})
+    listed = projects.git(shop, "ls-files", "--others", "--exclude-standard", wait=PATIENCE) or ""
+    assert {found.path for found in Walk(shop, shop).files()} == {shop / name for name in listed.split()}
+
+
+def test_mining_an_export_imports_it_and_the_import_can_be_undone(palace, home):
+    export = write(
+        home / "drawers_export.json", [{"id": "old", "content": DECISION, "meta": {"wing": "w", "room": "r"}}]
+    )
+    assert "mempalace undo" in cli("mine", export).stdout
+    assert palace.get("old").text == DECISION and palace.mining.runs()[0].mode == "import"
+    assert palace.mining.undo().hidden == 1 and visible(palace) == {}
+    palace.transfer.load(export)
+    assert list(visible(palace)) == [DECISION]
+
+
+def test_a_restored_palace_follows_the_edits_of_another_clone(palace, shop, home):
+    palace.mining.project(shop)
+    palace.transfer.export(home / "all.jsonl")
+    clone = tree(shutil.copytree(shop, home / "there/shop"), {"src/billing/rules.py": code(REFUND, TAX)})
+    configure(home / "other", "[worker]\nenabled = false")
+    with Palace(home / "other") as other:
+        other.transfer.load(home / "all.jsonl")
+        mined = other.mining.project(clone)
+        assert (mined.passages, mined.retired) == (1, 1)
+        other.transfer.export(home / "back.jsonl")
+        palace.transfer.load(home / "back.jsonl")
+        assert (
+            visible(palace) == visible(other) == {REFUND: "src/billing/rules.py:1-3", TAX: "src/billing/rules.py:6-8"}
+        )
+
+
+def test_purged_text_is_not_mined_again(palace, shop):
+    palace.mining.project(shop)
+    palace.upkeep.purge([stored(palace)[0].id])
+    assert palace.mining.project(shop).purged == 1 and list(visible(palace)) == [SHIP]

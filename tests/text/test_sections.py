@@ -32,7 +32,8 @@ def test_a_definition_keeps_its_comment_and_decorator():
         }
 
         /* The third. */
-        static int three(void)
+        static int
+        three(void)
         {
             return 3;
         }
