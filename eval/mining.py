@@ -16,14 +16,16 @@ import sysconfig
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
 from common import table
 
 from mempalace_mcp import Palace
+from mempalace_mcp.store.database import Connection
 
 _TURNS = 10
 
@@ -65,6 +67,16 @@ def export(folder: Path, conversations: int) -> Path:
 def measure(source: Path) -> dict[str, float]:
     with Palace(f"{source}.palace") as palace:
         palace.mining._site.wake = lambda: None
+        write, held = palace.store.write, []
+
+        @contextmanager
+        def timed_write() -> Iterator[Connection]:
+            with write() as db:
+                started = time.process_time()
+                yield db
+                held.append(time.process_time() - started)
+
+        palace.store.write = timed_write
         mine = palace.mining.project if source.is_dir() else palace.mining.conversations
         seconds, results = [], []
         for step in (lambda: mine(source), lambda: mine(source), palace.mining.undo):
@@ -79,6 +91,7 @@ def measure(source: Path) -> dict[str, float]:
         "first run, CPU s": seconds[0],
         "second run, CPU s": seconds[1],
         "undo, CPU s": seconds[2],
+        "longest transaction, CPU s": max(held),
         "peak memory, MB": _peak() / 1e6,
     }
 

@@ -168,12 +168,13 @@ class Backfill:
 
     def _retire_notes(self) -> None:
         def is_deleted(path: Path) -> bool:
+            if path.suffix.lower() not in notes.SUFFIXES or not path.is_relative_to(self._root):
+                return False
             try:
                 os.lstat(path)
             except OSError as error:
-                was_a_note = path.suffix.lower() in notes.SUFFIXES and path.is_relative_to(self._root)
-                return was_a_note and isinstance(error, FileNotFoundError | NotADirectoryError)
-            return False
+                return isinstance(error, FileNotFoundError | NotADirectoryError)
+            return self._tally.skipped.get(str(path)) == skips.EMPTY
 
         # A folder whose last note was deleted has to be looked at too.
         for memory in [None, *notes.memory_folders(self._root)]:

@@ -40,13 +40,12 @@ def turns(text: str) -> list[Turn]:
 
 
 def _as_turns(said: list[_Line]) -> Iterator[Turn]:
-    reader, so_far = Dialogue(State()), ""
+    said = [(role, speech.strip()) for role, speech in said if speech.strip()]
+    reader, so_far = Dialogue(State(session=f"text/{digest(*said[:2])}")), ""
     for role, speech in said:
         # Named by all that leads up to it, so that a longer copy adds only what is new.
-        so_far = digest(so_far, speech.strip())
-        for turn in reader.turn(so_far, role or "human", speech, None):
-            turn.session = reader.state.session = reader.state.session or f"text/{so_far}"
-            yield turn
+        so_far = digest(so_far, speech)
+        yield from reader.turn(so_far, role or "human", speech, None)
 
 
 def _labelled(lines: list[str]) -> Iterator[_Line]:

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
@@ -96,7 +96,7 @@ class Shelf:
                 continue
             file.lines[source_key] = lines = f"{section.first}-{section.last}"
             if source_key not in known:
-                self._add(section.text, room, modified, f"{name}:{lines}", source_key)
+                self._add(section.text, room, modified, name, lines, source_key)
             elif self.job.dry_run and not known[source_key].stands:
                 tally.filed("file", layout.name_of(self._wing), room)
             if self.job.dry_run:
@@ -129,13 +129,15 @@ class Shelf:
                 for file in files:
                     self._keep_seal(db, *file)
 
-    def _add(self, text: str, room: str, modified: datetime, source_file: str, source_key: str) -> None:
+    def _add(self, text: str, room: str, modified: datetime, name: str, lines: str, source_key: str) -> None:
         if self.job.dry_run:
             self.job.tally.filed("file", layout.name_of(self._wing), room)
             return
         who, run = self.job.agent, self.job.ledger.id
-        draft = filing.Draft(text, self._wing, room, "file", "file", modified, who, source_file, source_key, run=run)
-        self._batch.append(filing.prepare(draft))
+        draft = filing.Draft(text, self._wing, room, "file", "file", modified, who, name, source_key, run=run)
+        item = filing.prepare(draft)
+        # The lines are added afterwards, since "reset-password:1-9" would be taken for a secret.
+        self._batch.append(replace(item, draft=replace(item.draft, source_file=f"{item.draft.source_file}:{lines}")))
         if len(self._batch) >= _BATCH:
             self._commit()
 

@@ -68,11 +68,11 @@ class Layout:
         return "/".join(parts[: depth + 1 or None]), checks.as_name(name)
 
 
-def of(site: Site, root: Path, wing: str | None) -> Layout:
+def of(site: Site, root: Path, wing: str | None, mode: str = "projects") -> Layout:
     folder = root if root.is_dir() else root.parent
     project = projects.identify(folder)
     with site.store.read() as db:
-        base = Path(project.tree) if project.tree else _known_above(db, folder) or folder
+        base = Path(project.tree) if project.tree else _known_above(db, folder, mode) or folder
         project = project if project.tree or base == folder else projects.identify(base)
         rows = db.execute(
             "SELECT folder, wing, room FROM layouts WHERE project IN (SELECT value FROM json_each(?))"
@@ -110,14 +110,14 @@ def keep(db: Connection, layout: Layout, root: Path, wing: wings.Wing) -> None:
         )
 
 
-def _known_above(db: Connection, folder: Path) -> Path | None:
+def _known_above(db: Connection, folder: Path, mode: str) -> Path | None:
     """Outside git, a subfolder belongs to the folder that was mined or set up before it."""
     home = Path(os.path.realpath(Path.home()))
     for above in (folder, *(above for above in folder.parents if not home.is_relative_to(above))):
         known = db.execute(
-            "SELECT 1 FROM runs WHERE source = ?1 AND base = ?1 AND mode = 'projects' AND NOT undone"
+            "SELECT 1 FROM runs WHERE source = ?1 AND base = ?1 AND mode IN ('projects', ?2) AND NOT undone"
             " UNION ALL SELECT 1 FROM layouts WHERE project = 'folder:' || ?1",
-            [checks.storable(str(above))],
+            [checks.storable(str(above)), mode],
         )
         if known.fetchone():
             return above

@@ -70,7 +70,7 @@ class Mining:
     ) -> Mined:
         """File transcripts, chat exports and notes, each under its own project unless `wing` is given."""
         root, named = _existing(path), checks.optional_name("wing", wing)
-        place = layout.of(self._site, root, named)
+        place = layout.of(self._site, root, named, backfill.MODE)
         job = self._job(backfill.MODE, root, place, limit, agent, dry_run)
         backfill.Backfill(job, root, place, named, progress).mine()
         return job.finish(backfill.MODE)

@@ -11,6 +11,7 @@ MAX_FILE = 5 << 20
 SECRET = "keys or secrets"
 GENERATED = "generated or third-party"
 BINARY = "binary"
+EMPTY = "empty"
 TOO_LARGE = f"larger than {MAX_FILE >> 20} MB"
 
 _HEAD = 8192
@@ -76,7 +77,7 @@ def text_of(path: Path, even_generated: bool) -> str:
             raise Skipped(TOO_LARGE)
         text = decoding.plain_text(head + file.read(MAX_FILE))
     if not text.strip():
-        raise Skipped("empty")
+        raise Skipped(EMPTY)
     if _KEY.match(text):
         raise Skipped(SECRET)
     is_minified = path.suffix in _MINIFIABLE and len(text) > 1000 * (text.count("\n") + 1)

@@ -33,7 +33,9 @@ def passages_of(turn: Turn, previous: Turn | None, is_known: IsKnown = lambda *_
             found.append(Passage(turn, "approves", "assistant", cues.DECISIONS, span.of(proposal.text)))
     message = as_message(turn, is_known)
     for piece in extraction.pieces(message):
-        found.append(Passage(turn, str(piece.span.start), turn.role, piece.room, piece.span.of(message.text)))
+        # What one of a team prefers is no standing preference of the user's.
+        room = cues.CONVERSATION if turn.author and piece.room == cues.PREFERENCES else piece.room
+        found.append(Passage(turn, str(piece.span.start), turn.role, room, piece.span.of(message.text)))
     return found
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -61,6 +62,11 @@ def test_slack_names_its_speakers(palace, home, pack):
     assert not mined.failed
 
 
+def test_a_colleagues_preference_is_found_but_never_briefed(palace, home):
+    palace.mining.conversations(write(home / "day.json", slack(["I prefer tabs over spaces.", ASKED])), wing="project")
+    assert len(speech(palace)) == 2 and "café" in palace.briefing() and "tabs" not in palace.briefing()
+
+
 def test_a_later_export_adds_only_what_is_new_zipped_or_not(palace, home):
     palace.mining.conversations(write(home / "conversations.json", [chatgpt(SAID)]))
     files = {"conversations-000.json": [chatgpt([*SAID, LAST])], "user.json": {"id": "u"}, "chat.html": "<p>"}
@@ -104,17 +110,16 @@ def test_a_note_is_not_taken_for_a_conversation(text):
 
 def test_notes_follow_their_files_and_leave_the_projects_code_alone(palace, home):
     notes = tree(repository(home / "notes"), {"a.md": ASKED, "b.txt": ANSWER, "c.py": "print('code')"})
+    write(notes / "emptied.md", "Soon gone.")
     palace.mining.project(notes / "c.py")
-    assert palace.mining.conversations(notes).passages == 2
-    write(notes / "a.md", LAST)
+    assert palace.mining.conversations(notes).passages == 3
+    tree(notes, {"a.md": LAST, "emptied.md": ""})
     (notes / "b.txt").unlink()
-    assert palace.mining.conversations(notes).retired == 2
+    assert palace.mining.conversations(notes).retired == 3
     assert speech(palace) == [("file", "print('code')"), ("file", LAST)]
 
 
 def test_claude_codes_memory_files_go_to_their_projects(palace, home, folder):
-    import re
-
     shop, blog, projects = repository(home / "shop"), repository(home / "my.blog"), home / ".claude/projects"
     ClaudeCode(projects / "-shop/a.jsonl", cwd=shop).user(DECISION)
     memory = f"---\nname: billing\n---\n\n{ASKED}"

@@ -7,8 +7,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mempalace_mcp import Palace
+from mempalace_mcp.config import Capture, Settings
 from mempalace_mcp.errors import InvalidInput, NotFound
-from mempalace_mcp.sources import documents
+from mempalace_mcp.sources import capture, documents
 from mempalace_mcp.sources.tree import Walk
 from mempalace_mcp.store import projects
 from tests.exports import tree, write
@@ -271,6 +272,16 @@ def test_an_interrupted_run_resumes_as_the_same_run(palace, shop, monkeypatch):
     assert palace.mining.undo(run.id).hidden == 4
 
 
+@pytest.mark.parametrize("name", ["bin/reset-password", "a b/Zoë: notes.txt", "line\nbreak.txt", "caf\udce9.txt"])
+def test_odd_names_keep_their_lines_and_are_retired(palace, shop, name):
+    write(shop / name, code(REFUND))
+    palace.mining.project(shop)
+    assert visible(palace)[REFUND].endswith(f"{name[-4:]}:1-3")
+    assert palace.mining.project(shop).run is None
+    (shop / name).unlink()
+    assert palace.mining.project(shop).retired == 1
+
+
 def test_lines_are_counted_through_a_redacted_key(palace, shop):
     key = "-----BEGIN PRIVATE KEY-----\n" + "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n" * 40 + "-----END PRIVATE KEY-----"
     write(shop / "a.py", code(f'KEY = """{key}"""', REFUND))
@@ -290,9 +301,6 @@ def test_undoing_conversations_keeps_what_was_also_said_elsewhere_and_allows_a_n
 
 @pytest.mark.parametrize("was_off", [False, True])
 def test_the_hook_captures_again_what_an_undone_run_had_saved_unless_capture_was_off(palace, home, was_off):
-    from mempalace_mcp.config import Capture, Settings
-    from mempalace_mcp.sources import capture
-
     said = ClaudeCode(home / "a.jsonl").user(DECISION)
     pointer = {"cwd": said.cwd, "session": None, "event": "stop", "transcript": str(said), "at": 0, "ending": None}
     palace.mining.conversations(said)
