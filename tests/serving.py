@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from mempalace_mcp.store import tokens
-from tests.support import BIN, MARK, PATIENCE, ToolFailed, eventually
+from tests.support import BIN, PATIENCE, ToolFailed, eventually
 
 LATEST, LEGACY = "2026-07-28", "2025-11-25"
 
@@ -107,7 +107,7 @@ class Chroma:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd=self._folder,
-            env={"HOME": str(self._folder), "ANONYMIZED_TELEMETRY": "False", MARK: os.environ.get(MARK, "")},
+            env={"HOME": str(self._folder), "ANONYMIZED_TELEMETRY": "False"},
         )
         eventually(self._answers)
 
