@@ -86,6 +86,7 @@ def addresses(palace: Palace, corpus: scale.Corpus) -> dict[str, list[str]]:
         "Review: conflicts": "/review?tab=conflicts",
         "Review: contested": "/review?tab=contested",
         "Review: stale": "/review?tab=stale",
+        "The stale count, fetched afterwards": "/review/stale-count",
         "Entities": "/entities",
         "An entity": "/entity?name=project",
         "Map": "/map",

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from playwright.sync_api import Browser, sync_playwright
 
 from mempalace_mcp import Palace
+from mempalace_mcp.endpoints import listen
 from mempalace_mcp.web import running
-from mempalace_mcp.web.access import Keys
+from mempalace_mcp.web.access import HOST, Keys
 from mempalace_mcp.web.rendering import address
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
@@ -20,7 +21,7 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 
 @contextmanager
 def serving(palace: Palace) -> Iterator[Keys]:
-    with running.listen(0) as listener:
+    with listen(HOST, 0, "Check that loopback is up.") as listener:
         keys = Keys(listener.getsockname()[1])
         server = running.server(palace, keys)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)

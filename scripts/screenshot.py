@@ -22,7 +22,7 @@ def for_readme(browser: Browser, palace: Palace) -> None:
     with serving(palace) as keys:
         page = browser.new_page(viewport={"width": 1200, "height": 776})
         page.goto(keys.address)
-        page.goto(urljoin(keys.address, "/review"))
+        page.goto(urljoin(keys.address, "/review"), wait_until="networkidle")
         page.screenshot(path=PICTURE)
 
 
@@ -32,7 +32,7 @@ def every_page(browser: Browser, palace: Palace, folder: Path) -> None:
             page = browser.new_page(viewport={"width": width, "height": 700}, color_scheme=scheme)
             page.goto(keys.address)
             for name, path in (pages(palace) | {"missing": "/drawers/d_0"}).items():
-                page.goto(urljoin(keys.address, path))
+                page.goto(urljoin(keys.address, path), wait_until="networkidle")
                 page.screenshot(path=folder / f"{look}-{name}.png", full_page=True)
             page.close()
 

@@ -29,6 +29,7 @@ READS: dict[str, View] = {
     "/sessions": pages.sessions,
     "/session": pages.session,
     "/review": reviewing.queue,
+    "/review/stale-count": reviewing.stale_count,
     "/entities": pages.entities,
     "/entity": pages.entity,
     "/map": pages.tunnels,

@@ -26,7 +26,7 @@ def overview(palace: Palace, asked: Asked) -> Response:
     return render(
         "overview.html",
         status=palace.status(),
-        waiting=reviewing.Waiting.of(palace, None),
+        waiting=reviewing.disputes(palace, None),
         latest=palace.browse.drawers(kind="memory", size=6),
         sessions=palace.browse.sessions(size=4),
     )

@@ -1,49 +1,46 @@
 """The review queue: what waits for a person's word."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
 from mempalace_mcp import models
 from mempalace_mcp.memory.browsing import Card, paged
-from mempalace_mcp.memory.staleness import StaleMemory, StaleReport
+from mempalace_mcp.memory.staleness import StaleMemory
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.text import checks
 from mempalace_mcp.web.asking import Asked
 from mempalace_mcp.web.rendering import render
 
+_TABS = ("conflicts", "contested", "stale")
 _PAGE = 10
 
 Case = models.Conflict | models.Contested | StaleMemory
 
 
-@dataclass(frozen=True)
-class Waiting:
-    conflicts: list[models.Conflict]
-    contested: list[models.Contested]
-    stale: StaleReport
+def disputes(palace: Palace, wing: str | None) -> dict[str, Sequence[Case]]:
+    """By tab. The stale are left out: finding them reads the code, which only their own tab should wait for."""
+    name = palace.browse.wing(wing).wing if wing else None
+    contested = [one for one in palace.trust.contested() if name in (None, one.wing)]
+    return {"conflicts": palace.trust.conflicts(wing), "contested": contested}
 
-    @classmethod
-    def of(cls, palace: Palace, wing: str | None) -> Self:
-        name = palace.browse.wing(wing).wing if wing else None
-        contested = [one for one in palace.trust.contested() if name in (None, one.wing)]
-        return cls(palace.trust.conflicts(wing), contested, palace.staleness.check(wing))
 
-    @property
-    def tabs(self) -> dict[str, Sequence[Case]]:
-        return {"conflicts": self.conflicts, "contested": self.contested, "stale": self.stale.memories}
+def stale_count(palace: Palace, asked: Asked) -> Response:
+    """The other pages' script asks for it once they are shown."""
+    return PlainTextResponse(f"{palace.staleness.check(asked.text('wing')).count:,}")
 
 
 def queue(palace: Palace, asked: Asked) -> Response:
-    wing = asked.text("wing")
-    waiting = Waiting.of(palace, wing)
-    first = next((tab for tab, cases in waiting.tabs.items() if cases), "conflicts")
-    tab = checks.choice("tab", asked.text("tab") or first, tuple(waiting.tabs))
-    page = paged(waiting.tabs[tab], asked.page, _PAGE)
+    """With no tab named, the first that has anything."""
+    wing, named, note = asked.text("wing"), asked.text("tab"), None
+    waiting = disputes(palace, wing)
+    if named == "stale" or not (named or any(waiting.values())):
+        report = palace.staleness.check(wing)
+        waiting["stale"], note = report.memories, report.note
+    tab = checks.choice("tab", named or next((tab for tab in waiting if waiting[tab]), _TABS[0]), _TABS)
+    page = paged(waiting[tab], asked.page, _PAGE)
     cases = [(one, _sides(palace, one)) for one in page.items]
-    return render("review.html", waiting=waiting, tab=tab, wing=wing, page=page, cases=cases, asked=asked)
+    return render("review.html", waiting=waiting, tab=tab, wing=wing, page=page, cases=cases, note=note, asked=asked)
 
 
 def _sides(palace: Palace, case: Case) -> dict[str, Card]:

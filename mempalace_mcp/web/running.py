@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import sys
 import threading
 import webbrowser
@@ -11,7 +10,7 @@ from contextlib import suppress
 
 import uvicorn
 
-from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.endpoints import listen
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.web.access import HOST, Keys
 from mempalace_mcp.web.app import application
@@ -20,7 +19,7 @@ from mempalace_mcp.web.app import application
 def serve(palace: Palace, port: int, announce: Callable[[str], None], *, browser: bool) -> None:
     """Until it is interrupted or terminated. `announce` is given the address, once connections are taken."""
     palace.wings()  # A palace that cannot be read is an error here, not on every page.
-    with listen(port) as listener, suppress(KeyboardInterrupt):
+    with listen(HOST, port, "Give another --port, or leave it out.") as listener, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         keys = Keys(listener.getsockname()[1])
         announce(keys.address)
@@ -28,17 +27,6 @@ def serve(palace: Palace, port: int, announce: Callable[[str], None], *, browser
             # Starting a browser can block until it is closed.
             threading.Thread(target=webbrowser.open, args=[keys.ticket_address()], daemon=True).start()
         server(palace, keys).run([listener])
-
-
-def listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise InvalidInput(f"Cannot listen on port {port}: {reason}. Give another --port, or leave it out.") from error
-    # Connections inherit it. Without it, a reply's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def server(palace: Palace, keys: Keys) -> uvicorn.Server:

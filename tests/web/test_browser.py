@@ -135,6 +135,7 @@ def test_a_memory_is_found_and_corrected_without_javascript(sample, enter):
 
 def test_the_review_queue_is_worked_off(sample, enter):
     page, loser = enter(sample), drawer_saying(sample, "is 8 seconds")
+    expect(page.get_by_role("link", name="1 Stale")).to_be_visible()
     page.get_by_role("link", name="2 Conflicts").click()
     timeout = page.locator("article", has_text="gateway timeout")
     expect(timeout.locator("mark")).to_have_text(["30 seconds", "8 seconds"])

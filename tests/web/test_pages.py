@@ -15,7 +15,7 @@ def test_every_link_leads_somewhere_and_no_get_changes_anything(sample, visit):
     site, drawer = visit(sample), drawer_saying(sample, "Fridays")
     support.eventually(lambda: not sample.status().pending)
     before, waiting, seen = contents(sample), set(pages(sample).values()), set()
-    waiting |= {path for path in READS if path.startswith("/api/")}
+    waiting |= {path for path in READS if path.startswith(("/api/", "/review"))}
     while waiting:
         seen.add(path := waiting.pop())
         reply = site.get(path)

@@ -1,4 +1,4 @@
-// Shortcuts. Every page works without them.
+// Shortcuts and other comforts. Every page works without them.
 const search = [...document.querySelectorAll("input[type=search]")].pop();
 let afterG = false;
 
@@ -30,3 +30,13 @@ if (address.searchParams.has("done")) {
   ["done", "drawer"].forEach((name) => address.searchParams.delete(name));
   history.replaceState(null, "", address);
 }
+
+// Counting stale memories reads the code, so a page that only mentions them does not wait for it.
+document.querySelectorAll("[data-count]").forEach(async (slot) => {
+  const fallback = slot.textContent;
+  slot.textContent = "…";
+  const count = await fetch(slot.dataset.count).then((reply) => (reply.ok ? reply.text() : "")).catch(() => "");
+  slot.textContent = count || fallback;
+  slot.hidden = !slot.textContent;
+  slot.closest(".tile")?.classList.toggle("waiting", Boolean(count) && count !== "0");
+});
