@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mempalace_mcp import home
-from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.store.database import Connection, Store, get_meta
 from mempalace_mcp.store.scope import MEMORY_KINDS, each
 from mempalace_mcp.text import checks, cues, times
 from mempalace_mcp.text.words import words
@@ -67,8 +67,9 @@ def write(store: Store, keep: int, entries: Sequence[Entry] = (), wait: float = 
         for name in names:
             for place, entry in enumerate(_spooled(os.path.join(store.folder, SPOOL, name))):
                 _append(db, entry, f"{name}:{place}")
+        purged_at = get_meta(db, "purged_at") or ""
         for entry in entries:
-            _append(db, entry, None)
+            _append(db, entry if entry.at > purged_at else entry._replace(query=None), None)
         _trim(db, keep)
     for name in names:
         with suppress(OSError):

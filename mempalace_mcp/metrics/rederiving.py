@@ -1,4 +1,4 @@
-"""Finding decisions that a later session made again. Each condition is one method of `Scan`."""
+"""Finding decisions that a later session made again. `Scan._re_derives` and `_old_enough` hold the conditions."""
 
 import hashlib
 import re
@@ -62,7 +62,7 @@ class Scan:
         self.index = OverlapIndex([decision.tokens for decision in self._all], filed, OVERLAP)
         self._entities = decisions.Entities(db)
         self._entity_sessions = self._entities.sessions_of_each(since)
-        self._returned = _times_returned(db)
+        self._returned = _times_returned(db, self._sessions)
         self._dropped = {row[0]: (row[1], row[2]) for row in db.execute("SELECT * FROM recall_spans")}
         self._shared = cache(self._rarest_shared_entity)
 
@@ -149,8 +149,14 @@ def _reverses(newer: str, older: str) -> bool:
     return bool(new and old and statements.revises(new, old) and not new.chosen & old.chosen)
 
 
-def _times_returned(db: Connection) -> dict[str, list[str]]:
+def _times_returned(db: Connection, sessions: dict[str, decisions.Session]) -> dict[str, list[str]]:
     returned = defaultdict(list)
-    for drawer_id, at in db.execute("SELECT j.value, r.at FROM recalls r, json_each(r.ids) j ORDER BY r.at"):
+    logged = set()
+    for drawer_id, at, session in db.execute("SELECT j.value, r.at, r.session FROM recalls r, json_each(r.ids) j"):
         returned[drawer_id].append(at)
-    return returned
+        logged.add((drawer_id, session))
+    # Of a search in the palace that a drawer was imported from, only the session is known.
+    for drawer_id, session in db.execute("SELECT d.id, r.session FROM recalled r JOIN drawers d ON d.n = r.drawer"):
+        if session in sessions and (drawer_id, session) not in logged:
+            returned[drawer_id].append(sessions[session].start)
+    return {drawer_id: sorted(stamps) for drawer_id, stamps in returned.items()}

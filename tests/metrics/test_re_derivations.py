@@ -248,3 +248,31 @@ def test_the_commands_lead_with_the_pairs(history):
     explained = cli("re-derivation", "explain", pair_id).stdout
     assert "wing billing" in explained and "Earlier only: decided review" in explained
     assert json.loads(cli("stats", "--format", "json").stdout)["pairs"] == [pair]
+
+
+def test_an_export_carries_marks_and_enough_of_the_recalls(history, agent, clock, tmp_path):
+    history.says("a", 20, FIRST), history.says("b", 2, AGAIN)
+    recalled = history.says("a", 20, DECISION)
+    history.says("c", 3, "The session began here.", room="notes"), history.says("c", 1, DECISION)
+    recall_log.write(agent.store, 9, [recall_log.Entry(times.stamp(history.ago(2)), "search", "c", [recalled])])
+    [pair] = agent.metrics.scan_re_derivations().pairs
+    marked = agent.metrics.mark(pair.id, False)
+    agent.transfer.export(tmp_path / "all.jsonl")
+    support.configure(tmp_path / "other", "[worker]\nenabled = false")
+    with Palace(tmp_path / "other", clock=clock) as other:
+        other.transfer.load(tmp_path / "all.jsonl")
+        assert other.metrics.scan_re_derivations().pairs == (marked,)
+
+
+def test_a_purge_takes_the_pair_and_a_query_that_was_not_written_yet(history, folder):
+    history.says("a", 20, FIRST)
+    again = history.says("b", 2, AGAIN + " Zanzibar.")
+    assert history.pairs()
+    with Palace() as palace:
+        palace.recall("zanzibar")
+        palace.upkeep.purge([again])
+        assert [one.query for one in palace.metrics.recalls()] == [None]
+        assert palace.stats().pairs == () and history.pairs() == []
+        assert not support.files_holding(folder, "zanzibar")
+        palace.recall("ledger")
+        assert palace.metrics.recalls()[0].query == "ledger"

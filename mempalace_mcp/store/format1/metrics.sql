@@ -16,6 +16,11 @@ CREATE TABLE recalls (
     evidence TEXT NOT NULL DEFAULT '',
     settled INTEGER NOT NULL DEFAULT 0
 );
+-- A query that some process was still holding must not be written after a purge.
+CREATE TRIGGER queries_predate_purge AFTER INSERT ON events WHEN new.kind = 'purge' BEGIN
+    INSERT INTO meta VALUES ('purged_at', strftime('%Y-%m-%dT%H:%M:%f999Z'))
+        ON CONFLICT (key) DO UPDATE SET value = excluded.value;
+END;
 
 -- What remains of the recalls that the log has dropped: counts by day, and when each drawer was returned.
 CREATE TABLE recall_days (
