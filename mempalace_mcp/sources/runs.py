@@ -11,6 +11,7 @@ from typing import TypeVar
 from mempalace_mcp.errors import NotFound
 from mempalace_mcp.sources import sightings
 from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.store.scope import each
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks, times
 
@@ -122,6 +123,13 @@ def undo(site: Site, run: str | None, dry_run: bool, progress: Progress) -> Undo
         progress(changes.total(), len(touched))
         with site.write() as db:
             changes.update(sightings.settle(db, site.act(None), run, drawer) for drawer in batch)
+            # The wrong folder can be hours of embedding, which the next mine would wait behind.
+            db.execute(
+                "DELETE FROM unembedded WHERE passage IN (SELECT p.id FROM json_each(?) j"
+                " CROSS JOIN drawers d ON d.n = j.value CROSS JOIN passages p ON p.drawer = d.n"
+                " WHERE d.trust_status = 'historical')",
+                [each(batch)],
+            )
     with site.write() as db:
         db.execute("UPDATE runs SET unfinished = 0 WHERE id = ?", [run])
     return Undone(run, source, changes["retire"], changes["reinstate"])

@@ -166,6 +166,15 @@ def test_an_edit_retires_only_what_is_gone_and_a_revert_or_an_undo_brings_it_bac
     assert palace.mining.project(shop).passages == 2 and visible(palace) == first
 
 
+def test_what_is_undone_is_not_embedded_until_it_comes_back(palace, shop):
+    palace.mining.undo(palace.mining.project(shop).run)
+    assert count(palace, "unembedded") == 0
+    assert palace.recall("freight", include_hidden=True).results[0].text == SHIP
+    palace.mining.project(shop)
+    palace.wait_until_indexed()
+    assert count(palace, "vectors") == 2
+
+
 def test_a_text_in_two_files_stays_until_it_has_left_both(palace, shop):
     write(shop / "src/copy.py", code(TAX))
     palace.mining.project(shop)

@@ -11,6 +11,14 @@ CREATE TABLE runs (
 ) WITHOUT ROWID;
 CREATE INDEX occurrences_by_run ON occurrences (run, drawer) WHERE run IS NOT NULL;
 
+-- An undo takes what it hides off the embedding queue, so whatever brings a drawer back has to put it on again.
+CREATE TRIGGER embed_on_return AFTER UPDATE OF trust_status ON drawers
+WHEN old.trust_status = 'historical' AND new.trust_status != 'historical' BEGIN
+    INSERT INTO unembedded (passage, bulk) SELECT id, 1 FROM passages p WHERE drawer = new.n
+        AND NOT EXISTS (SELECT 1 FROM vectors WHERE passage = p.id)
+        AND NOT EXISTS (SELECT 1 FROM unembedded WHERE passage = p.id);
+END;
+
 -- The rest is this machine's own, and is neither exported nor synced.
 
 -- A run found a known passage gone from its file, or there again, or moved from `lines_before`.
