@@ -1,6 +1,7 @@
 """Instants. They are stored as UTC text of one width, so that text order is time order."""
 
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -24,7 +25,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    return datetime.fromtimestamp(time.time(), UTC)
 
 
 def stamp(moment: datetime) -> str:
@@ -96,10 +97,11 @@ def is_ambiguous(value: object) -> bool:
 def _readings(text: str) -> set[datetime]:
     with suppress(ValueError, OverflowError):
         return {_utc(datetime.fromisoformat(text.strip()))}
-    time, zone = timedelta(), "+0000"
+    since_midnight, zone = timedelta(), "+0000"
     if clock := re.search(_CLOCK, text, re.IGNORECASE):
         hour = int(clock[1]) % 12 + 12 * (clock[4].lower() == "p") if clock[4] else int(clock[1])
-        time = timedelta(hours=hour, minutes=int(clock[2]), seconds=float((clock[3] or "0").replace(",", ".")))
+        seconds = float((clock[3] or "0").replace(",", "."))
+        since_midnight = timedelta(hours=hour, minutes=int(clock[2]), seconds=seconds)
         zone = f"{clock[5]}{clock[6]:0>2}{clock[7] or '00'}" if clock[5] else zone
         text = f"{text[: clock.start()]} {text[clock.end() :]}"
     day = " ".join(re.sub(_BESIDE_THE_DATE, " ", text.lower()).split())
@@ -112,7 +114,7 @@ def _readings(text: str) -> set[datetime]:
     readings = set()
     for form in forms:
         with suppress(ValueError, OverflowError):
-            readings.add(_utc(datetime.strptime(f"{day} {zone}", f"{form} %z") + time))
+            readings.add(_utc(datetime.strptime(f"{day} {zone}", f"{form} %z") + since_midnight))
     return readings
 
 
