@@ -47,12 +47,12 @@ class Surveyor:
             found = resolving.resolve(self._said, self._now, self._roots)
         else:
             found = self._at(commit)
-            found = [one for one in found if tree.changed_since(one.path, end) or self._holds(one)]
+            found = [one for one in found if tree.changed_at(one.path) > end or self._holds(one)]
         if earlier and is_recent:
             found = _merged(found, self._followed(earlier))
         elif before and moment.is_exact:
             # The job may run late. What has changed since the filing is taken from the commit before it.
-            if changed := {path for path in before.files if tree.changed_since(path, moment.time)}:
+            if changed := {path for path in before.files if tree.changed_at(path) > moment.time}:
                 found = _merged(found, [one for one in self._at(before) if one.path in changed])
         elif before and found and (is_recent or (commit and commit.id != before.id)):
             # A value that the memory states was the value, even if the same sitting went on to change it.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _SHOWN = 3
 _REMEMBERED = 2000
-# That a thing is nowhere rests on every file, so it is looked for again after this long, even if its own is unchanged.
+# That a thing is nowhere rests on every file, so it is looked for again within this time.
 _TRUSTED_SECONDS = 120.0
 # A file changed so lately may change again without its time doing so.
 _SETTLED_SECONDS = 2.0
@@ -92,6 +92,8 @@ class Inspector:
             return Verdict(False)
         key = (tree.top, drawer.id, note)
         last = memo.checked.get(key)
+        if last and self._patience is None and not last.verdict.is_known:
+            last = None  # A search may have given up on it.
         if last and time.monotonic() < last.until and all(tree.stamp(path) == s for path, s in last.stamps.items()):
             return last.verdict
         if self._is_late():
@@ -109,10 +111,11 @@ class Inspector:
         verdict = Verdict(bool(reasons) or all(fates), redact("; ".join(reasons[:_SHOWN]) + more).text or None)
         cited = {one.path for one in baseline.citations}
         stamps = {path: tree.stamp(path) for path in cited | {fate.now.path for fate in fates if fate and fate.now}}
-        if any(tree.changed_since(path, self._began - _SETTLED_SECONDS) for path in stamps):
-            return _Checked(verdict, stamps, 0.0)
-        lasts = _TRUSTED_SECONDS if reasons or not all(fates) or stamps.keys() != cited else math.inf
-        return _Checked(verdict, stamps, time.monotonic() + lasts)
+        quiet = self._began - max(map(tree.changed_at, stamps))
+        rests_on_all = reasons or not all(fates) or stamps.keys() != cited
+        # Code that was just cut from one file is about to be pasted in another.
+        lasts = min(_TRUSTED_SECONDS, quiet / 4) if rests_on_all else math.inf
+        return _Checked(verdict, stamps, 0.0 if quiet < _SETTLED_SECONDS else time.monotonic() + lasts)
 
     def _tree(self, db: Connection, repository: tuple[str, ...], wing: int) -> WorkingTree | None:
         """The caller's own, if it is of that repository."""

@@ -68,7 +68,7 @@ class Staleness:
         return Inspector(self._site.settings(), self._site.project, memo=self._memo)
 
     def _verdicts(self, wing: str | None, progress: Progress | None) -> list[tuple[Stored, Verdict]]:
-        code, found = Inspector(self._site.settings(), self._site.project, patience=None), []
+        code, found = Inspector(self._site.settings(), self._site.project, patience=None, memo=self._memo), []
         with self._site.store.read() as db:
             only = self._site.wing(db, wing)
             cited = drawers.select(

@@ -137,12 +137,12 @@ class WorkingTree(Tree):
             return (0,)
         return found and (found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino)
 
-    def changed_since(self, path: str, moment: float) -> bool:
+    def changed_at(self, path: str) -> float:
         """Of a missing file, its folder tells."""
         while path and self.stamp(path) is None:
             path = path.rpartition("/")[0]
         stamp = self.stamp(path) if path else (os.stat(self.top).st_ctime_ns,)
-        return stamp is not None and stamp[0] > moment * 1e9
+        return stamp[0] / 1e9 if stamp else time.time()
 
     def read(self, path: str) -> str | None:
         found = self.status(path)
