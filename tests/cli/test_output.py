@@ -41,12 +41,17 @@ def test_commands_print_only_through_output():
     assert direct == {"output.py", "entry.py"}  # The hook's entry prints its usage.
 
 
-def test_stored_text_reaches_the_terminal_as_text(palace, home, capsys):
-    def run(*arguments):
+@pytest.fixture
+def run(capsys):
+    def printed(*arguments):
         with pytest.raises(SystemExit):
             app.run(list(map(str, arguments)))
         return "".join(capsys.readouterr())
 
+    return printed
+
+
+def test_stored_text_reaches_the_terminal_as_text(palace, home, run):
     for seconds in (30, 60):
         note = f"The gateway timeout is {seconds} seconds.\n{TEXT}"
         drawer = palace.remember(note, wing=NAME, room=NAME, session_id=NAME, added_by=NAME, source_file=NAME).drawer_id
@@ -68,11 +73,20 @@ def test_stored_text_reaches_the_terminal_as_text(palace, home, capsys):
         ["extract", transcript],
         ["mine", transcript, "--mode", "convos", "--wing", NAME, "--dry-run"],
         ["recalls"],
+        ["init", "--wing", NAME, "--dry-run"],
         ["search", "gateway", "--wing", "absent"],
     ):
         for form in ([], ["--json"]):
             shown = run(*command, *form)
             assert "[red]beware" in shown and not set(shown) & UNSAFE, command
+
+
+@pytest.mark.xfail(reason="an export leaves C1 and bidirectional controls as they are")
+@pytest.mark.parametrize("form", ["jsonl", "json"])
+def test_an_export_to_the_terminal_is_text(palace, run, form):
+    palace.remember(TEXT, wing=NAME)
+    shown = run("export", "-", "--format", form)
+    assert "[red]beware" in shown and not set(shown) & UNSAFE
 
 
 def test_a_progress_bars_label_is_not_markup(monkeypatch):

@@ -103,6 +103,18 @@ def test_events_may_name_drawers_that_are_not_here(palace, visit):
     assert "done=upheld" in site.post(f"/drawers/{doubted}/resolve", winner=doubted).headers["Location"]
 
 
+def test_a_purged_drawer_is_on_no_page(sample, visit):
+    site = visit(sample)
+    gone = [drawer_saying(sample, words) for words in ("is 8 seconds", "with every payment retry", "charged twice")]
+    kept = drawer_saying(sample, "is 30 seconds")
+    sample.trust.resolve(kept, gone[0])
+    sample.upkeep.purge(gone)
+    for path in [*pages(sample).values(), "/pulse?since=90d", f"/drawers/{kept}"]:
+        reply = site.get(path)
+        assert reply.status == 200 and not re.search("8 seconds|with every|charged twice", reply.text), path
+    assert site.get(f"/drawers/{gone[0]}").status == 404
+
+
 def test_a_long_drawer_is_read_in_pages(palace, visit):
     drawer = palace.remember("First words. " + "Filler goes here. " * 3000 + "Last words.").drawer_id
     site = visit(palace)
