@@ -65,8 +65,6 @@ class Filer:
         self._commit(batch)
         if self.dry_run:
             return
-        if self.ledger and repeats.rows:
-            self.ledger.begin()
         repeats.save(self.store, self._run)
         if parent and reading.cursor.state.session:
             with self.store.write() as db:

@@ -24,7 +24,7 @@ def mine(
         progress(done, len(files))
         try:
             source = Source.of(found.path)
-            if found.path != root and found.path.suffix in exports.SUFFIXES and exports.holds_speech(source):
+            if found.path != root and found.path.suffix.lower() in exports.SUFFIXES and exports.holds_speech(source):
                 raise skips.Skipped(_A_CONVERSATION)
             shelf.put(found.path, skips.text_of(found.path, found.named), source.modified, found.forced)
         except skips.Skipped as reason:

@@ -68,11 +68,6 @@ class Ledger:
             self._begun = True
             yield db
 
-    def begin(self) -> None:
-        if not self._begun:
-            with self.write():
-                pass
-
     def finish(self) -> str | None:
         """The run's id; None if it changed nothing, and so leaves nothing to undo."""
         if not self._begun:
