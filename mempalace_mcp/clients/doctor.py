@@ -69,7 +69,7 @@ def _database(palace: Palace, retry: bool) -> tuple[str, str]:
             spool.clear_failure(palace.path)
     if os.name != "nt" and os.stat(palace.path).st_mode & 0o077:
         return WARNING, f"Other users can look into {palace.path}. Run: chmod 700 {shlex.quote(palace.path)}"
-    return OK, f"{palace.path} holds {sum(palace.wings().values()):,} drawers."
+    return OK, f"{palace.path} is sound. Drawers: {sum(palace.wings().values()):,}."
 
 
 def _model(palace: Palace, fetch: bool) -> tuple[str, str]:

@@ -43,7 +43,7 @@ class Launch:
 def is_our_hook(hook: object) -> bool:
     """Upstream MemPalace has a `mempalace hook` too, but no --client."""
     line = str(hook.get("command")) if isinstance(hook, dict) else ""
-    return "mempal_save_hook.py" in line or bool(re.search(r"mempalace.*\bhook'? '?--client\b", line))
+    return "mempal_save_hook.py" in line or bool(re.search(r"\bhook'? '?--client\b", line.partition(SERVER)[2]))
 
 
 def is_our_server(entry: object) -> bool:

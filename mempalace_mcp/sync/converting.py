@@ -100,7 +100,7 @@ class Converter:
         own_wing, room = old.label("wing") or _UNNAMED, checks.as_name(old.label("room") or _UNNAMED)
         name = self.into or checks.as_name(own_wing)
         if kind == "diary":
-            name, room = checks.as_name("wing_" + (old.label("agent") or own_wing.removeprefix("wing_"))), diary.ROOM
+            name, room = checks.as_name(diary.wing_of(old.label("agent") or own_wing.removeprefix("wing_"))), diary.ROOM
         yield from self._wing(name)
         text, key = checks.storable(old.text), self._wings[checks.folded(name)].key
         is_hearsay = old.label("origin") == "assistant" or (kind == "extracted" and text.startswith("ASSISTANT:"))

@@ -1,0 +1,127 @@
+"""Every parser of ours that takes text, and the pieces that hostile text is made of."""
+
+import importlib
+import pkgutil
+import random
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+import mempalace_mcp
+from mempalace_mcp import config
+from mempalace_mcp.clients import jsonc, launch
+from mempalace_mcp.metrics import evidence
+from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.graph import periods
+from mempalace_mcp.search import query
+from mempalace_mcp.sources import claude_code, codex, dialogues, gemini, slack, speech
+from mempalace_mcp.sources.archives import Source
+from mempalace_mcp.sources.turns import State, Turn
+from mempalace_mcp.store import citations, fulltext
+from mempalace_mcp.sync import repository
+from mempalace_mcp.text import checks, claims, literals, mentions, secrets, sections, shapes, statements, times
+from mempalace_mcp.web import marking
+
+NOW = datetime(2026, 3, 1, tzinfo=UTC)
+MARKS = [*" \t\n.,:;-_/\\=\"'`*#@$%&|!?+~^<>()[]{}", "\n\n", "```", "://", "**", "\r", "\u200b", "\u0301", "。"]
+LETTERS = ["a", "A", "Ab", "1", "0", "9" * 20, "f", "é", "İ", "ß", "中", "٣", "²", "🐟"]
+_SHAPES = ["1.", "1,000", "a.b", "a_b", "a/b.py", "v1.2", "2026-01-", "12:30", "<private>", "<a>", "-----BEGIN ", "1e9"]
+
+
+def _speech(role: str) -> Callable[[str], object]:
+    return lambda text: speech.passages_of(Turn("key", role, text, NOW, None, None), None)
+
+
+def _approval(text: str) -> object:
+    return speech.passages_of(
+        Turn("2", "human", "Yes, do that.", NOW, None, None), Turn("1", "assistant", text, NOW, None, None)
+    )
+
+
+def _clients(text: str) -> object:
+    blocks = [{"type": "text", "text": text}, {"type": "tool_result", "content": text}]
+    said = [
+        (claude_code.ClaudeCode(State()), {"type": "user", "message": {"role": "user", "content": blocks}}),
+        (codex.Codex(State()), {"type": "event_msg", "payload": {"type": "user_message", "message": text}}),
+        (gemini.Gemini(State()), {"type": "user", "id": "1", "content": text}),
+        (slack.Slack(Source(Path("general/2026-01-01.json"), NOW), {}), {"type": "message", "ts": "1", "text": text}),
+    ]
+    return [list(reader.read(record)) for reader, record in said]
+
+
+def _refusing(parser: Callable[[str], object], *refusals: type[Exception]) -> Callable[[str], object]:
+    def parse(text: str) -> object:
+        with suppress(PalaceError, *refusals):
+            return parser(text)
+
+    return parse
+
+
+PARSERS: dict[str, Callable[[str], object]] = {
+    "secrets": secrets.redact,
+    "a person's speech": _speech("human"),
+    "an assistant's speech": _speech("assistant"),
+    "an approval": _approval,
+    "the clients' messages": _clients,
+    "plain dialogues": dialogues.turns,
+    "passages and keywords": fulltext.entries,
+    "quantities": claims.find,
+    "statements": statements.read,
+    "queries": lambda text: query.parse(text, NOW),
+    "dates": _refusing(lambda text: (times.from_file(text), times.is_ambiguous(text), periods.normalise("x", text))),
+    "names": lambda text: checks.folded(checks.as_name(text)),
+    "sections of prose": lambda text: sections.cut(text, True),
+    "sections of code": lambda text: sections.cut(text, False),
+    "mentions of code": mentions.find,
+    "definitions": lambda text: [
+        (shapes.opening(text, kind), shapes.defining(text, kind, "a")) for kind in ("py", "c")
+    ],
+    "constants": lambda text: literals.read("a", text, True),
+    "citations": citations.load,
+    "highlights": lambda text: (marking.matches(text, "a 1 a_b"), marking.values(text, "1"), marking.ids(text)),
+    "evidence of use": evidence._stemmed,
+    "hook lines": lambda text: launch.is_our_hook({"command": text}),
+    "remote addresses": repository.shown,
+    "settings": _refusing(lambda text: config.parse(text, Path("config.toml"))),
+    "agents' settings": _refusing(jsonc.Document, ValueError),
+}
+
+
+@cache
+def cue_words() -> list[str]:
+    """The words in our own patterns, which are the ones that lead a pattern on."""
+    found = set()
+    for about in pkgutil.walk_packages(mempalace_mcp.__path__, "mempalace_mcp."):
+        if about.name.split(".")[1] in ("text", "sources", "search"):
+            for value in vars(importlib.import_module(about.name)).values():
+                for pattern in _patterns(value):
+                    found.update(re.findall(r"(?<![\\\w])<?[A-Za-z][A-Za-z_'-]+>?", str(pattern.pattern)))
+    return sorted(found)
+
+
+def pieces() -> list[str]:
+    return [*MARKS, *LETTERS, *_SHAPES]
+
+
+def lines(chance: random.Random) -> Iterator[tuple[str, str, str]]:
+    """(start, unit, end): the unit is to be repeated. First each piece alone, and then mixtures without end."""
+    yield from (("a", piece, "!") for piece in pieces())
+    yield from [("extension", " ", "!"), ("", "env", ""), ("", "mempalace", "")]  # Each was quadratic once.
+
+    def some(most: int) -> str:
+        sources = (pieces(), pieces(), [f"{word} " for word in cue_words()], cue_words())
+        return "".join(chance.choice(chance.choice(sources)) for _ in range(chance.randint(1, most)))
+
+    while True:
+        yield some(3), some(chance.choice([1, 2, 4])), some(1)
+
+
+def _patterns(value: object) -> Iterator[re.Pattern[str]]:
+    if isinstance(value, re.Pattern):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _patterns(inner)
