@@ -13,9 +13,9 @@ from pathlib import Path
 import mempalace_mcp
 from mempalace_mcp import config
 from mempalace_mcp.clients import jsonc, launch
-from mempalace_mcp.metrics import evidence
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.graph import periods
+from mempalace_mcp.metrics import evidence
 from mempalace_mcp.search import query
 from mempalace_mcp.sources import claude_code, codex, dialogues, gemini, slack, speech
 from mempalace_mcp.sources.archives import Source

@@ -173,9 +173,7 @@ def test_a_spoiled_import_is_taken_or_refused(palace, home, kind):
                     ODD_VALUES[2:5] + ["", "\0", "diary", "0001-01-01"]
                 )
             }
-            palaces.old_palace(
-                path, DRAWERS | {f"n{n}": (f"Note {n}.", meta)}, graph
-            )
+            palaces.old_palace(path, DRAWERS | {f"n{n}": (f"Note {n}.", meta)}, graph)
         with suppress(PalaceError):
             palace.transfer.load(path)
     assert_whole(palace, home)
