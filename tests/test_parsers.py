@@ -170,7 +170,7 @@ def test_a_spoiled_import_is_taken_or_refused(palace, home, kind):
             graph = GRAPH.replace(chance.choice(re.findall(r"'[^']*'", GRAPH)), odd, 1)
             meta = {
                 chance.choice(["wing", "room", "filed_at", "agent", "type", "kind"]): chance.choice(
-                    ODD_VALUES[2:5] + ["", "\0", "diary", "0001-01-01"]
+                    [0, -1, 1.5, "", "\0", "diary", "0001-01-01"]
                 )
             }
             palaces.old_palace(path, DRAWERS | {f"n{n}": (f"Note {n}.", meta)}, graph)

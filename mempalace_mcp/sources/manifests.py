@@ -15,6 +15,7 @@ from mempalace_mcp.store import projects
 from mempalace_mcp.text import checks
 
 _MOST = 25
+_LONGEST = 400
 _COMMITS = 5000
 _NOT_A_PERSON = re.compile(
     r".*(?:\[bot\]|[ _-]bot)|dependabot.*|renovate.*|github[ -]actions?|github|semantic-release.*|copilot"
@@ -39,7 +40,7 @@ def find(root: Path, files: Iterable[Path]) -> Declared:
             for key in ("author", "authors", "maintainers", "contributors"):
                 listed = manifest.get(key)
                 for one in listed if isinstance(listed, list) else [listed]:
-                    people.append(_ADDRESS.sub("", as_text(one) or as_text(as_dict(one).get("name"))))
+                    people.append(_ADDRESS.sub("", (as_text(one) or as_text(as_dict(one).get("name")))[:_LONGEST]))
     return Declared(
         _distinct(name for name in people if not _NOT_A_PERSON.fullmatch(name.strip())),
         _distinct(name for name in names if name.strip() and not re.search(r"[{}$<>]", name)),
@@ -113,5 +114,5 @@ _READERS: dict[str, Callable[[str], Record]] = {
     "setup.py": _matching(name=r"\bname ?= ?[\"']([\w.-]+)[\"']", author=r"\bauthor ?= ?[\"']([^\"'\n]+)[\"']"),
     "go.mod": _matching(name=r"^module\s+(?:\S*?/)?([^/\s]+?)(?:/v\d+)?\s*$"),
     "pubspec.yaml": _matching(name=r"^name:\s*(\w+)"),
-    "pom.xml": _matching(name=r"\A(?s:.*</parent>)?(?s:.*?)<artifactId>([\w.-]+)</artifactId>"),
+    "pom.xml": _matching(name=r"\A(?s:.*</parent>)?+(?s:.*?)<artifactId>([\w.-]+)</artifactId>"),
 }

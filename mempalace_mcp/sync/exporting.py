@@ -17,6 +17,7 @@ from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.sync import outgoing, records
+from mempalace_mcp.text.controls import spelled_out
 
 
 def export(
@@ -46,7 +47,7 @@ def _as_archive(db: Connection, only: wings.Wing | None) -> Iterator[tuple[str, 
     for drawer in outgoing.each_drawer(db, only):
         if drawer.trust_status != "historical":
             element = {"id": drawer.id, "content": summaries.rendered(db, drawer).text, "meta": _meta(db, drawer)}
-            yield "drawer", separator + json.dumps(element, ensure_ascii=False)
+            yield "drawer", separator + spelled_out(json.dumps(element, ensure_ascii=False))
             separator = ",\n"
     yield "", "\n]\n"
 

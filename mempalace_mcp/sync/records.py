@@ -16,6 +16,7 @@ from mempalace_mcp.memory import retention
 from mempalace_mcp.sources import json_lines
 from mempalace_mcp.store.occurrences import KINDS, ORIGINS, Occurrence
 from mempalace_mcp.text import checks, times
+from mempalace_mcp.text.controls import spelled_out
 from mempalace_mcp.text.secrets import redact, redact_value
 
 FORMAT = "mempalace-mcp"
@@ -193,9 +194,4 @@ def read(path: Path, name: str, progress: Callable[[int, int], None] = lambda *_
 
 def line(record: Record) -> str:
     fields = {"type": record.type} | record.model_dump(exclude_defaults=True)
-    # Some programs take these for the end of a line.
-    return re.sub("[\x85\u2028\u2029]", _escape, json.dumps(fields, ensure_ascii=False)) + "\n"
-
-
-def _escape(found: re.Match[str]) -> str:
-    return f"\\u{ord(found[0]):04x}"
+    return spelled_out(json.dumps(fields, ensure_ascii=False)) + "\n"

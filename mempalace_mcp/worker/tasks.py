@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from mempalace_mcp import home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import ConfigError, PalaceError, StorageError
-from mempalace_mcp.memory import citing, judge
+from mempalace_mcp.memory import citing, judge, recall_log
 from mempalace_mcp.sources import capture
 from mempalace_mcp.store import jobs, spool
 from mempalace_mcp.store.database import Store
@@ -79,6 +79,8 @@ class Tasks:
         for path in paths:
             with suppress(FileNotFoundError):
                 os.unlink(path)
+        with suppress(StorageError, ConfigError):
+            recall_log.write(self._store, self._settings().metrics.keep_recalls)
 
     def _run(self, job: Job) -> None:
         self._settings()  # Broken settings are no fault of the job's.

@@ -81,7 +81,6 @@ def test_stored_text_reaches_the_terminal_as_text(palace, home, run):
             assert "[red]beware" in shown and not set(shown) & UNSAFE, command
 
 
-@pytest.mark.xfail(reason="an export leaves C1 and bidirectional controls as they are")
 @pytest.mark.parametrize("form", ["jsonl", "json"])
 def test_an_export_to_the_terminal_is_text(palace, run, form):
     palace.remember(TEXT, wing=NAME)
