@@ -45,7 +45,7 @@ class Memo:
 
     baselines: dict[str | None, Baseline | None] = field(default_factory=dict)
     checked: dict[tuple[str, str, str | None], _Checked] = field(default_factory=dict)
-    projects: dict[str, tuple[float, Project]] = field(default_factory=dict)
+    projects: dict[str, tuple[Stamp, Project]] = field(default_factory=dict)
 
 
 class Inspector:
@@ -128,11 +128,17 @@ class Inspector:
         return self._trees[repository, wing]
 
     def _identify(self, folder: str) -> Project | None:
-        until, project = self._memo.projects.get(folder, (0.0, None))
-        if time.monotonic() > until and not self._is_late() and os.path.exists(os.path.join(folder, ".git")):
-            project = projects.identify(folder)
-            self._memo.projects[folder] = (time.monotonic() + _TRUSTED_SECONDS, project)
-        return project
+        """Asked again after any change in .git, since another repository may have taken the folder."""
+        try:
+            found = os.stat(os.path.join(folder, ".git"))
+        except (OSError, ValueError):
+            return None
+        stamp, known = (found.st_ino, found.st_ctime_ns), self._memo.projects.get(folder)
+        if known is None or known[0] != stamp:
+            if self._is_late():
+                return None
+            known = self._memo.projects[folder] = (stamp, projects.identify(folder))
+        return known[1]
 
     def _is_late(self) -> bool:
         return self._deadline is not None and time.monotonic() > self._deadline
