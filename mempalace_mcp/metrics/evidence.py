@@ -23,7 +23,7 @@ _SHORT_PHRASE, _LONG_PHRASE = 3, 4
 # A phrase or a name that more passages than this hold is common talk in this palace.
 _COMMON = 5
 _MAX_TEXT = 200_000
-_ESCAPE = re.compile(r"\\+[nrt]")
+_ESCAPE = re.compile(r"(?<!\\)\\++[nrt]")
 # The whole answer is often one of these: "Valkey", or "8443".
 _NAME_OR_VALUE = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}\b|\b(?!(?:19|20)\d\d\b)\d{3,}\b")
 _REPLY = re.compile(rf'"id\\*": ?\\*"{DRAWER_ID.pattern}')
