@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.text import times
 
 
@@ -13,6 +14,14 @@ def normalise(field: str, value: object) -> str | None:
         return value.strip()[:10]  # The day as it was written, whatever its zone.
     moment = times.optional(field, value)
     return times.day(times.stamp(moment)) if moment else None
+
+
+def from_file(field: str, value: object) -> str | None:
+    """As `normalise`, for a file, which may spell a day in other ways."""
+    try:
+        return normalise(field, value)
+    except InvalidInput:
+        return times.day(times.stamp(times.stated(field, value)))
 
 
 def today(now: datetime) -> str:

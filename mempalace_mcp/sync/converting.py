@@ -96,6 +96,11 @@ class Converter:
         if not old.text.strip():
             self.textless += 1
             return
+        try:
+            at = times.stamp(moment) if (moment := old.at) else old_trust.EPOCH
+        except InvalidInput as error:
+            yield Problem(f"{old.where}: {error}")
+            return
         kind = stated if (stated := old.label("kind")) in KINDS and stated != "summary" else old.kind
         own_wing, room = old.label("wing") or _UNNAMED, checks.as_name(old.label("room") or _UNNAMED)
         name = self.into or checks.as_name(own_wing)
@@ -110,7 +115,7 @@ class Converter:
             "kind": kind,
             "room": room,
             "origin": "assistant" if is_hearsay else "import",
-            "recorded_at": times.stamp(old.at) if old.at else old_trust.EPOCH,
+            "recorded_at": at,
             "clock": 0,
             "source_file": old.source_file and " ".join(checks.storable(old.source_file).split()),
             "emotion": cues.emotion(text) if kind == "extracted" else None,
@@ -132,13 +137,13 @@ class Converter:
             yield record
             # Our own `--format json` says this, where the fork's says nothing.
             if status := old.label("trust_status"):
-                standing = graph.OldTrust({"status": status, "updated_at": occurrence["recorded_at"]})
+                standing = graph.OldTrust({"status": status, "updated_at": at})
                 yield from _events(old_trust.events_for(record.id, standing, lambda _: None), old.where)
 
     def _fact(self, row: graph.Fields, where: str) -> Stream:
         try:
             triple = facts.Triple.checked(*(str(row.get(part) or "") for part in ("subject", "predicate", "object")))
-            period = [periods.normalise(end, row.get(end)) for end in ("valid_from", "valid_to")]
+            period = [periods.from_file(end, row.get(end)) for end in ("valid_from", "valid_to")]
         except InvalidInput as error:
             yield Problem(f"{where}: {error}")
             return

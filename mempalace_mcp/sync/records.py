@@ -44,7 +44,7 @@ def _prose(field: str, limit: int) -> Callable[[str], str]:
 
 
 def _instant(value: object) -> str:
-    return times.stamp(times.from_file(value) or times.parse("a time", value))
+    return times.stamp(times.stated("a time", value))
 
 
 def _among(field: str, choices: tuple[str, ...]) -> AfterValidator:
@@ -142,7 +142,7 @@ class Event(BaseModel):
         elif self.kind == "emotion":
             checks.choice("emotion", self.value, tuple(retention.EMOTIONS))
         elif self.kind in facts.PERIOD_EVENTS:
-            self.value = periods.normalise("value", self.value)
+            self.value = periods.from_file("value", self.value)
         elif self.kind == "purge" and not re.fullmatch(r"[dt]_[0-9a-f]{14}", self.target):
             raise InvalidInput("a purge must name a drawer or a fact.")
         return self

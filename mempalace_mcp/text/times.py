@@ -89,6 +89,14 @@ def from_file(value: object) -> datetime | None:
         return None
 
 
+def stated(field: str, value: object) -> datetime:
+    """A file's time that must be understood. Raises InvalidInput."""
+    if found := from_file(value):
+        return found
+    cause = "could be day first or month first" if is_ambiguous(value) else "is not a date"
+    raise InvalidInput(f"{field} {cause}: {shown(value)}. Write it as 2026-03-14 or 2026-03-14T09:30:00Z.")
+
+
 def is_ambiguous(value: object) -> bool:
     """As 01/02/2026 is."""
     return isinstance(value, str) and len(value) < 100 and len(_readings(value)) > 1

@@ -108,6 +108,16 @@ def test_bad_lines_are_named_and_the_rest_is_taken(machine, home):
     assert '"recorded_at": "29' not in support.cli("export", "-").stdout
 
 
+def test_an_ambiguous_date_is_not_guessed(machine, home):
+    archive = palaces.archive("First.", "Second.").replace("2026-03-01T09:30:00+00:00", "{}")
+    (home / "old.json").write_text(
+        archive.replace("{}", "01/02/2026", 1).replace("{}", "14 Mar 2026"), encoding="utf-8"
+    )
+    [problem] = (palace := machine("one")).transfer.load(home / "old.json").problems
+    assert "old.json, line 2: filed_at could be day first or month first" in problem
+    assert [(one.text, one.recorded_at[:10]) for one in support.stored(palace)] == [("Second.", "2026-03-14")]
+
+
 def test_what_cannot_be_done_is_refused_whole(full, machine, home):
     (home / "later.jsonl").write_text(exported(full).replace('"version": 1', '"version": 2'), encoding="utf-8")
     (home / "notes.txt").write_text("Just some notes.", encoding="utf-8")

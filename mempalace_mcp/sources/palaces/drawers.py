@@ -11,6 +11,7 @@ from mempalace_mcp.errors import SourceError
 from mempalace_mcp.sources import json_array
 from mempalace_mcp.text import times
 
+_DATES = ("authored_at", "filed_at", "timestamp", "date")
 _TEXT = "chroma:document"
 # Read without Chroma, so that a broken index or another version of it is no obstacle.
 # A long drawer is kept in chunks that name a parent, which has no row of its own.
@@ -39,8 +40,12 @@ class OldDrawer:
 
     @property
     def at(self) -> datetime | None:
-        stated = (moment(self.meta.get(key)) for key in ("authored_at", "filed_at", "timestamp", "date"))
-        return next(filter(None, stated), self.written_at)
+        """Raises InvalidInput if it has a date that cannot be read."""
+        stated = {key: value for key in _DATES if (value := self.meta.get(key))}
+        found = next(filter(None, map(moment, stated.values())), None)
+        for key, value in stated.items() if not found else []:
+            return times.stated(key, value)
+        return found or self.written_at
 
     @property
     def session(self) -> str | None:
