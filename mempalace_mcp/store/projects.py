@@ -37,7 +37,10 @@ def identify(folder: str | os.PathLike[str]) -> Project:
     given = os.fspath(folder)
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]", given):
         return _project(PureWindowsPath(given).name, given)
-    path = Path(os.path.realpath(checks.storable(given) if "\0" in given else given))
+    try:
+        path = Path(os.path.realpath(given))
+    except ValueError:  # A transcript's folder may hold what no path can: a NUL, or half a character.
+        path = Path(os.path.realpath(checks.storable(given)))
     # Walking up also finds the repository of a worktree or subfolder that has since been removed.
     top = next((parent for parent in (path, *path.parents) if os.path.exists(parent / ".git")), None)
     # A home folder under version control does not make one project of everything in it.

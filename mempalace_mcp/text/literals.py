@@ -11,6 +11,7 @@ from mempalace_mcp.text import quantities
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.text.words import parts
 
+_LONGEST = 500
 _NUMBER = r"0[xX][\da-fA-F_]+|0[bo][0-7_]+|(?:\d[\d_]*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?"
 _SUFFIX = r"(?:_?[iuf](?:8|16|32|64|128|size)|[uUlLfFn]{1,3})?"
 _SUM = rf"(?:(?<![\w)])-)?(?<![\w.])(?:{_NUMBER}){_SUFFIX}(?: *(?:\*\*|<<|[*/+-]) *(?:{_NUMBER}){_SUFFIX})*(?!\w)"
@@ -19,7 +20,7 @@ _ATOM = re.compile(
     r"|(?<![\w.])(?P<word>true|false|none|null|nil)\b",
     re.IGNORECASE,
 )
-_FROM_ENVIRONMENT = re.compile(r"""(?i:env)[\w.:]*[(\[] *["'][A-Z][A-Z\d_]*["']""")
+_FROM_ENVIRONMENT = re.compile(r"""(?i:env)[\w.:]{0,30}+[(\[] *["'][A-Z][A-Z\d_]*["']""")
 _SHELL_DEFAULT = re.compile(r"\"?\$\{\w+:?[-=]([^}]*)\}\"?")
 _OPERATORS: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -86,6 +87,8 @@ class Value:
 
 def read(name: str, written: str, bare_strings: bool = False) -> Value:
     """`bare_strings`: as in YAML or a shell, a word needs no quotes to be a value."""
+    if len(written) > _LONGEST:
+        return Value(written, ())
     expression = _FROM_ENVIRONMENT.sub("", written)
     if default := _SHELL_DEFAULT.fullmatch(expression):
         expression, bare_strings = default[1], True

@@ -26,7 +26,7 @@ _TYPE = re.compile(
     r"|union|message|service|defmodule)|(?i:create (?:or replace )?(?:table|view|type)(?: if not exists)?))"
     rf" +{_NAME}(?! +(?!func\b)\**\w+ *[;=,()\[]| *\*)(?P<rest>.*)"
 )
-_MEMBERS = re.compile(rf"(?:unsafe )?(?:impl(?:<.*?>)?|extension) +(?:(?P<rest>.*) for +)?(?:\w+::)*{_NAME}")
+_MEMBERS = re.compile(rf"(?:unsafe )?(?:impl(?:<.*?>)?|extension) ++(?:(?P<rest>.*) for +)?(?:\w+::)*{_NAME}")
 _FUNCTION = re.compile(
     rf"{_MODIFIERS}(?:def|defp|fn|func|fun|function|sub|proc|macro_rules!|rpc"
     r"|(?i:create (?:or replace )?function))[ *]+"
@@ -80,6 +80,7 @@ def names_in(text: str) -> tuple[str, ...]:
 
 
 def opening(line: str, language: str) -> Definition | None:
+    line = line[:_LONGEST_LINE]
     if members := _MEMBERS.match(line):
         return Definition(members["name"], SCOPE)
     if _GROUP.fullmatch(line) or re.fullmatch(r"typedef (?:struct|enum|union) *\{?|enum *\{?", line):

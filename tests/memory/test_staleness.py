@@ -11,7 +11,7 @@ import pytest
 from mempalace_mcp import Palace
 from mempalace_mcp.memory import citing, inspecting
 from mempalace_mcp.store import citations, events
-from mempalace_mcp.store.projects import Project
+from mempalace_mcp.store.projects import Project, identify
 from tests import support
 from tests.repositories import CLIENT, Repository, note
 from tests.support import cli, cli_json, eventually, git, hook
@@ -330,3 +330,8 @@ def test_a_repository_with_no_commit_yet_and_one_that_git_cannot_read(palace, ho
         value, _ = note(young, "PORT_NUMBER is 80."), note(unreadable, "PORT_NUMBER is 80.")
     new.commit().edit("app.py", "80", "81")
     assert palace.staleness.survey() == {value: True} and palace.staleness.check().note is None
+
+
+@pytest.mark.parametrize("name", ["a\0b", "a\ud800b"])
+def test_a_folder_that_no_file_system_could_hold_is_in_no_repository(home, name):
+    assert identify(f"{home}/{name}").tree is None
