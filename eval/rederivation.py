@@ -1,4 +1,4 @@
-"""How the re-derivation scan grows with the number of decisions. Usage: python -m eval.rederivation [--decisions N]"""
+"""How the re-derivation scan grows with the number of decisions. Usage: python eval/rederivation.py [--decisions N]"""
 
 import argparse
 import random
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import accumulate, islice, product
 
-from eval.common import scratch_palace, table
+from common import scratch_palace, table
+
 from mempalace_mcp.memory import filing
 from mempalace_mcp.metrics import rederiving
 from mempalace_mcp.store.events import Act
@@ -57,18 +58,17 @@ def measure(count: int, vocabulary: int) -> list[float]:
     return [count, len(found.pairs), count * (count - 1) // 2, scan.index.comparisons, scan.index.filings, min(seconds)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--decisions", type=int, default=2000, help="The smaller size. The larger is ten times it.")
-    given = parser.parse_args()
+def report(count: int = 2000) -> str:
     rows: list[list[object]] = []
     for vocabulary in _VOCABULARIES:
-        small, large = (measure(given.decisions * factor, vocabulary) for factor in (1, 10))
+        small, large = (measure(count * factor, vocabulary) for factor in (1, 10))
         growth = [f"× {after / before:.1f}" if before else "n/a" for before, after in zip(small, large, strict=True)]
         rows += [[vocabulary, *small], [vocabulary, *large], ["", *growth]]
     header = ["Vocabulary", "Decisions", "Re-derivations", "Possible pairs", "Comparisons", "Index entries", "CPU s"]
-    print(table(header, rows))
+    return table(header, rows)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--decisions", type=int, default=2000, help="The smaller size. The larger is ten times it.")
+    print(report(parser.parse_args().decisions))

@@ -1,4 +1,5 @@
 """Regenerate the figures in docs/benchmarks.md: python eval/report.py --data DATA --locomo FILE --peer PEER
+--replay REPLAY
 
 A section whose input is not given keeps the figures that it has.
 """
@@ -9,6 +10,7 @@ import platform
 import re
 import sqlite3
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,12 +19,22 @@ import coding
 import conflicts
 import extraction
 import fit
+import index_server
+import load
 import locomo
+import mining
+import pages
+import patterns
+import rederivation
 import scale
 import speed
+import staleness
+import transfer
+import usefulness
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
+HELD_OUT = ("werkzeug", "urllib3", "pytest", "celery", "Sphinx")
 
 
 def provenance() -> str:
@@ -38,7 +50,16 @@ def provenance() -> str:
     )
 
 
-def sections(data: Path | None, conversations: Path | None, peer: Path | None) -> dict[str, Callable[[], str]]:
+def stress() -> str:
+    """In a process of its own, which it moves into a mount namespace."""
+    return subprocess.run(
+        [sys.executable, ROOT / "eval" / "stress.py"], stdout=subprocess.PIPE, text=True
+    ).stdout.strip()
+
+
+def sections(
+    data: Path | None, conversations: Path | None, peer: Path | None, replay: Path | None
+) -> dict[str, Callable[[], str]]:
     possible = {
         "speed": (data and peer, lambda: speed.report(data, peer)),
         "identifiers": (True, benchmark.report),
@@ -48,6 +69,17 @@ def sections(data: Path | None, conversations: Path | None, peer: Path | None) -
         "extraction": (data, lambda: extraction.report(data)),
         "conflicts": (data, lambda: conflicts.report(data / "conflicts.jsonl")),
         "scale": (True, scale.report),
+        "stress": (True, stress),
+        "patterns": (True, patterns.report),
+        "transfer": (True, transfer.report),
+        "mining": (True, mining.report),
+        "staleness": (replay, lambda: staleness.report([replay / name for name in HELD_OUT])),
+        "staleness-cost": (replay, lambda: staleness.cost(replay / "pip")),
+        "rederivation": (True, rederivation.report),
+        "usefulness": (data, lambda: usefulness.report(data / "transcripts")),
+        "pages": (True, pages.report),
+        "load": (True, load.report),
+        "index_server": (True, index_server.report),
     }
     return {name: run for name, (has_input, run) in possible.items() if has_input}
 
@@ -65,9 +97,10 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--locomo", type=Path)
     parser.add_argument("--peer", type=Path)
+    parser.add_argument("--replay", type=Path)
     parser.add_argument("--only", nargs="+", metavar="SECTION")
     options = parser.parse_args()
-    available = sections(options.data, options.locomo, options.peer)
+    available = sections(options.data, options.locomo, options.peer, options.replay)
     if unknown := set(options.only or ()) - set(available):
         parser.error(f"no such section, or its input is not given: {', '.join(sorted(unknown))}")
     for section in options.only or available:

@@ -1,4 +1,4 @@
-"""How often `wording` finds use where there was none. Usage: python -m eval.usefulness FOLDER_OF_TRANSCRIPTS
+"""How often `wording` finds use where there was none. Usage: python eval/usefulness.py TRANSCRIPTS
 
 The transcripts are of sessions that had no memory. At each prompt we search the memories of the sessions before it,
 and judge that recall as useful-scan would. The assistant never saw the hits, so any evidence is false.
@@ -7,19 +7,16 @@ and judge that recall as useful-scan would. The assistant never saw the hits, so
 import argparse
 from pathlib import Path
 
-from eval.common import scratch_palace, share, table
+from common import scratch_palace, share, table
+
 from mempalace_mcp.metrics import finding, steps
 from mempalace_mcp.metrics.evidence import Examiner
 from mempalace_mcp.sources.turns import Turn
 from mempalace_mcp.text import checks, times
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--show", action="store_true", help="Print each prompt whose recall was taken for useful.")
-    given = parser.parse_args()
-    read = {path: steps.read(path) for path in sorted(finding.named([given.folder]))}
+def report(folder: Path, show: bool = False) -> str:
+    read = {path: steps.read(path) for path in sorted(finding.named([folder]))}
     sessions = {path: one.steps for path, one in read.items() if one and one.steps}
     judged = false = 0
     with scratch_palace(worker=False) as palace:
@@ -38,11 +35,14 @@ def main() -> None:
                     shown = "\n".join(hit.text for hit in hits)
                     if verdict := examiner.verdict(number + 1, [hit.id for hit in hits], prompt, shown):
                         judged, false = judged + 1, false + bool(verdict.evidence)
-                        if verdict.evidence and given.show:
+                        if verdict.evidence and show:
                             print(f"{path.name}: {prompt[:100]!r}")
     header = ["Sessions", "Recalls never shown", "Taken for useful", "Share"]
-    print(table(header, [[len(sessions), judged, false, share(false, judged)]]))
+    return table(header, [[len(sessions), judged, false, share(false, judged)]])
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--show", action="store_true", help="Print each prompt whose recall was taken for useful.")
+    print(report(**vars(parser.parse_args())))

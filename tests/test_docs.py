@@ -6,12 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-import typer
 
 from mempalace_mcp import config
-from mempalace_mcp.cli.app import app
 from mempalace_mcp.clients.agents import AGENTS
 from mempalace_mcp.server.tools import TOOLS
+from tests import interface
 from tests.support import ROOT
 
 
@@ -31,9 +30,23 @@ def test_every_tool_is_documented_with_its_arguments():
         assert set(listed) == set(tool.parameters), name
 
 
-def test_every_command_is_documented():
-    documented = set(re.findall(r"`([a-z-]+)[ `]", "".join(page(p.name) for p in (ROOT / "docs").glob("*.md"))))
-    assert set(typer.main.get_command(app).commands) <= documented
+def test_every_command_and_library_method_is_documented():
+    text = page("commands.md")
+    commands = [line.removeprefix("command mempalace ") for line in interface.names() if line.startswith("command")]
+    named = {one for one in commands if re.fullmatch(r"[a-z][a-z -]*", one) and not re.search(" -|argument", one)}
+    assert [one for one in named - {"command mempalace"} if not re.search(f"`{one}[ `]", text)] == []
+    rows = re.findall(r"^\| `(Palace[.\w]*)` \|(.*)", text, re.MULTILINE)
+    listed = {f"{owner}.{name}" for owner, row in rows for name in re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", row))}
+    assert listed == set(interface.methods())
+
+
+def test_every_link_leads_somewhere():
+    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
+            assert (target := path.parent / (file or path.name)).exists(), (path.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], anchor
 
 
 def test_the_documented_settings_are_the_defaults():
