@@ -188,11 +188,11 @@ class Palace:
         with self.store.read() as db:
             return list(viewing.related(db, drawers.require(db, drawer_id), depth, None))
 
-    def relate(self, drawer_id: str, other_id: str) -> None:
+    def relate(self, drawer_id: str, other_id: str, *, by: str | None = None) -> None:
         """Link two drawers, both ways."""
         with self._site.write() as db:
             one, other = drawers.require(db, drawer_id), drawers.require(db, other_id, "other_id")
-            review.relate(db, self._site.act(None), one, other)
+            review.relate(db, self._site.act(by), one, other)
 
     def check_duplicate(self, content: str, threshold: float = 0.9) -> models.Duplicates:
         text = redact(checks.text("content", content)).text
@@ -215,12 +215,14 @@ class Palace:
                 trust.record(db, self._site.act(by), "delete", drawer.id)
         return models.Changed(True, drawer.id, "historical")
 
-    def rate(self, drawer_id: str, *, importance: float | None = None, emotion: str | None = None) -> models.Drawer:
+    def rate(
+        self, drawer_id: str, *, importance: float | None = None, emotion: str | None = None, by: str | None = None
+    ) -> models.Drawer:
         """State a drawer's importance, in days from 1 to 500, or its emotion."""
         if importance is None and emotion is None:
             raise InvalidInput("There is nothing to set. Give an importance, an emotion or both.")
         with self._site.write() as db:
-            curation.rate(db, self._site.act(None), drawers.require(db, drawer_id), importance, emotion)
+            curation.rate(db, self._site.act(by), drawers.require(db, drawer_id), importance, emotion)
         return self.get(drawer_id)
 
     def consolidate(

@@ -43,7 +43,8 @@ def test_every_command_and_library_method_is_documented():
 def test_every_link_leads_somewhere():
     for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
-            assert (target := path.parent / (file or path.name)).exists(), (path.name, file)
+            target = path.parent / (file or path.name)
+            assert target.exists(), (path.name, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], anchor

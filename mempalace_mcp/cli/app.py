@@ -44,6 +44,9 @@ for group in (
     llm,
 ):
     app.add_typer(group.commands)
+    for command in group.commands.registered_commands:
+        # A summary that is given is wrapped in the list of commands, where one taken from the docstring is cut short.
+        command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
 
 
 @app.callback(invoke_without_command=True)

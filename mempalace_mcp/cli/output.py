@@ -15,7 +15,7 @@ from mempalace_mcp.text.controls import spelled_out
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
 
-_QUIET_SECONDS = 2.0
+_QUIET_SECONDS, _LONGEST_SILENCE = 2.0, 60.0
 
 
 def emit(result: object, as_json: bool, lines: Callable[[], Iterable[str]]) -> None:
@@ -55,11 +55,12 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
             task = bar.add_task(escape(spelled_out(label)), total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return
-    last = time.monotonic()
+    started = last = time.monotonic()
 
     def report(done: int, total: int) -> None:
         nonlocal last
-        if time.monotonic() > last + _QUIET_SECONDS:
+        # Ever more seldom, since a log or an agent's context keeps each line.
+        if time.monotonic() > last + min(_QUIET_SECONDS + (last - started) / 2, _LONGEST_SILENCE):
             last = time.monotonic()
             warn(f"{label}: {done:,} of {total:,}")
 

@@ -63,7 +63,7 @@ def rate(
     as_json: AsJson = False,
 ) -> None:
     """State how much a drawer matters, which sets how slowly it fades."""
-    drawer = open_palace(context).rate(drawer_id, importance=importance, emotion=emotion)
+    drawer = open_palace(context).rate(drawer_id, importance=importance, emotion=emotion, by="user")
     line = f"{drawer.id}: importance {drawer.importance:g} days, {drawer.emotion}, retention {drawer.retention:.2f}."
     emit(drawer, as_json, lambda: [line])
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mempalace_mcp import models
 from mempalace_mcp.memory import conflicts, curation, filing, review
 from mempalace_mcp.memory.viewing import glimpse
-from mempalace_mcp.store import drawers, fulltext
+from mempalace_mcp.store import drawers, fulltext, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.site import Site
@@ -34,6 +34,9 @@ def save(
     prepared = filing.prepare(replace(draft, added_by=act.actor))
     with site.write() as db:
         replaced = drawers.require(db, supersedes, "supersedes") if supersedes not in (None, "") else None
+        if replaced and checks.folded(str(prepared.draft.wing)) == checks.folded(replaced.wing_name):
+            # Inside a project of the same name, the name alone would mean that project's wing.
+            prepared = replace(prepared, draft=replace(prepared.draft, wing=wings.by_id(db, replaced.wing)))
         others = [related_to] if isinstance(related_to, str) else related_to
         linked = [drawers.require(db, other, "related_to") for other in dict.fromkeys(others)]
         drawer, outcome = filing.file_one(db, prepared, act, site.project, site.settings().judge.delay)

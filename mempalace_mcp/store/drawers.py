@@ -106,8 +106,8 @@ def spoken_near(db: Connection, drawer: Stored, reach: int) -> list[tuple[int, i
     if drawer.session is None or drawer.position is None:
         return []
     rows = db.execute(
-        "SELECT position - ?2, drawer FROM occurrences"
-        " WHERE session = ?1 AND position BETWEEN ?2 - ?3 AND ?2 + ?3 AND drawer != ?4 ORDER BY position",
+        "SELECT o.position - ?2, o.drawer FROM occurrences o CROSS JOIN drawers d ON d.n = o.drawer"
+        " WHERE o.session = ?1 AND o.position BETWEEN ?2 - ?3 AND ?2 + ?3 AND o.drawer != ?4 ORDER BY o.position, d.id",
         [drawer.session, drawer.position, reach, drawer.n],
     )
     return [(row[0], row[1]) for row in rows]
