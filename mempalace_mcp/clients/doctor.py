@@ -40,8 +40,8 @@ def examine(folder: str | None, fetch_models: bool, retry: bool) -> Iterator[Che
         yield (database := _attempt("palace", lambda: _database(palace, retry)))
         yield (model := _attempt("model", lambda: _model(palace, fetch_models)))
         if database.state != FAILED:
-            yield _attempt("worker", lambda: _worker(palace, model.state == OK))
-            yield _attempt("index", lambda: _index(palace))
+            yield (index := _attempt("index", lambda: _index(palace)))
+            yield _attempt("worker", lambda: _worker(palace, model.state == OK, index.state == FAILED))
             yield _attempt("capture", lambda: _capture(palace))
             if palace.settings().sync.url:
                 yield _attempt("sync", lambda: _sync(palace))
@@ -89,7 +89,9 @@ def _model(palace: Palace, fetch: bool) -> tuple[str, str]:
     return OK, f"{settings.model} is on disk and loads."
 
 
-def _worker(palace: Palace, has_model: bool) -> tuple[str, str]:
+def _worker(palace: Palace, has_model: bool, index_is_down: bool) -> tuple[str, str]:
+    from mempalace_mcp.vectors.server_index import MEANWHILE
+
     if not palace.settings().worker.enabled:
         return OK, "It is turned off in config.toml, so each process embeds for itself."
     if not has_model and not palace.worker.health():
@@ -99,7 +101,7 @@ def _worker(palace: Palace, has_model: bool) -> tuple[str, str]:
         palace.worker.compare("is there a model", [])
     except ModelUnavailable as error:
         return WARNING, str(error)
-    if problems := palace.worker.problems():
+    if problems := [one for one in palace.worker.problems() if not (index_is_down and one.endswith(MEANWHILE))]:
         return FAILED, " ".join(problems)
     return OK, f"It answers, with {palace.worker.pending():,} items of work waiting."
 

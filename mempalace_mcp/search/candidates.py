@@ -23,6 +23,8 @@ class Candidate:
     recorded_at: str
     confidence: float
     text: str
+    # Of a mined passage; otherwise empty.
+    path: str
     # The rest is evidence. Each is 0 where there is none.
     cosine: float | None = None
     bm25: float = 0.0
@@ -36,7 +38,8 @@ class Candidate:
 def load(db: Connection, passages: Iterable[int]) -> dict[int, Candidate]:
     rows = db.execute(
         "SELECT p.id, p.drawer, p.start, p.stop, d.kind, d.wing, d.added_by, d.session, d.position, d.recorded_at,"
-        " d.confidence, substr(t.text, p.start + 1, p.stop - p.start) FROM json_each(?) j"
+        " d.confidence, substr(t.text, p.start + 1, p.stop - p.start),"
+        " CASE d.kind WHEN 'file' THEN coalesce(d.source_file, '') ELSE '' END FROM json_each(?) j"
         " CROSS JOIN passages p ON p.id = j.value CROSS JOIN drawers d ON d.n = p.drawer"
         " CROSS JOIN texts t ON t.drawer = d.n",
         [each(passages)],

@@ -145,8 +145,10 @@ class Finder:
 
     def _match_identifiers(self, pool: list[Candidate]) -> None:
         for identifier in self.query.identifiers:
+            is_path = "." in identifier.text or "/" in identifier.text
             for one in pool:
-                one.exact += identifier.match(one.text) / len(self.query.identifiers)
+                by_path = identifier.match(one.path) if is_path and one.path else 0.0
+                one.exact += max(identifier.match(one.text), by_path) / len(self.query.identifiers)
 
     def _match_words(self, pool: dict[int, Candidate], compared: Comparison) -> list[str]:
         """Fill in each candidate's cosine and word matches, and return the words that they are of."""
