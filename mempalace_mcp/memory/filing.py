@@ -94,6 +94,14 @@ def drawer_id(wing_key: str, text: str, room: str | None) -> str:
     return "d_" + hashlib.sha256(identity.encode()).hexdigest()[:14]
 
 
+def twins(identity: str, text: str, room: str, wing_keys: Sequence[str]) -> list[str]:
+    """The other ids that machines gave the same drawer, if they made its wing with other keys before they met."""
+    for part in (None, room):
+        if identity in (ids := [drawer_id(key, text, part) for key in wing_keys]):
+            return [one for one in ids if one != identity]
+    return []
+
+
 def file_all(
     db: Connection, batch: Sequence[Prepared], act: Act, here: Project | None = None, judge_in: float | None = None
 ) -> list[Outcome]:
@@ -175,7 +183,9 @@ def _identify(db: Connection, wing: wings.Wing, draft: Draft) -> tuple[str, Stor
         candidates = [drawer_id(key + "\0" * life, draft.text, room) for key in keys]
         if known := next(filter(None, (drawers.find(db, candidate) for candidate in candidates)), None):
             return known.id, known
-        if not tombstones.holds(db, candidates[0]):
+        # A first id could be the twin of one that was purged under a key that is not known here.
+        marks = candidates if life else [*candidates, tombstones.text_mark(draft.text)]
+        if not any(tombstones.holds(db, mark) for mark in marks):
             break
     return candidates[0], None
 

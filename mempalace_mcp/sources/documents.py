@@ -178,16 +178,24 @@ class Shelf:
     def _missing(self, covers: Callable[[Path], bool]) -> list[Placed]:
         missing: list[Placed] = []
         with self.job.site.store.read() as db:
-            for key, group in groupby(sightings.under(db, self._tree), lambda one: one.source_key.rpartition(":")[0]):
-                standing = [] if key in self._seen else [placed for placed in group if placed.stands]
-                if standing and covers(self.layout.base / standing[0].path) and not self._is_kept(db, key, standing[0]):
+            held = (placed for tree in self._trees for placed in sightings.under(db, tree) if placed.stands)
+            for key, group in groupby(held, lambda placed: placed.source_key.rpartition(":")[0]):
+                if key in self._seen:
+                    continue
+                standing = list(group)
+                is_doubled = f"{self._trees[0]}:{key.rpartition(':')[2]}" in self._seen
+                if is_doubled or (
+                    covers(self.layout.base / standing[0].path) and not self._is_kept(db, key, standing[0])
+                ):
                     missing += standing
         return missing
 
     def _is_kept(self, db: Connection, key: str, placed: Placed) -> bool:
         """It is still in the other checkout that it came from, or was asked for although ignored."""
         row = db.execute("SELECT base, forced FROM mined_files WHERE key = ?", [key]).fetchone()
-        if row is None or not (row["forced"] or row["base"] != checks.storable(str(self.layout.base))):
+        if row is None:  # Another machine mined it. Only git can tell that its folder is this one, and no namesake.
+            return self.apart or not self.layout.project.tree
+        if not row["forced"] and row["base"] == checks.storable(str(self.layout.base)):
             return False
         return os.path.lexists(Path(row["base"], placed.path))
 
@@ -200,24 +208,22 @@ class Shelf:
     def _locate(self) -> None:
         with self.job.site.store.read() as db:
             self._wing = layout.find_wing(db, self.job.site, self.layout.wing) or self.layout.wing
-            self._tree = self._tree_key(db)
+            self._trees = self._find_trees(db)
 
     def _name(self, path: Path) -> str:
         return one_line(path.as_posix() if self.apart else self.layout.relative(path))
 
     def _key(self, name: str) -> str:
         # macOS and Linux spell the accents of one path differently.
-        return f"{self._tree}:{digest(unicodedata.normalize('NFC', name))[:16]}"
+        return f"{self._trees[0]}:{digest(unicodedata.normalize('NFC', name))[:16]}"
 
-    def _tree_key(self, db: Connection) -> str:
-        """A project gains identities as it is committed and pushed, and keeps the one that it was mined under."""
+    def _find_trees(self, db: Connection) -> list[str]:
+        """Machines that mined it before they met may each have made one. All keep the first, and drop the rest."""
         if not isinstance(self._wing, wings.Wing):
-            return "f:"
-        project = self.layout.project
-        own = wings.of_project(db, project)
-        names = [str(self.layout.base)] if self.apart else [*([own.key] if own else []), *project.identities]
-        keys = [f"f:{digest(self._wing.key, name)[:12]}" for name in names]
-        return next((key for key in keys if any(sightings.under(db, key))), keys[0])
+            return ["f:"]
+        names = [str(self.layout.base)] if self.apart else sightings.names_of(db, self.layout.project)
+        possible = sightings.trees(db, self._wing, names)
+        return sorted(tree for tree in possible if any(sightings.under(db, tree))) or possible[:1]
 
 
 def _seal(content: str, held: Iterable[Placed]) -> str:

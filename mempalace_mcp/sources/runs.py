@@ -131,8 +131,11 @@ def undo(site: Site, run: str | None, dry_run: bool, progress: Progress) -> Undo
 
 
 def batches(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
-    """As many as one transaction may change without keeping other writers waiting."""
-    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+    """As many as one transaction may change, with a gap between them for other writers."""
+    for start in range(0, len(items), _BATCH):
+        if start:
+            Store.make_way()
+        yield items[start : start + _BATCH]
 
 
 def _find(db: Connection, run: str | None) -> tuple[str, str]:

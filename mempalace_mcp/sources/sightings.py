@@ -1,13 +1,15 @@
 """Where mined passages stand now. A drawer is retired exactly when none of its occurrences stands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 from mempalace_mcp.memory import trust
-from mempalace_mcp.store import events, occurrences
+from mempalace_mcp.sources.turns import digest
+from mempalace_mcp.store import events, occurrences, wings
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.events import Act
+from mempalace_mcp.store.projects import Project
 from mempalace_mcp.store.scope import live
 from mempalace_mcp.text import times
 
@@ -43,6 +45,22 @@ class Placed:
         return self.source_file.rpartition(":")[2]
 
 
+def names_of(db: Connection, project: Project) -> list[str]:
+    """What it is or was known by, here or on another machine: it gains identities as it is committed and pushed."""
+    own = wings.of_project(db, project)
+    return [*(wings.keys(db, own) if own else []), *project.identities]
+
+
+def trees(db: Connection, wing: wings.Wing, names: Sequence[str]) -> list[str]:
+    """What the source keys of a folder's passages may start with. The first is for a folder that is new."""
+    return list(dict.fromkeys(f"f:{digest(key, name)[:12]}" for key in wings.keys(db, wing) for name in names))
+
+
+def tree_of(source_key: str) -> str | None:
+    """None for what is no passage of a mined file."""
+    return source_key.rsplit(":", 2)[0] if source_key.startswith("f:") else None
+
+
 def under(db: Connection, prefix: str) -> Iterable[Placed]:
     """Those whose source key starts with the prefix and a colon, in the order of their keys."""
     rows = db.execute(
@@ -72,6 +90,15 @@ def see_gone(db: Connection, run: str, placed: Placed) -> None:
 def see_at(db: Connection, run: str, placed: Placed, lines: str) -> None:
     insert(db, "sightings", source_key=placed.source_key, run=run, gone=False, lines_before=placed.lines)
     _move(db, placed.source_key, lines)
+
+
+def forget_gone(db: Connection, drawer_id: str) -> None:
+    """Another machine has found the passage again, so the next mine here must look for it afresh."""
+    db.execute(
+        "DELETE FROM sightings WHERE gone AND source_key IN"
+        " (SELECT source_key FROM occurrences WHERE drawer = (SELECT n FROM drawers WHERE id = ?))",
+        [drawer_id],
+    )
 
 
 def move_back(db: Connection, sighting: int) -> None:

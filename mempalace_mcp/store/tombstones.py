@@ -16,3 +16,7 @@ def holds(db: Connection, mark: str | None) -> bool:
 
 def add(db: Connection, *marks: str | None) -> None:
     db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?)", [[mark] for mark in marks if mark])
+
+
+def count(db: Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM tombstones").fetchone()[0])

@@ -75,8 +75,9 @@ def ensure(db: Connection, target: str | Project | Wing, here: Project | None = 
 
 
 def keys(db: Connection, wing: Wing) -> list[str]:
-    """Its own key, and those that it has in other palaces."""
-    return [wing.key, *(row[0] for row in db.execute("SELECT key FROM wing_keys WHERE wing = ?", [wing.id]))]
+    """Its own key, and then those that it has in other palaces."""
+    others = db.execute("SELECT key FROM wing_keys WHERE wing = ? ORDER BY 1", [wing.id])
+    return [wing.key, *(row[0] for row in others)]
 
 
 def identities(db: Connection, wing: int) -> list[str]:
@@ -94,11 +95,11 @@ def counterpart(db: Connection, key: str, name: str, known_as: Sequence[str]) ->
     return found or (named if named and not (known_as and identities(db, named.id)) else None)
 
 
-def adopt(db: Connection, key: str, name: str, known_as: Sequence[str]) -> Wing:
+def adopt(db: Connection, key: str, name: str, known_as: Sequence[str], other_keys: Sequence[str]) -> Wing:
     """The counterpart of another palace's wing, made if there is none."""
     wing = counterpart(db, key, name, known_as) or _create(db, key, name)
-    if key != wing.key:
-        db.execute("INSERT OR IGNORE INTO wing_keys VALUES (?, ?)", [key, wing.id])
+    unclaimed = [(one, wing.id) for one in (key, *other_keys) if not _one(db, "key = ?", one)]
+    db.executemany("INSERT OR IGNORE INTO wing_keys VALUES (?, ?)", unclaimed)
     db.executemany("INSERT OR IGNORE INTO wing_identities VALUES (?, ?)", [(one, wing.id) for one in known_as])
     return wing
 

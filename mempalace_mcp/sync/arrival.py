@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.graph import facts
 from mempalace_mcp.memory import filing, trust
+from mempalace_mcp.sources import sightings
 from mempalace_mcp.store import drawers, events, occurrences, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store, insert
 from mempalace_mcp.store.events import Act
+from mempalace_mcp.store.occurrences import Occurrence
 from mempalace_mcp.store.scope import MEMORY_KINDS, live
 from mempalace_mcp.sync import erasure, records
 from mempalace_mcp.sync.counts import Counts
@@ -28,6 +30,8 @@ class Arrival:
     store: Store
     act: Act
     synced: bool = False
+    # They are made from another program's palace, which knows nothing of our runs.
+    converted: bool = False
     run: str | None = None
     dry_run: bool = False
     # How to begin a transaction, if not by the store's own way.
@@ -50,6 +54,9 @@ class Arrival:
                 for record, body in zip(batch, bodies, strict=True):
                     if outcome := self._merge(db, record, body):
                         self.tally[outcome] += 1
+                if self.counts and not (self.synced or self.dry_run):
+                    events.tick(db)  # Their own clocks may be old, and a sync is due only when the clock has moved.
+            self.store.make_way()
 
     def refuse(self, message: str) -> None:
         self.tally["refused"] += 1
@@ -84,10 +91,14 @@ class Arrival:
 
     def _wing(self, db: Connection, key: str) -> wings.Wing:
         announced = self._announced[key]
-        return wings.adopt(db, key, announced.name, announced.identities)
+        return wings.adopt(db, key, announced.name, announced.identities, announced.other_keys)
 
     def _drawer(self, db: Connection, record: records.Drawer, body: filing.Body | None) -> str:
         known = drawers.find(db, record.id)
+        if not known and self._has_purged_twin(db, record):
+            if not self.dry_run:
+                erasure.purge(db, self.act, record.id, record.text)
+            return "purged"
         said = [one.stored() for one in record.occurrences]
         news = self._news(db, known, said) if known else said
         if not self.synced:
@@ -102,7 +113,8 @@ class Arrival:
         wing = self._wing(db, record.wing)
         if known:  # Stored text is never overwritten, and never moved.
             wing, body = wings.by_id(db, known.wing), filing.Body.of(known.text, _is_memory(record))
-            self._reinstate(db, known)
+            if self._was_undone(db, known):
+                trust.record(db, self.act, "reinstate", known.id)
         events.witness(db, max(one.clock for one in news))
         body = body or filing.Body.of(record.text, _is_memory(record))
         number = filing.place(db, record.id, wing, body, news, self.run, bulk=True).n
@@ -111,25 +123,45 @@ class Arrival:
             db.executemany("INSERT OR IGNORE INTO recalled VALUES (?, ?)", [(number, s) for s in record.recalled_in])
         return outcome
 
-    def _news(
-        self, db: Connection, known: drawers.Stored, said: list[occurrences.Occurrence]
-    ) -> list[occurrences.Occurrence]:
+    def _has_purged_twin(self, db: Connection, record: records.Drawer) -> bool:
+        if not tombstones.holds(db, tombstones.text_mark(record.text)):
+            return False
+        theirs = self._announced[record.wing]
+        ours = wings.counterpart(db, theirs.key, theirs.name, theirs.identities)
+        # The purge may have dropped our wing, whose key was then most likely its name or an identity.
+        keys = [theirs.key, *theirs.other_keys, *theirs.identities, wings.key_for(theirs.name)]
+        keys += wings.keys(db, ours) if ours else []
+        twins = filing.twins(record.id, record.text, record.occurrences[0].room, keys)
+        return any(tombstones.holds(db, twin) for twin in twins)
+
+    def _news(self, db: Connection, known: drawers.Stored, said: list[Occurrence]) -> list[Occurrence]:
         """Of two versions of one occurrence the later clock wins, and on a tie the one that was published."""
-        own = {one.source_key: one for one in occurrences.of(db, known.n)}
-        if not self.synced:  # An import that was undone can be done again.
-            for row in db.execute(f"SELECT source_key FROM occurrences o WHERE drawer = ? AND NOT {live()}", [known.n]):
-                del own[row[0]]
+        own, undone = {one.source_key: one for one in occurrences.of(db, known.n)}, self._undone_keys(db, known)
+        news = []
+        for one in said:
+            rival = own.get(one.source_key)
+            if not rival or one.clock > rival.clock or (self.synced and one.clock == rival.clock and one != rival):
+                news.append(one)
+            elif one.source_key in undone:
+                news.append(rival)
+        return news
 
-        def wins(one: occurrences.Occurrence, rival: occurrences.Occurrence | None) -> bool:
-            return not rival or one.clock > rival.clock or (self.synced and one.clock == rival.clock and one != rival)
+    def _undone_keys(self, db: Connection, known: drawers.Stored) -> set[str]:
+        """An import that was undone, here or on another machine, can be done again."""
+        if self.synced:
+            return set()
+        is_all = self.converted and self._was_undone(db, known)
+        keys = f"SELECT source_key FROM occurrences o WHERE drawer = ? AND (? OR NOT {live()})"
+        return {row[0] for row in db.execute(keys, [known.n, is_all])}
 
-        return [one for one in said if wins(one, own.get(one.source_key))]
-
-    def _reinstate(self, db: Connection, known: drawers.Stored) -> None:
-        if self.run and not known.visible and trust.standing(db, known.id).retired:
-            undone_by = [event.value for event in events.about(db, known.id) if event.kind == "retire"][-1]
-            if db.execute("SELECT 1 FROM runs WHERE id = ? AND undone", [undone_by]).fetchone():
-                trust.record(db, self.act, "reinstate", known.id)
+    def _was_undone(self, db: Connection, known: drawers.Stored) -> bool:
+        """Rather than retired because its file changed, which no import takes back."""
+        if self.synced or not sightings.is_retired(db, known.n):
+            return False
+        if self.converted and not any(one.origin == "file" for one in occurrences.of(db, known.n)):
+            return True
+        retired_by = [event.value for event in events.about(db, known.id) if event.kind == "retire"][-1]
+        return db.execute("SELECT 1 FROM runs WHERE id = ? AND undone", [retired_by]).fetchone() is not None
 
     def _fact(self, db: Connection, record: records.Fact) -> str:
         known = db.execute("SELECT * FROM facts WHERE id = ?", [record.id]).fetchone()
@@ -162,6 +194,8 @@ class Arrival:
             else:
                 for named in filter(None, (record.target, record.other)):
                     trust.refresh(db, named)
+            if record.kind == "reinstate":
+                sightings.forget_gone(db, record.target)
         return "purges" if record.kind == "purge" else "events"
 
 

@@ -1,7 +1,7 @@
 """Another MemPalace program's palace, as our own records. The same palace always gives the same records."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -39,16 +39,7 @@ class Converter:
     _ids: dict[object, str | None] = field(default_factory=dict)
 
     def palace(self, parts: layout.Layout) -> Stream:
-        trusted: dict[str, graph.OldTrust] = {}
-        triples: list[graph.Fields] = []
-        for path in parts.graphs:
-            try:
-                with layout.copy_of(path) as db:
-                    trusted |= graph.trust(db)
-                    triples += graph.triples(db)
-            except SourceError as error:
-                # Without it, what was superseded or deleted would come in as current.
-                raise SourceError(f"{error} To import the drawers without their trust, move that file away.") from error
+        trusted, triples = _read_graphs(parts.graphs)
         tunnels = list(graph.tunnels(parts.tunnels))
         named = [old.row.get("superseded_by") for old in trusted.values()]
         self._ids = dict.fromkeys([*trusted, *named, *(end for tunnel in tunnels for end in tunnel.ends)])
@@ -96,49 +87,42 @@ class Converter:
         if not old.text.strip():
             self.textless += 1
             return
+        text = checks.storable(old.text)
         try:
-            at = times.stamp(moment) if (moment := old.at) else old_trust.EPOCH
+            occurrence = _occurrence(old, text)
         except InvalidInput as error:
             yield Problem(f"{old.where}: {error}")
             return
-        kind = stated if (stated := old.label("kind")) in KINDS and stated != "summary" else old.kind
-        own_wing, room = old.label("wing") or _UNNAMED, checks.as_name(old.label("room") or _UNNAMED)
-        name = self.into or checks.as_name(own_wing)
-        if kind == "diary":
-            name, room = checks.as_name(diary.wing_of(old.label("agent") or own_wing.removeprefix("wing_"))), diary.ROOM
+        name = self._wing_name(old)
         yield from self._wing(name)
-        text, key = checks.storable(old.text), self._wings[checks.folded(name)].key
-        is_hearsay = old.label("origin") == "assistant" or (kind == "extracted" and text.startswith("ASSISTANT:"))
-        labels = {"added_by": old.label("agent", "added_by"), "session": old.session, "topic": old.label("topic")}
-        occurrence = {field: checks.as_name(label) for field, label in labels.items() if label} | {
-            "source_key": OLD_ID + checks.as_name(old.id or hashlib.sha256(text.encode()).hexdigest()[:16]),
-            "kind": kind,
-            "room": room,
-            "origin": "assistant" if is_hearsay else "import",
-            "recorded_at": at,
-            "clock": 0,
-            "source_file": old.source_file and " ".join(checks.storable(old.source_file).split()),
-            "emotion": cues.emotion(text) if kind == "extracted" else None,
-        }
+        key = self._wings[checks.folded(name)].key
         # The id follows from the text as it will be stored, which is known only once it is redacted.
         fields = {"type": "drawer", "id": "d_" + "0" * 14, "wing": key, "text": text, "occurrences": [occurrence]}
         record = records.parse(fields, old.where)
-        if not isinstance(record, records.Drawer):
-            yield record
-            return
-        record.id = filing.drawer_id(key, record.text, record.occurrences[0].room if kind == "note" else None)
-        for wanted in (old.id, (own_wing, room)):
+        yield from self._identified(record, old) if isinstance(record, records.Drawer) else [record]
+
+    def _wing_name(self, old: OldDrawer) -> str:
+        own = old.label("wing") or _UNNAMED
+        if _kind(old) == "diary":
+            return checks.as_name(diary.wing_of(old.label("agent") or own.removeprefix("wing_")))
+        return self.into or checks.as_name(own)
+
+    def _identified(self, record: records.Drawer, old: OldDrawer) -> Stream:
+        """The drawer under its real id, unless its text was purged."""
+        [said] = record.occurrences
+        record.id = filing.drawer_id(record.wing, record.text, said.room if said.kind == "note" else None)
+        for wanted in (old.id, (old.label("wing") or _UNNAMED, said.room)):
             if wanted in self._ids:
                 self._ids[wanted] = record.id
         with self.site.store.read() as db:
-            purged = tombstones.holds(db, tombstones.text_mark(record.text))
-        self.purged += purged
-        if not purged:
-            yield record
-            # Our own `--format json` says this, where the fork's says nothing.
-            if status := old.label("trust_status"):
-                standing = graph.OldTrust({"status": status, "updated_at": at})
-                yield from _events(old_trust.events_for(record.id, standing, lambda _: None), old.where)
+            if tombstones.holds(db, tombstones.text_mark(record.text)):
+                self.purged += 1
+                return
+        yield record
+        # Our own `--format json` says this, where the fork's says nothing.
+        if status := old.label("trust_status"):
+            standing = graph.OldTrust({"status": status, "updated_at": said.recorded_at})
+            yield from _events(old_trust.events_for(record.id, standing, lambda _: None), old.where)
 
     def _fact(self, row: graph.Fields, where: str) -> Stream:
         try:
@@ -166,7 +150,43 @@ class Converter:
         if one and other and one != other:
             at = times.stamp(made) if (made := drawers.moment(tunnel.created_at)) else old_trust.EPOCH
             note = checks.as_name(f"tunnel {tunnel.label}")
-            yield from _events({0: Event("relate", one, other, None, _REPLICA, at, note)}, "a tunnel")
+            seq = int(other[-8:], 16)  # Or two tunnels that left one room at one time would be one event.
+            yield from _events({seq: Event("relate", one, other, None, _REPLICA, at, note)}, "a tunnel")
+
+
+def _read_graphs(paths: Sequence[Path]) -> tuple[dict[str, graph.OldTrust], list[graph.Fields]]:
+    trusted: dict[str, graph.OldTrust] = {}
+    triples: list[graph.Fields] = []
+    for path in paths:
+        try:
+            with layout.copy_of(path) as db:
+                trusted |= graph.trust(db)
+                triples += graph.triples(db)
+        except SourceError as error:
+            # Without it, what was superseded or deleted would come in as current.
+            raise SourceError(f"{error} To import the drawers without their trust, move that file away.") from error
+    return trusted, triples
+
+
+def _kind(old: OldDrawer) -> str:
+    return stated if (stated := old.label("kind")) in KINDS and stated != "summary" else old.kind
+
+
+def _occurrence(old: OldDrawer, text: str) -> dict[str, object]:
+    """Its fields, not yet validated. Raises InvalidInput for a date that cannot be read."""
+    kind = _kind(old)
+    is_hearsay = old.label("origin") == "assistant" or (kind == "extracted" and text.startswith("ASSISTANT:"))
+    labels = {"added_by": old.label("agent", "added_by"), "session": old.session, "topic": old.label("topic")}
+    return {name: checks.as_name(label) for name, label in labels.items() if label} | {
+        "source_key": OLD_ID + checks.as_name(old.id or hashlib.sha256(text.encode()).hexdigest()[:16]),
+        "kind": kind,
+        "room": diary.ROOM if kind == "diary" else checks.as_name(old.label("room") or _UNNAMED),
+        "origin": "assistant" if is_hearsay else "import",
+        "recorded_at": times.stamp(at) if (at := old.at) else old_trust.EPOCH,
+        "clock": 0,
+        "source_file": old.source_file and " ".join(checks.storable(old.source_file).split()),
+        "emotion": cues.emotion(text) if kind == "extracted" else None,
+    }
 
 
 def _events(numbered: dict[int, Event], where: str) -> Stream:

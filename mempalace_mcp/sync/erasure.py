@@ -11,11 +11,19 @@ from pathlib import Path
 from mempalace_mcp import home
 from mempalace_mcp.config import Backup
 from mempalace_mcp.errors import PalaceBusy, StorageError
-from mempalace_mcp.store import embeddings, reindexing, tombstones
+from mempalace_mcp.store import embeddings, events, reindexing, tombstones
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
+from mempalace_mcp.store.events import Act
 from mempalace_mcp.sync import backups, locks
 
 _DUE = "scrub_due"
+
+
+def purge(db: Connection, act: Act, record_id: str, text: str | None) -> None:
+    """Erase a drawer or a fact, here and wherever the event arrives."""
+    mark = tombstones.text_mark(text) if text else None
+    events.append(db, act, "purge", record_id, value=mark)
+    erase(db, record_id, mark)
 
 
 def erase(db: Connection, record_id: str, text_mark: str | None) -> None:

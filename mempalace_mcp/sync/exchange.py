@@ -15,7 +15,7 @@ from pathlib import Path
 from mempalace_mcp import home
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError, SyncError
-from mempalace_mcp.store import drawers, wings
+from mempalace_mcp.store import drawers, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.scope import each
@@ -149,17 +149,16 @@ class Exchange:
             return all(one.kind == "conversation" for one in record.occurrences) and not drawers.find(db, record.id)
 
     def _send(self) -> Counts:
-        root, sent = self._repository.folder, Counter[str]()
-        writer = shelves.Writer(root)
+        sent, writer = Counter[str](), shelves.Writer(self._repository.folder)
         writer.begin()
         with self._store.read() as db:
-            self._holds_purged_text |= unsent.has_purges(db)
-            paths = sorted(root.glob("wings/*/*.jsonl")) if self._holds_purged_text else []
-            struck = {path: marks for path in paths if (marks := shelves.strike(db, path)) is not None}
+            purged, struck = tombstones.count(db), self._strike(db)
         if struck:
             with self._store.write() as db:
                 db.executemany("DELETE FROM published WHERE mark = ?", [[m] for some in struck.values() for m in some])
         with self._store.read() as db:
+            if tombstones.count(db) != purged:  # Once its event is sent, nothing here would take its text out.
+                raise Rejected("A purge is under way. When it has ended, run: mempalace sync")
             for item in unsent.items(db, self._settings.sync):
                 writer.add(item.wing, item.record)
                 sent[item.counts_as] += 1
@@ -168,7 +167,14 @@ class Exchange:
             for path, marks in writer.added.items():
                 with self._store.write() as db:
                     _note_file(db, path, files.get(path), marks)
+                self._store.make_way()
         return Counts.of(sent)
+
+    def _strike(self, db: Connection) -> dict[Path, list[int]]:
+        """Take purged text out of the working copy. Returns the marks that each changed file has lost."""
+        self._holds_purged_text |= unsent.has_purges(db)
+        paths = sorted(self._repository.folder.glob("wings/*/*.jsonl")) if self._holds_purged_text else []
+        return {path: marks for path in paths if (marks := shelves.strike(db, path)) is not None}
 
 
 def _note_file(db: Connection, path: str, blob: str | None, marks: Iterable[int]) -> None:

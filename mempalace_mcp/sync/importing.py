@@ -20,7 +20,9 @@ def load(site: Site, source: Path, wing: str | None, dry_run: bool, progress: Pr
     if form == OWN and wing:
         raise InvalidInput("An export keeps its own wings, which its ids depend on. Leave --wing out.")
     ledger, converter = Ledger(site, "import", source), Converter(site, wing, progress)
-    arrival = Arrival(site.store, site.act(None), run=ledger.id, dry_run=dry_run, write=ledger.write)
+    arrival = Arrival(
+        site.store, site.act(None), converted=form != OWN, run=ledger.id, dry_run=dry_run, write=ledger.write
+    )
     try:
         if form == OWN:
             arrival.take(records.read(source, str(source), progress))

@@ -52,7 +52,8 @@ def each_drawer(db: Connection, only: wings.Wing | None) -> Iterator[drawers.Sto
 
 
 def wing(db: Connection, one: wings.Wing) -> records.Wing:
-    return records.Wing.model_construct(key=one.key, name=one.name, identities=wings.identities(db, one.id))
+    known_as, other_keys = wings.identities(db, one.id), wings.keys(db, one)[1:]
+    return records.Wing.model_construct(key=one.key, name=one.name, identities=known_as, other_keys=other_keys)
 
 
 def drawer(identity: str, wing_key: str, text: str, said: Iterable[Occurrence]) -> records.Drawer:

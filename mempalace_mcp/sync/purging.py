@@ -1,12 +1,12 @@
 """Choosing what a purge erases, and recording it."""
 
-import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.errors import InvalidInput, NotFound
-from mempalace_mcp.store import drawers, events, sessions, tombstones, wings
+from mempalace_mcp.memory import filing
+from mempalace_mcp.sources import provenance
+from mempalace_mcp.store import drawers, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.store.site import Site
@@ -14,7 +14,6 @@ from mempalace_mcp.sync import erasure
 from mempalace_mcp.text import checks
 
 _BATCH = 200
-_LINES = re.compile(r":\d+(-\d+)?$")
 # Each text that is looked for in other drawers costs a scan of them all.
 _TRACED, _SHORTEST_TRACED, _QUOTES_SHOWN = 20, 12, 20
 
@@ -29,6 +28,18 @@ class Selector:
 
 def choose(site: Site, db: Connection, selector: Selector) -> list[str]:
     """The ids of drawers and facts. An id that is already purged is passed over, so a purge can be run again."""
+    named = _named(site, db, selector)
+    return list(dict.fromkeys([*named, *_twins(db, named)]))
+
+
+def _twins(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
+    joined = "d.id IN (SELECT value FROM json_each(?)) AND d.wing IN (SELECT wing FROM wing_keys)"
+    for one in drawers.select(db, joined, [each(chosen)]):
+        keys = wings.keys(db, wings.by_id(db, one.wing))
+        yield from (twin for twin in filing.twins(one.id, one.text, one.room_name, keys) if drawers.find(db, twin))
+
+
+def _named(site: Site, db: Connection, selector: Selector) -> list[str]:
     ids = [selector.ids] if isinstance(selector.ids, str) else selector.ids
     if bool(ids) + sum(one is not None for one in (selector.source, selector.session, selector.wing)) != 1:
         raise InvalidInput("Say what to purge in one way: by ids, or with one of --source, --session and --wing.")
@@ -45,9 +56,9 @@ def choose(site: Site, db: Connection, selector: Selector) -> list[str]:
         said = "SELECT id FROM drawers WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?)"
         return [row[0] for row in db.execute(said, [session.id])]
     if selector.source is not None:
-        return _from_source(db, checks.text("source", selector.source, 4096), site.folder)
+        return provenance.drawers_from(site, db, checks.text("source", selector.source, 4096))
     wanted = (checks.name("id", one) for one in ids)
-    return list(dict.fromkeys(_identify(db, one) for one in wanted if not tombstones.holds(db, one)))
+    return [_identify(db, one) for one in wanted if not tombstones.holds(db, one)]
 
 
 def quoting(db: Connection, chosen: Sequence[str]) -> list[str]:
@@ -68,9 +79,7 @@ def record(site: Site, chosen: Sequence[str]) -> None:
         with site.write() as db:
             for one in chosen[start : start + _BATCH]:
                 drawer = drawers.find(db, one)
-                mark = tombstones.text_mark(drawer.text) if drawer else None
-                events.append(db, site.act(None), "purge", one, value=mark)
-                erasure.erase(db, one, mark)
+                erasure.purge(db, site.act(None), one, drawer.text if drawer else None)
         site.store.make_way()
 
 
@@ -78,30 +87,3 @@ def _identify(db: Connection, one: str) -> str:
     return (
         one if db.execute("SELECT 1 FROM facts WHERE id = ?", [one]).fetchone() else drawers.require(db, one, "id").id
     )
-
-
-def _from_source(db: Connection, source: str, working_folder: str) -> list[str]:
-    """A source as a hit shows it, or the path of a file or folder that was mined, captured or imported."""
-    absolute = os.path.abspath(os.path.join(working_folder, os.path.expanduser(source)))
-    paths = {absolute, os.path.realpath(absolute)}
-
-    def is_named(path: str | None) -> bool:
-        return bool(path) and any(f"{path}{os.sep}".startswith(os.path.join(one, "")) for one in paths)
-
-    by_path, by_name = {}, {}
-    for identity, shown, base, run_source in db.execute(
-        "SELECT d.id, o.source_file, r.base, r.source FROM occurrences o JOIN drawers d ON d.n = o.drawer"
-        " LEFT JOIN runs r ON r.id = o.run"
-    ):
-        file = _LINES.sub("", shown or "")
-        if is_named(run_source) or (file and is_named(os.path.normpath(os.path.join(base or "", file)))):
-            by_path[identity] = True
-        elif source in (shown, file):
-            by_name[identity] = base
-    # Many projects have a README.md. The one that is here is meant, if there is one.
-    chosen = [*by_path, *(one for one, base in by_name.items() if not (by_path and base))]
-    if not by_path and len(bases := {base for base in by_name.values() if base}) > 1:
-        raise InvalidInput(f"{source!r} was mined under {', '.join(sorted(bases))}. Give its whole path.")
-    if not chosen:
-        raise NotFound(f"Nothing was filed from {source!r}. Give a source as 'mempalace show ID' prints it, or a path.")
-    return list(dict.fromkeys(chosen))

@@ -69,6 +69,8 @@ class Wing(BaseModel):
     key: Label
     name: Label
     identities: list[Annotated[Label, Field(pattern=r"^(git|remote):[^-]")]] = []
+    # Those of the wings that were joined to it, which the ids of some of its drawers were made from.
+    other_keys: list[Label] = []
 
 
 class Said(BaseModel):

@@ -42,7 +42,7 @@ _PASSED_ON = re.compile(
 
 
 class Rejected(SyncError):
-    """A push was turned down, most likely because another machine pushed first."""
+    """A round is out of date, most likely because another machine pushed first."""
 
 
 class Repository:

@@ -11,6 +11,7 @@ import pytest
 
 from mempalace_mcp.errors import InvalidInput, NotFound, SyncError
 from tests import palaces, support
+from tests.exports import tree, write
 from tests.palaces import exported, state
 from tests.transcripts import ClaudeCode
 
@@ -58,9 +59,29 @@ def act_at_random(palace, rng):
         )()
 
 
+def mine_at_random(palace, rng, clone, talk, old):
+    files = {
+        name: f"Passage {rng.randrange(5)} is about parcels." for name in rng.sample(["a.md", "b.md", "c/d.md"], 2)
+    }
+    with suppress(NotFound):
+        rng.choice(
+            [
+                lambda: palace.mining.project(tree(clone, files)),
+                lambda: palace.mining.project(tree(clone, files)),
+                lambda: palace.mining.conversations(
+                    talk.user(f"We decided on {rng.randrange(9)} workers."), wing="shop"
+                ),
+                lambda: palace.transfer.load(old, wing="garden"),
+                palace.mining.undo,
+            ]
+        )()
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYNC_SEEDS", "3"))))
-def test_three_palaces_converge_whatever_the_order_and_the_clocks(machine, remote, seed):
-    rng = random.Random(seed)
+def test_three_palaces_converge_whatever_the_order_and_the_clocks(machine, remote, home, seed):
+    rng, talk = random.Random(seed), ClaudeCode(home / "talk.jsonl")
+    old, origin = write(home / "old.json", palaces.archive("One.", "Two.")), support.repository(home / "code")
+    clones = [shutil.copytree(origin, home / f"clone{n}" / "code") for n in range(3)]
     errors = [timedelta(days=days) for days in (0, -4000, 9000)]
     machines = [machine(f"m{n}", clock=lambda off=off: datetime.now(UTC) + off) for n, off in enumerate(errors)]
     for one in machines:
@@ -69,6 +90,8 @@ def test_three_palaces_converge_whatever_the_order_and_the_clocks(machine, remot
         one = rng.choice(machines)
         for _ in range(rng.randrange(12)):
             act_at_random(one, rng)
+        for _ in range(rng.randrange(3)):
+            mine_at_random(one, rng, clones[machines.index(one)], talk, old)
         if rng.random() < 0.6:
             one.sync.run()
     for one in [*rng.sample(machines, 3), *rng.sample(machines, 3)]:
@@ -77,7 +100,8 @@ def test_three_palaces_converge_whatever_the_order_and_the_clocks(machine, remot
     (new := machine("new")).sync.init(remote)
 
     assert len(support.stored(new)) > 3
-    assert all(exported(one) == exported(new) and state(one) == state(new) for one in machines)
+    for one in machines:
+        assert exported(one).splitlines() == exported(new).splitlines() and state(one) == state(new)
     assert not any(one.sync.run().sent for one in [*machines, new])
 
 
