@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from mempalace_mcp.memory import citing, conflicts, trust
-from mempalace_mcp.store import drawers, embeddings, events, fulltext, jobs, occurrences, tombstones, wings
+from mempalace_mcp.store import drawers, embeddings, events, fulltext, jobs, occurrences, reindexing, tombstones, wings
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.events import Act
@@ -133,9 +133,7 @@ def place(
     if not before and all(one.novelty is None for one in said):
         distance = novelty.nearest_distance(body.text, _recent_texts(db, wing, number))
         said = [replace(said[0], novelty=round(distance, 3)), *said[1:]]
-    for one in said:
-        occurrences.save(db, number, wing, one, run)
-    occurrences.derive(db, number)
+    occurrences.add(db, number, wing, said, run)
     if any(one.kind in MEMORY_KINDS for one in said) and not (before and before.memory_clock is not None):
         fulltext.add_memory(db, number, wing.id, body.entries)
         db.execute("UPDATE drawers SET memory_clock = ? WHERE n = ?", [events.tick(db), number])
@@ -209,7 +207,8 @@ def _create(db: Connection, identity: str, wing: wings.Wing, body: Body, first: 
     )
     insert(db, "texts", drawer=number, text=body.text)
     for entry in body.entries:
-        embeddings.queue(db, fulltext.add_passage(db, number, entry), bulk)
+        found_by = reindexing.with_path(entry, first.kind, first.source_file)
+        embeddings.queue(db, fulltext.add_passage(db, number, found_by), bulk)
     return number
 
 

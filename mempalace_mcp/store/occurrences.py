@@ -1,5 +1,6 @@
 """Each time that a text was said or filed, and the columns of its drawer that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from mempalace_mcp.store import sessions, wings
@@ -48,8 +49,21 @@ def of(db: Connection, drawer: int) -> list[Occurrence]:
     return [Occurrence(**row) for row in rows]
 
 
-def save(db: Connection, drawer: int, wing: wings.Wing, one: Occurrence, run: str | None) -> None:
-    """Replaces the drawer's occurrence of the same source key. Call `derive` afterwards."""
+def add(db: Connection, drawer: int, wing: wings.Wing, said: Sequence[Occurrence], run: str | None) -> None:
+    """Each replaces the drawer's occurrence of the same source key."""
+    before = db.execute("SELECT kind, origin FROM drawers WHERE n = ?", [drawer]).fetchone()
+    replaced = sum(_save(db, drawer, wing, one, run) for one in said)
+    is_more_of_the_same = all(one.kind == one.origin == "file" and one.novelty is None for one in said)
+    if tuple(before) == ("file", "file") and is_more_of_the_same and not replaced:
+        # A licence may be in thousands of files, and each would count all the others.
+        db.execute("UPDATE drawers SET occurrences = occurrences + ? WHERE n = ?", [len(said), drawer])
+        _show(db, drawer, "file", "file", "file")
+    else:
+        derive(db, drawer)
+
+
+def _save(db: Connection, drawer: int, wing: wings.Wing, one: Occurrence, run: str | None) -> bool:
+    """Returns whether it replaced one."""
     values = {name: value for name, value in vars(one).items() if name not in _ELSEWHERE}
     session = None
     if one.session:
@@ -57,9 +71,10 @@ def save(db: Connection, drawer: int, wing: wings.Wing, one: Occurrence, run: st
         values["position"] = sessions.next_position(db, session) if one.position is None else one.position
         if one.parent:
             sessions.set_parent(db, one.session, one.parent)
-    db.execute("DELETE FROM occurrences WHERE source_key = ? AND drawer = ?", [one.source_key, drawer])
+    gone = db.execute("DELETE FROM occurrences WHERE source_key = ? AND drawer = ?", [one.source_key, drawer])
     room = wings.ensure_room(db, wing, one.room)
     insert(db, "occurrences", drawer=drawer, room=room, session=session, run=run, **values)
+    return bool(gone.rowcount)
 
 
 def derive(db: Connection, drawer: int) -> None:
@@ -71,17 +86,26 @@ def derive(db: Connection, drawer: int) -> None:
     origin = min((group[1] for group in groups), key=ORIGINS.index)
     novelty = max((group[3] for group in groups if group[3] is not None), default=None)
     db.execute(
-        """UPDATE drawers SET kind = ?2, origin = ?4, occurrences = ?5, novelty = coalesce(?6, novelty),
-        (room, emotion) = (
+        "UPDATE drawers SET kind = ?, origin = ?, occurrences = ?, novelty = coalesce(?, novelty) WHERE n = ?",
+        [kind, origin, sum(group[2] for group in groups), novelty, drawer],
+    )
+    _show(db, drawer, kind, kind_origin, origin)
+
+
+def _show(db: Connection, drawer: int, kind: str, kind_origin: str, origin: str) -> None:
+    """Give the drawer the room of its first occurrence, and the date and source of its latest."""
+    latest = "recorded_at DESC, clock DESC, source_key DESC"
+    # A file's passage follows its file to another room.
+    first = latest if kind == "file" else "recorded_at, clock, source_key"
+    db.execute(
+        f"""UPDATE drawers SET (room, emotion) = (
             SELECT room, emotion FROM occurrences WHERE drawer = ?1 AND kind = ?2 AND origin = ?3
-            -- A file's passage follows its file to another room.
-            ORDER BY CASE kind WHEN 'file' THEN recorded_at END DESC, recorded_at, clock, source_key LIMIT 1
+            ORDER BY {first} LIMIT 1
         ),
         -- An assistant's echo does not make a person's old words new.
         (added_by, source_file, session, position, recorded_at, clock) = (
             SELECT added_by, source_file, session, position, recorded_at, clock FROM occurrences
-            WHERE drawer = ?1 AND (origin != 'assistant' OR ?4 = 'assistant')
-            ORDER BY recorded_at DESC, clock DESC, source_key DESC LIMIT 1
+            WHERE drawer = ?1 AND (origin != 'assistant' OR ?4 = 'assistant') ORDER BY {latest} LIMIT 1
         ) WHERE n = ?1""",
-        [drawer, kind, kind_origin, origin, sum(group[2] for group in groups), novelty],
+        [drawer, kind, kind_origin, origin],
     )

@@ -2,23 +2,39 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.store.database import Connection, Store, insert
 from mempalace_mcp.store.scope import each
+from mempalace_mcp.text.identifiers import index_key
 from mempalace_mcp.text.passages import Span
+from mempalace_mcp.text.words import unaccent
 
 _BATCH = 500
 
 
+def with_path(entry: fulltext.Entry, kind: str, source_file: str | None) -> fulltext.Entry:
+    """A file's passage is also found by its path, or by any end of it."""
+    if kind != "file" or not source_file:
+        return entry
+    steps = unaccent(re.sub(r":\d+-\d+$", "", source_file)).split("/")
+    keys = (index_key("/".join(steps[n:])) for n in range(len(steps)))
+    return replace(entry, parts=" ".join([entry.parts, *keys]))
+
+
 def _passages(db: Connection, table: str, chosen: str) -> None:
-    rows = db.execute("SELECT * FROM passages WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id", [chosen])
+    rows = db.execute(
+        "SELECT p.*, d.kind, d.source_file FROM passages p CROSS JOIN drawers d ON d.n = p.drawer"
+        " WHERE p.id IN (SELECT value FROM json_each(?)) ORDER BY p.id",
+        [chosen],
+    )
     drawer, text = None, ""
     for row in rows:
         if drawer != row["drawer"]:
             drawer = row["drawer"]
             text = db.execute("SELECT text FROM texts WHERE drawer = ?", [drawer]).fetchone()[0]
-        entry = fulltext.entry(text, Span(row["start"], row["stop"]))
+        entry = with_path(fulltext.entry(text, Span(row["start"], row["stop"])), row["kind"], row["source_file"])
         insert(db, table, rowid=row["id"], words=entry.words, parts=entry.parts)
 
 

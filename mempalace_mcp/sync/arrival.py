@@ -100,10 +100,10 @@ class Arrival:
                 erasure.purge(db, self.act, record.id, record.text)
             return "purged"
         said = [one.stored() for one in record.occurrences]
-        news = self._news(db, known, said) if known else said
         if not self.synced:
-            news = [replace(one, recorded_at=min(one.recorded_at, self.act.at)) for one in news]
-        elif any(one.recorded_at[:10] > self.act.at[:10] for one in news):
+            said = [replace(one, recorded_at=min(one.recorded_at, self.act.at)) for one in said]
+        news = self._news(db, known, said) if known else said
+        if self.synced and any(one.recorded_at[:10] > self.act.at[:10] for one in news):
             self.tally["future"] += 1
         if not known:
             self.by_wing[self._announced[record.wing].name] += 1

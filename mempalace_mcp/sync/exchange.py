@@ -40,6 +40,8 @@ class Exchange:
         self._repository = Repository(Path(store.folder, home.SYNC_COPY), settings.sync.url, interactive)
         self._arrival = Arrival(store, act, synced=True, dry_run=dry_run)
         self._holds_purged_text = False
+        chosen = json.dumps([settings.sync.url, settings.sync.exclude_wings, settings.sync.conversation])
+        self._basis = hashlib.sha256(chosen.encode()).hexdigest()
 
     def pull(self) -> dict[str, str]:
         """Our files in the repository. Raises SyncError if it is in use for something else."""
@@ -88,10 +90,9 @@ class Exchange:
         while True:
             with self._store.read() as db:
                 self._holds_purged_text |= unsent.has_purges(db)
-            self._receive(self.pull(), progress)
             if self._dry_run:
-                with self._store.read() as db:
-                    return unsent.count(db, self._settings.sync)
+                return self._foresee(self.pull(), progress)
+            self._receive(self.pull(), progress)
             try:
                 return self._send()
             except Rejected:
@@ -100,30 +101,48 @@ class Exchange:
                 time.sleep(random.uniform(0, 0.1 * attempt))
 
     def _receive(self, files: dict[str, str], progress: Progress) -> None:
-        if not self._dry_run:
+        with self._store.write() as db:
+            # Whatever was in a file that has gone is sent again.
+            kept = each(self._read_before(db).keys() & files)
+            db.execute("DELETE FROM sync_files WHERE path NOT IN (SELECT value FROM json_each(?))", [kept])
+            set_meta(db, "sync_basis", self._basis)
+        for path, held in self._take_changed(files, progress):
             with self._store.write() as db:
-                self._forget_what_is_outdated(db, files)
+                db.execute("DELETE FROM sync_files WHERE path = ?", [path])
+                _note_file(db, path, files[path], held)
+
+    def _foresee(self, files: dict[str, str], progress: Progress) -> Counts:
+        """What a sync would send."""
+        held = [[mark] for _, marks in self._take_changed(files, progress) for mark in marks]
         with self._store.read() as db:
-            read = dict(db.execute("SELECT path, blob FROM sync_files").fetchall())
+            unchanged = each(path for path, blob in self._read_before(db).items() if files.get(path) == blob)
+            # It stands in for the real table until this read ends.
+            db.execute("CREATE TEMP TABLE published (mark INTEGER PRIMARY KEY)")
+            db.execute(
+                "INSERT INTO temp.published SELECT mark FROM main.published JOIN sync_files f ON f.id = file"
+                " WHERE path IN (SELECT value FROM json_each(?))",
+                [unchanged],
+            )
+            db.executemany("INSERT OR IGNORE INTO temp.published VALUES (?)", held)
+            return unsent.count(db, self._settings.sync)
+
+    def _take_changed(self, files: dict[str, str], progress: Progress) -> Iterator[tuple[str, list[int]]]:
+        """Yields each file once it is taken, with the marks of all its records."""
+        with self._store.read() as db:
+            read = self._read_before(db)
         # In this order the marker comes first, then the purges, then the wings.
         changed = sorted(path for path, blob in files.items() if read.get(path) != blob)
         for done, path in enumerate(changed):
             progress(done, len(changed))
             held: list[int] = []
             self._arrival.take(self._wanted(path, held))
-            if not self._dry_run:
-                with self._store.write() as db:
-                    db.execute("DELETE FROM sync_files WHERE path = ?", [path])
-                    _note_file(db, path, files[path], held)
-        self._holds_purged_text |= bool(self._arrival.tally["purges"] or self._arrival.tally["purged"])
+            self._holds_purged_text |= bool(self._arrival.tally["purges"] or self._arrival.tally["purged"])
+            yield path, held
 
-    def _forget_what_is_outdated(self, db: Connection, files: dict[str, str]) -> None:
-        """Whatever was in a file that has gone is sent again. With other settings, all is read again."""
-        chosen = self._settings.sync
-        basis = hashlib.sha256(json.dumps([chosen.url, chosen.exclude_wings, chosen.conversation]).encode()).hexdigest()
-        still_good = files if get_meta(db, "sync_basis") == basis else {}
-        db.execute("DELETE FROM sync_files WHERE path NOT IN (SELECT value FROM json_each(?))", [each(still_good)])
-        set_meta(db, "sync_basis", basis)
+    def _read_before(self, db: Connection) -> dict[str, str]:
+        """The hash of each file as it was last read. With other settings, all are read again."""
+        is_same = get_meta(db, "sync_basis") == self._basis
+        return dict(db.execute("SELECT path, blob FROM sync_files").fetchall()) if is_same else {}
 
     def _wanted(self, path: str, held: list[int]) -> Iterator[Record | Problem]:
         """The file's records that are new, and not left out. The marks of all its records are added to `held`."""

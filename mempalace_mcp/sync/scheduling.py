@@ -113,8 +113,10 @@ class Systemd(Scheduler):
     def _units(self, task: Task) -> dict[Path, str]:
         """The one to enable comes last."""
         folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd", "user")
-        escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})
-        command = " ".join(f'"{word.translate(escapes)}"' for word in task.command)
+        escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%"})
+        # systemd expands variables in the arguments, but not in the program's path.
+        words = [*task.command[:1], *(word.replace("$", "$$") for word in task.command[1:])]
+        command = " ".join(f'"{word.translate(escapes)}"' for word in words)
         unit = f"[Unit]\nDescription={task.name}\n\n"
         service = f"{unit}[Service]\nExecStart={command}\n"
         if not task.hourly:

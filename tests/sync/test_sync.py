@@ -156,6 +156,7 @@ def test_an_unreachable_or_emptied_remote_loses_nothing(machine, remote, home):
     assert "Sync failed" in palace.status().problems[0] and palace.sync.status().unsent.drawers == 1
 
     support.git(remote, "init", "--bare")
+    assert palace.sync.run(dry_run=True).sent.drawers == 2 and palace.sync.status().unsent.drawers == 1
     assert palace.sync.run().sent.drawers == 2 and palace.status().problems == ()
     (home / "one" / "sync" / ".git" / "index.lock").touch()
     assert not palace.sync.run().sent
