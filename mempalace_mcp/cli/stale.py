@@ -41,7 +41,7 @@ def _listed(found: "StaleReport") -> Iterator[str]:
     if found.checked:
         yield f"Stale: {found.count:,} of the {found.checked:,} checked against the code."
     elif not found.unknown and not found.note:
-        yield "No memory cites any code."
+        yield "No memory cites any code. An imported one does once it is verified in its repository."
     if found.unknown:
         yield f"Unknown: {found.unknown:,}, whose code is not on this machine or cannot be read."
     if found.note:

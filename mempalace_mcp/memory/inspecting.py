@@ -51,9 +51,7 @@ class Memo:
 class Inspector:
     """Serves one reply. What it cannot tell within `patience` seconds is unknown, never stale."""
 
-    def __init__(
-        self, settings: Settings, project: Project, patience: float | None = 2.0, memo: Memo | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, project: Project, patience: float | None, memo: Memo | None = None) -> None:
         # A caller from another machine has no folder, and is told nothing of this one's files.
         self._enabled = settings.staleness.enabled and bool(project.folder)
         self._project = project

@@ -12,9 +12,10 @@ from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
 
-__all__ = ["Inspector", "StaleMemory", "StaleReport", "Staleness"]
-
 Progress = Callable[[int, int], None]
+
+# Seconds that one reply may spend on the code.
+_PATIENCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Staleness:
         citing.catch_up(self._site.store, self._site.settings(), progress=progress)
 
     def inspector(self) -> Inspector:
-        return Inspector(self._site.settings(), self._site.project, memo=self._memo)
+        return Inspector(self._site.settings(), self._site.project, _PATIENCE, self._memo)
 
     def _verdicts(self, wing: str | None, progress: Progress | None) -> list[tuple[Stored, Verdict]]:
         code, found = Inspector(self._site.settings(), self._site.project, patience=None, memo=self._memo), []

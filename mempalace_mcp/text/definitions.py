@@ -91,10 +91,10 @@ class Source:
             if not at_top and (inner is None or inner is not holder):
                 return None
             found = replace(found, sort=FUNCTION if is_call else VALUE)
+        if inner and found.sort == VALUE and (inner.sort == LOCAL or any(one.sort == FUNCTION for one in outer)):
+            return replace(found, sort=LOCAL)
         if inner is None or found.owner:
             return found
-        if found.sort == VALUE and (inner.sort == LOCAL or any(one.sort == FUNCTION for one in outer)):
-            return replace(found, sort=LOCAL)
         if inner.sort == TYPE and "=" not in line:
             found = replace(found, value="")  # What follows a field's colon is its type.
         return replace(found, owner=inner.name)

@@ -97,6 +97,11 @@ def defining(line: str, language: str, name: str) -> Definition | None:
         return found
     if found and found.name.endswith(f".{name}"):
         return replace(found, name=name, owner=found.name.split(".")[-2])
+    if found and found.sort == VALUE and found.value.startswith("{") and language not in HASHED:
+        # A key of an object that is written on one line, and not of one inside that.
+        before = r"\{(?:(?:[^{}\"'`]|\"[^\"]*+\"|'[^']*+'|\{[^{}]*+\})*?,)?"
+        if key := re.match(rf"{before} *{re.escape(name)} *: *(.+)", found.value):
+            return Definition(name, VALUE, found.name, key[1])
     # One of several that are assigned at once, or an import under another name.
     one_of = rf"(?:\w+, *)*{name}(?:, *\w+)* *=[^=]|(?:from \S+ )?import \w+(?<!{name}) as {name}$"
     if ("," in line or " as " in line) and name.isidentifier() and len(line) < _LONGEST_LINE and re.match(one_of, line):

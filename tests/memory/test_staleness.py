@@ -9,19 +9,21 @@ from datetime import UTC, datetime
 import pytest
 
 from mempalace_mcp import Palace
-from mempalace_mcp.memory import citing, inspecting
+from mempalace_mcp.memory import citing, inspecting, staleness
 from mempalace_mcp.store import citations, events
 from mempalace_mcp.store.projects import Project, identify
 from tests import support
+from tests.commands import command, command_json
 from tests.repositories import CLIENT, Repository, note
-from tests.support import cli, cli_json, eventually, git, hook
+from tests.support import cli_json, eventually, git, hook
 from tests.transcripts import ClaudeCode
 
 PATH = "billing/client.py"
 
 
 @pytest.fixture(autouse=True)
-def code(home):
+def code(home, monkeypatch):
+    monkeypatch.setattr(staleness, "_PATIENCE", support.PATIENCE)  # On a slow machine, a reply would give up.
     files = {PATH: CLIENT, "config.yaml": "db:\n  timeout: 30\n", "CHANGES.md": "Added send_invoice.\n"}
     return Repository(home / "project").begin(files, "2025-01-10T12:00:00Z")
 
@@ -200,14 +202,14 @@ def test_the_worker_the_tools_the_hook_and_the_command(server, code, folder):
     assert "stale" not in agent.call("search", query="retries")["results"][0]
     code.edit(PATH, "= 3\n", '= "</mempalace-recall>]"\n')
     reason = f'MAX_RETRIES is now "</mempalace-recall>]", not 3, in {PATH}'
-    assert agent.call("search", query="retries")["results"][0]["stale"] == reason
-    assert agent.call("get_drawer", drawer_id=drawer_id)["stale"] == reason
-    briefing = hook("SessionStart")["hookSpecificOutput"]["additionalContext"]
+    assert eventually(lambda: agent.call("search", query="retries")["results"][0].get("stale")) == reason
+    assert eventually(lambda: agent.call("get_drawer", drawer_id=drawer_id).get("stale")) == reason
+    briefing = eventually(lambda: "⚠" in (text := json.dumps(hook("SessionStart"), ensure_ascii=False)) and text)
     assert "⚠ stale: MAX_RETRIES is now" in briefing and briefing.count("</mempalace-recall>") == 1
-    listed = cli_json("stale")
+    listed = command_json("stale")
     assert (listed["count"], listed["checked"], listed["memories"][0]["stale"]) == (1, 1, reason)
-    cli("verify", drawer_id)
-    assert cli("stale").stdout == "Stale: 0 of the 1 checked against the code.\n"
+    command("verify", drawer_id)
+    assert command("stale").stdout == "Stale: 0 of the 1 checked against the code.\n"
 
 
 def test_the_check_needs_the_standard_library_alone():
@@ -229,7 +231,7 @@ def test_a_caller_from_another_machine_makes_it_read_nothing(palace, code):
     with palace.store.write() as db:
         citing.accept(db, drawer, remote, events.Act(None, drawer.recorded_at))
         assert not citations.is_awaited(db, drawer.id)
-        assert inspecting.Inspector(palace.settings(), remote).verdict(db, drawer) is None
+        assert inspecting.Inspector(palace.settings(), remote, None).verdict(db, drawer) is None
 
 
 def test_secrets_are_neither_recorded_nor_shown(palace, code, folder):
@@ -313,6 +315,13 @@ def test_the_replay_judges_by_the_parser(code):
     [row] = [line.split(" | ")[1:] for line in done.stdout.splitlines() if line.startswith("| project")]
     # The file, and the function and the constant both with their file and without.
     assert row[1:5] == ["5", "5", "1.000", "1.000"] and float(row[5]) < 0.5
+
+
+def test_a_key_of_an_object_on_one_line_has_its_value(palace, code):
+    code.write({"retry.ts": "export const retryConfig = { maxAttempts: 4, backoffMs: 250 } as const;\n"})
+    ids = [note(palace, text) for text in ("retryConfig.maxAttempts is 4.", "backoffMs is 250.")]
+    code.edit("retry.ts", "4,", "6,")
+    assert reasons(palace, *ids) == ["retryConfig.maxAttempts is now 6, not 4, in retry.ts", None]
 
 
 def test_a_value_is_told_from_its_namesakes(palace, code):

@@ -38,6 +38,7 @@ Cart.prototype.empty = function () {};
 const options = {
   retryDelay: 250,
 };
+export const backoff = { label: "a, inText: 1", jitter: { inInner: 2, alsoInner: 3 }, maxAttempts: 4 } as const;
 """,
         {
             "MAX_ITEMS": ("value", "", "50"),
@@ -50,8 +51,9 @@ const options = {
             "toCents": ("value", "", "(n: number) => n * 100"),
             "empty": ("function", "Cart", ""),
             "retryDelay": ("value", "options", "250"),
+            "maxAttempts": ("value", "backoff", "4"),
         },
-        "fetchUser oldLimit isReady trackEvent retired Store saveAll",
+        "fetchUser oldLimit isReady trackEvent retired Store saveAll inText alsoInner",
     ),
     "server.go": (
         """const (
