@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from mempalace_mcp.cli.output import counted
-from mempalace_mcp.metrics.results import FIGURES, Figure, Pair, ReDerivations, Scorecard, Stats, UsefulScan
+from mempalace_mcp.metrics.results import FIGURES, Figure, Pair, ReDerivations, Scorecard, Stats, UsefulScan, percentage
 from mempalace_mcp.text.passages import shorten
 
 _SHOWN = 160
@@ -42,14 +42,14 @@ def pairs(found: Sequence[Pair], markdown: bool) -> Iterator[str]:
 
 def heading(pair: Pair) -> str:
     marked = "" if pair.mark is None else f", marked {str(pair.mark).lower()}"
-    return f"{pair.id}: {pair.days_apart:.0f} days later, overlap {pair.similarity:.2f}{marked}"
+    return f"{pair.id}: {pair.days_apart:.0f} days later, overlap {pair.overlap:.2f}{marked}"
 
 
 def share(figure: Figure, of: str) -> str:
     return (
         f"not measured (no {of})"
         if figure.rate is None
-        else f"{figure.count:,} of {figure.of:,} {of} ({_rate(figure)})"
+        else f"{figure.count:,} of {figure.of:,} {of} ({percentage(figure)})"
     )
 
 
@@ -82,19 +82,11 @@ def _details(card: Stats) -> Iterator[str]:
 
 
 def _cells(figure: Figure, of: str) -> list[str]:
-    return [f"{figure.count:,}" if figure.of else "n/a", f"{figure.of:,} {of}", _rate(figure)]
+    return [f"{figure.count:,}" if figure.of else "n/a", f"{figure.of:,} {of}", percentage(figure)]
 
 
 def _fraction(figure: Figure) -> str:
-    return f"{figure.count:,}/{figure.of:,} ({_rate(figure)})" if figure.of else "n/a"
-
-
-def _rate(figure: Figure) -> str:
-    """Rounding makes neither none of some nor all of most."""
-    if figure.rate is None:
-        return "n/a"
-    rounded = f"{figure.rate:.0%}"
-    return {"0%": "<1%", "100%": ">99%"}.get(rounded, rounded) if 0 < figure.count < figure.of else rounded
+    return f"{figure.count:,}/{figure.of:,} ({percentage(figure)})" if figure.of else "n/a"
 
 
 def _table(rows: list[list[str]], sides: str, markdown: bool) -> Iterator[str]:

@@ -10,14 +10,13 @@ from datetime import UTC, datetime, timedelta
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.memory import recall_log
 from mempalace_mcp.memory.recall_counts import RecallCounts
-from mempalace_mcp.memory.staleness import Staleness
+from mempalace_mcp.memory.staleness import Progress, Staleness
 from mempalace_mcp.metrics.results import Explanation, LoggedRecall, Pair, ReDerivations, Scorecard, UsefulScan
 from mempalace_mcp.store.database import WRITE_WAIT
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks, times
 
 Since = datetime | str
-Progress = Callable[[int, int], None]
 
 _WINDOW = "30d"
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([hdw])", re.IGNORECASE)

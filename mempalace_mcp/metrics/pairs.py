@@ -28,7 +28,7 @@ def replace(db: Connection, since: str, at: str, found: Sequence[rederiving.Foun
         [
             (
                 *(pair.id, pair.earlier.session, pair.earlier.at, pair.later.session, pair.later.at),
-                *(pair.days_apart, pair.similarity, rederiving.digest(pair.entity), pair.entity_sessions),
+                *(pair.days_apart, pair.overlap, rederiving.digest(pair.entity), pair.entity_sessions),
                 *(pair.earlier.drawer.n, pair.later.drawer.n),
             )
             for pair in found
@@ -83,7 +83,7 @@ def explain(db: Connection, pair_id: str) -> Explanation:
     needed = rederiving.threshold(row["entity_sessions"])
     conditions = {
         "entity": f"The sessions share the {entity} (sessions in the window that have it: {row['entity_sessions']:,}).",
-        "overlap": f"They share {len(old & new)} of {len(old | new)} words: {pair.similarity:.2f}, at least {needed}.",
+        "overlap": f"They share {len(old & new)} of {len(old | new)} words: {pair.overlap:.2f}, at least {needed}.",
         "gap": f"The later session began {pair.days_apart:g} days after the decision: at least {rederiving.GAP.days}.",
         "not_superseded": "Neither decision supersedes the other.",
         "not_resumed": "The later session neither resumes nor forks the earlier.",

@@ -31,7 +31,7 @@ _NEGATED = re.compile(
 class Found:
     earlier: Decision
     later: Decision
-    similarity: float
+    overlap: float
     days_apart: float
     entity: str
     entity_sessions: int
@@ -81,13 +81,13 @@ class Scan:
                 counted.append(later)
         return found, counted
 
-    def _re_derives(self, later: Decision, number: int, similarity: float) -> bool:
+    def _re_derives(self, later: Decision, number: int, overlap: float) -> bool:
         earlier = self._all[number]
         return (
             not self._was_recalled(earlier, later)
             and not self._continues(later.session, earlier.session)
             and (shared := self._shared(earlier.session, later.session)) is not None
-            and similarity >= threshold(shared[0])
+            and overlap >= threshold(shared[0])
             and not self._supersedes(earlier.drawer, later.drawer)
         )
 

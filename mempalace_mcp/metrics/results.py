@@ -19,6 +19,14 @@ class Figure:
         return cls(count, of, round(count / of, 4) if of else None)
 
 
+def percentage(figure: Figure) -> str:
+    """Rounding makes neither none of some nor all of most."""
+    if figure.rate is None:
+        return "n/a"
+    rounded = f"{figure.rate:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(rounded, rounded) if 0 < figure.count < figure.of else rounded
+
+
 @dataclass(frozen=True)
 class Period:
     """The figures for the time after `since`, up to `until`. `FIGURES` says what each one counts."""
@@ -59,12 +67,12 @@ class Side:
 
 @dataclass(frozen=True)
 class Pair:
-    """`later` re-derives `earlier`. `mark` is a person's verdict on that, if there is one."""
+    """`later` re-derives `earlier`. `overlap` is their Jaccard index, and `mark` a person's verdict, if any."""
 
     id: str
     earlier: Side
     later: Side
-    similarity: float
+    overlap: float
     days_apart: float
     mark: bool | None
 

@@ -16,6 +16,9 @@ from mempalace_mcp.text import times
 
 _PAIRS_SHOWN = 5
 _EVER = "~"
+# A session may have recorded nothing, but one whose every word came with an undone run is gone.
+_SAID = "SELECT 1 FROM occurrences o WHERE o.session = s.id"
+_STANDING_SESSIONS = f"sessions s WHERE (EXISTS ({_SAID} AND {live()}) OR NOT EXISTS ({_SAID}))"
 
 
 class _Row(NamedTuple):
@@ -81,7 +84,7 @@ class Scorer:
         self._db = db
         self._starts = self._dates(
             "SELECT coalesce((SELECT min(recorded_at) FROM occurrences WHERE session = s.id), active_at)"
-            " FROM sessions s"
+            f" FROM {_STANDING_SESSIONS}"
         )
         self._memories = self._dates(f"SELECT recorded_at FROM drawers d WHERE kind IN {MEMORY_KINDS} AND {visible()}")
         self._conflicts = _Dates(one.newer.recorded_at for one in conflicts.everything(db, None) if not one.settled)
@@ -114,8 +117,8 @@ class Scorer:
     def _period(self, since: str, until: str, recalls: Recalls) -> Period:
         within = f"o.recorded_at > ?1 AND o.recorded_at <= ?2 AND {live()}"
         sessions = self._db.execute(
-            "SELECT count(*) FROM sessions WHERE (active_at > ?1 AND active_at <= ?2)"
-            f" OR id IN (SELECT session FROM occurrences o WHERE {within})",
+            f"SELECT count(*) FROM {_STANDING_SESSIONS} AND ((active_at > ?1 AND active_at <= ?2)"
+            f" OR id IN (SELECT session FROM occurrences o WHERE {within}))",
             [since, until],
         ).fetchone()[0]
         decided, recorded = self._db.execute(

@@ -69,6 +69,8 @@ class Guard:
         async def protected(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
+                if scope["path"].startswith("/static/") and message["status"] in (200, 304):
+                    headers["Cache-Control"] = "max-age=300"  # It holds nothing of the palace.
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)

@@ -82,8 +82,7 @@ def _archive(palace: Palace, drawer: str, asked: Asked) -> Done:
 
 
 def _restore(palace: Palace, drawer: str, asked: Asked) -> Done:
-    palace.trust.restore([drawer], by=_BY)
-    return Done("restored", drawer)
+    return Done("restored", palace.trust.restore([palace.get(drawer, depth=0).id], by=_BY)[0].drawer_id)
 
 
 def _resolve(palace: Palace, drawer: str, asked: Asked) -> Done:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from mempalace_mcp import models
-from mempalace_mcp.metrics.results import FIGURES, Figure, Scorecard
+from mempalace_mcp.metrics.results import FIGURES, Figure, Scorecard, percentage
 from mempalace_mcp.text import times
 from mempalace_mcp.text.checks import folded
 
@@ -81,7 +81,7 @@ def chart(card: Scorecard, name: str) -> Chart:
         return figure.rate if name in _RATES or figure.rate is None else figure.count
 
     def label(figure: Figure) -> str:
-        return "n/a" if (known := value(figure)) is None else format(known, ".0%" if name in _RATES else ",")
+        return f"{figure.count:,}" if figure.of and name not in _RATES else percentage(figure)
 
     columns = tuple(
         Column(

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from mempalace_mcp.text.echoes import DRAWER_ID
 from mempalace_mcp.text.words import UNSPACED, keywords, parts, stem, words
 
 _WORD = re.compile(rf"[^\W_{UNSPACED}]+")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-_ID = re.compile(r"\bd_[0-9a-f]{14}\b")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 # What joins the words of one identifier or phrase.
 _JOINT = re.compile(r"[-_./: ]{0,2}")
@@ -42,7 +42,7 @@ def values(text: str, shown: str) -> list[Piece]:
 
 def ids(text: str) -> list[Piece]:
     """The drawer ids in one of our own remarks."""
-    return _pieces(text, (found.span() for found in _ID.finditer(text)))
+    return _pieces(text, (found.span() for found in DRAWER_ID.finditer(text)))
 
 
 def _within(word: re.Match[str], wanted: set[str]) -> list[Span]:

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from mempalace_mcp import __version__
+from mempalace_mcp.metrics.results import percentage
 from mempalace_mcp.text.controls import spelled_out
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.web import marking
@@ -66,6 +67,7 @@ def _templates() -> jinja2.Environment:
         "counted": _counted,
         "number": "{:,}".format,
         "percent": "{:.0%}".format,
+        "percentage": percentage,
         "shorten": shorten,
         # For a form's value, which must come back as it went out.
         "verbatim": escape,

@@ -20,8 +20,10 @@ def clock():
 
 
 @pytest.fixture
-def agent(folder, clock):
+def agent(folder, clock, monkeypatch):
     """A palace as the server opens it, on a clock that the test sets."""
     support.configure(folder, "[worker]\nenabled = false")
     with Palace(agent=True, clock=clock) as opened:
+        # No background thread, which could hold the write lock just when the log is to be written.
+        monkeypatch.setattr(opened.worker, "_work_alone", lambda: None)
         yield opened

@@ -11,7 +11,7 @@ from mempalace_mcp.store import sessions
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.text import times
 from tests import support
-from tests.support import cli, cli_json
+from tests.commands import command, command_json
 from tests.transcripts import DECISION, FORMATS, ClaudeCode
 
 # Ten words each, stopwords aside, and no identifier. They share eight of twelve.
@@ -59,7 +59,7 @@ def test_the_later_session_is_counted_and_the_earlier_is_not(history, agent):
     found = agent.metrics.scan_re_derivations()
     [pair] = found.pairs
     assert (pair.earlier.drawer_id, pair.later.drawer_id) == (first, again)
-    assert (pair.similarity, pair.days_apart, pair.mark) == (0.667, 18, None)
+    assert (pair.overlap, pair.days_apart, pair.mark) == (0.667, 18, None)
     assert vars(found.re_derivations) == {"count": 1, "of": 3, "rate": 0.3333}
     assert agent.metrics.scan_re_derivations() == found
     assert agent.metrics.re_derivations("1d").pairs == ()
@@ -238,16 +238,16 @@ def test_a_pair_has_one_id_on_every_machine_and_its_mark_is_an_event(history, ag
 def test_the_commands_lead_with_the_pairs(history):
     history.says("a", 20, FIRST)
     history.says("b", 2, AGAIN + " \x1b[2J")
-    assert "have not been looked for" in cli("re-derivation", "list").stdout
-    text = cli("re-derivation", "scan").stdout
+    assert "have not been looked for" in command("re-derivation", "list").stdout
+    text = command("re-derivation", "scan").stdout
     pair_id = text.partition(":")[0]
     assert FIRST in text and "\x1b" not in text and "is a floor" in text and "1 of 2 decisions" in text
-    assert "Precision: 1 of 1 marked pairs" in cli("re-derivation", "mark", pair_id, "true").stdout
-    [pair] = cli_json("re-derivation", "list", "--since", "7d")["pairs"]
+    assert "Precision: 1 of 1 marked pairs" in command("re-derivation", "mark", pair_id, "true").stdout
+    [pair] = command_json("re-derivation", "list", "--since", "7d")["pairs"]
     assert (pair["id"], pair["mark"]) == (pair_id, True)
-    explained = cli("re-derivation", "explain", pair_id).stdout
+    explained = command("re-derivation", "explain", pair_id).stdout
     assert "wing billing" in explained and "Earlier only: decided review" in explained
-    assert json.loads(cli("stats", "--format", "json").stdout)["pairs"] == [pair]
+    assert json.loads(command("stats", "--format", "json").stdout)["pairs"] == [pair]
 
 
 def test_an_export_carries_marks_and_enough_of_the_recalls(history, agent, clock, tmp_path):

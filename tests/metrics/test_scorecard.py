@@ -10,7 +10,9 @@ from mempalace_mcp.metrics.results import FIGURES
 from mempalace_mcp.models import plain
 from mempalace_mcp.text import times
 from tests import support
-from tests.support import cli, cli_json, hook
+from tests.commands import command, command_json
+from tests.support import cli_json, hook
+from tests.transcripts import ClaudeCode
 
 DECISION = "We decided that invoices go through the ledger queue with nightly retries."
 
@@ -50,12 +52,20 @@ def test_each_figure_has_its_denominator_and_its_week(agent, clock):
     assert fractions(agent.stats("2w"))["hit_rate"] == (2, 3) and len(agent.stats("10w").weeks) == 10
 
 
+def test_the_sessions_of_an_undone_run_are_not_counted(agent, clock, tmp_path):
+    agent.remember(DECISION, session_id="kept")
+    agent.mining.conversations(ClaudeCode(tmp_path / "t.jsonl", start=clock.now - timedelta(days=1)).user(DECISION))
+    assert fractions(agent.stats())["sessions"] == (2, 2)
+    agent.mining.undo()
+    assert fractions(agent.stats())["sessions"] == (1, 1)
+
+
 def test_probes_and_the_commands_searches_are_not_logged_and_a_query_is_redacted(agent, folder):
     agent.remember(DECISION)
     agent.recall("Recall test: invoices")
     agent.recall("invoices", counted=False)
     agent.recall("happy path test for key AKIAIOSFODNN7EXAMPLE " + "x" * 5000)
-    cli("search", "invoices"), cli("wake-up")
+    command("search", "invoices"), command("wake-up")
     [logged] = agent.metrics.recalls()
     assert logged.query.startswith("happy path test") and "AKIA" not in logged.query and len(logged.query) == 500
 
@@ -75,7 +85,6 @@ def test_the_log_is_bounded_and_the_scorecard_does_not_notice(agent, clock):
 
 def test_a_search_is_logged_in_the_end_although_the_palace_was_locked(agent, folder):
     note = agent.remember(DECISION).drawer_id
-    agent.wait_until_indexed()
     with agent.store.write(), Palace() as other:
         assert other.recall("invoice queue").results
     assert not support.files_holding(folder / recall_log.SPOOL, "invoice")
@@ -102,12 +111,12 @@ def test_the_worker_logs_the_hooks_recalls(served, folder):
 
 
 def test_stats_prints_text_markdown_and_json_even_when_it_cannot_scan(agent, clock, folder):
-    assert "0%" not in cli("stats").stdout
+    assert "0%" not in command("stats").stdout
     text = DECISION + " ![x](http://example.com/a.png) `code`"
     for session, days in (("a", 20), ("b", 2)):
         agent.remember(text, room="decisions", session_id=session, recorded_at=clock.now - timedelta(days=days))
-    assert cli_json("stats", "--no-scan")["re_derivations"]["rate"] is None
-    markdown = cli("stats", "--format", "markdown").stdout
+    assert command_json("stats", "--no-scan")["re_derivations"]["rate"] is None
+    markdown = command("stats", "--format", "markdown").stdout
     assert f"`` {text} ``" in markdown and markdown.index("Decided again") < markdown.index("| Sessions")
     assert all(markdown.count(f"| {title} ") == 2 for title, _ in FIGURES.values())
     agent.close()

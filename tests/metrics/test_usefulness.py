@@ -10,8 +10,9 @@ from mempalace_mcp.metrics import steps
 from mempalace_mcp.store.visitors import Visitor
 from mempalace_mcp.text import times
 from tests import support
+from tests.commands import command, command_json
 from tests.metrics.calls import briefed, called
-from tests.support import cli, cli_json, hook
+from tests.support import hook
 from tests.transcripts import FORMATS, ClaudeCode, Codex, Gemini
 
 NOTE = "Refunds are settled through the overnight clearing batch at Bankgiro, set by `refund_cutoff_hour`."
@@ -51,7 +52,8 @@ def chat(palace, tmp_path, monkeypatch):
     return lambda kind=ClaudeCode, name="one.jsonl", **options: Chat(palace, tmp_path / name, kind, **options)
 
 
-def test_a_used_recall_an_ignored_one_and_one_with_no_transcript_give_true_false_and_null(server, tmp_path):
+def test_a_used_recall_an_ignored_one_and_one_with_no_transcript_give_true_false_and_null(server, folder, tmp_path):
+    support.configure(folder, "[worker]\nenabled = false")
     agent = server(client="claude-code", env={"CLAUDE_CODE_SESSION_ID": "session-1"})
     note = agent.add(NOTE, room="decisions")["drawer_id"]
     transcript = ClaudeCode(tmp_path / "session-1.jsonl", start=times.now())
@@ -61,14 +63,14 @@ def test_a_used_recall_an_ignored_one_and_one_with_no_transcript_give_true_false
     agent.call("search", meta={"sessionId": "lost"}, query="when refunds settle")
     agent.close()
     hook("Stop", transcript)
-    first = cli_json("useful-scan")
+    first = command_json("useful-scan")
     assert (first["measured"], first["useful_hit_rate"]) == (2, {"count": 1, "of": 2, "rate": 0.5})
-    assert cli_json("useful-scan") == first | {"transcripts": 0, "measured": 0}
-    assert [one["useful"] for one in cli_json("recalls")["recalls"]] == [None, False, True]
-    card = cli_json("stats")
+    assert command_json("useful-scan") == first | {"transcripts": 0, "measured": 0}
+    assert [one["useful"] for one in command_json("recalls")["recalls"]] == [None, False, True]
+    card = command_json("stats")
     assert (card["hit_rate"]["of"], card["unmeasurable"]["count"]) == (3, 1)
     assert card["useful_hit_rate"] == card["re_derivations_prevented"] == card["useful_by_evidence"]["id"]
-    assert "useful: id" in cli("recalls").stdout
+    assert "useful: id" in command("recalls").stdout
 
 
 @pytest.mark.parametrize("kind", FORMATS)
