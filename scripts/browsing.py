@@ -17,6 +17,13 @@ from mempalace_mcp.web.rendering import address
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+# Processes and services that no page of ours needs, and that would cost more than the pages do.
+_UNUSED = (
+    "RenderDocument,BackForwardCache,SpareRendererForSitePerProcess,PaintHolding,PreloadTopChromeWebUI,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,Translate,MediaRouter,DialMediaRouteProvider,OptimizationHints,"
+    "AutofillServerCommunication"
+)
+_LEAN = [f"--disable-features={_UNUSED}", "--in-process-gpu", "--disable-software-rasterizer"]
 
 
 @contextmanager
@@ -37,7 +44,7 @@ def serving(palace: Palace) -> Iterator[Keys]:
 def chromium() -> Iterator[Browser]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, sync_playwright() as playwright:
         environment = {"HOME": home, "PATH": os.environ["PATH"]}
-        with playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET, env=environment) as browser:
+        with playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET + _LEAN, env=environment) as browser:
             yield browser
 
 

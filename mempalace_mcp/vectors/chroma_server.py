@@ -136,7 +136,8 @@ class ChromaServer:
     def _route(self, collection: str, verb: str) -> str:
         return f"{self._database}/collections/{quote(collection, '')}/{verb}"
 
-    def _call(self, method: str, route: str, body: object = None, pick: str = "", wait: float = _READ_WAIT) -> Any:
+    def _call(self, method: str, route: str, body: object = None, pick: str = "", wait: float | None = None) -> Any:
+        wait = wait or _READ_WAIT
         headers = {} if route == "/heartbeat" else self._key()
         try:
             request = self._http.build_request(method, self._base + route, json=body, headers=headers, timeout=wait)

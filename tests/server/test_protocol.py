@@ -7,6 +7,7 @@ from mempalace_mcp.memory import filing
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.text import times
 from tests import support
+from tests.commands import command_json
 from tests.support import ToolFailed
 from tests.transcripts import ClaudeCode
 
@@ -16,8 +17,22 @@ ADDS = "add_drawer verify challenge diary_write kg_add"
 HIDES = "delete_drawer resolve_contest kg_invalidate"
 
 
-@pytest.mark.parametrize("protocol", ["2026-07-28", "2025-11-25"])
-def test_both_protocol_generations(server, protocol):
+NO_WORKER = "[worker]\nenabled = false"
+
+
+@pytest.fixture(scope="module")
+def idle(tmp_path_factory):
+    """One server for the tests that change nothing."""
+    home = tmp_path_factory.mktemp("idle")
+    support.configure(home / "palace", NO_WORKER)
+    one = support.Server(env={"HOME": str(home), "MEMPALACE_MCP_HOME": str(home / "palace")}, cwd=home)
+    yield one
+    one.close()
+
+
+@pytest.mark.parametrize(("protocol", "ending"), [("2026-07-28", signal.SIGINT), ("2025-11-25", signal.SIGTERM)])
+def test_both_protocol_generations_and_the_signals_that_clients_end_it_with(server, folder, protocol, ending):
+    support.configure(folder, NO_WORKER if protocol < "2026" else "")
     one = server(protocol=protocol, client="gemini-cli-mcp-client")
     greeting = one.request("server/discover") if protocol > "2026" else one.greeting
     assert (
@@ -48,10 +63,12 @@ def test_both_protocol_generations(server, protocol):
     status = one.call("status")
     assert set(status) >= {"wings", "rooms", "palace_path", "protocol", "aaak_dialect", "pending", "problems"}
     assert (status["total_drawers"], status["problems"]) == (0, [])
+    one.process.send_signal(ending)
+    assert one.process.wait(support.PATIENCE) == 0
 
 
-def test_the_tool_list_is_small_and_its_annotations_are_true(server):
-    listed = server().request("tools/list")
+def test_the_tool_list_is_small_and_its_annotations_are_true(idle):
+    listed = idle.request("tools/list")
     assert len(json.dumps(listed, separators=(",", ":"), ensure_ascii=False).encode()) < 12_000
     hints = {tool["name"].removeprefix("mempalace_"): tool["annotations"] for tool in listed["tools"]}
     assert {name for name in hints if hints[name]["readOnlyHint"]} == set(READS.split())
@@ -60,8 +77,7 @@ def test_the_tool_list_is_small_and_its_annotations_are_true(server):
     assert not any(hint["openWorldHint"] for hint in hints.values())
 
 
-def test_failures_name_the_cause_and_change_nothing(server):
-    one = server()
+def test_failures_name_the_cause_and_change_nothing(idle):
     note = {"wing": "w", "room": "r"}
     for tool, arguments, message in [
         ("search", {}, "query is required"),
@@ -79,9 +95,9 @@ def test_failures_name_the_cause_and_change_nothing(server):
         ("serch", {}, "Nearest: mempalace_search"),
     ]:
         with pytest.raises(ToolFailed, match=message):
-            one.call(tool, **arguments)
-    one.send(b"not json \xff")
-    assert one.call("status")["total_drawers"] == 0
+            idle.call(tool, **arguments)
+    idle.send(b"not json \xff")
+    assert idle.call("status")["total_drawers"] == 0
 
 
 def test_a_broken_config_is_an_error_the_agent_can_read_until_it_is_fixed(server, folder):
@@ -89,11 +105,12 @@ def test_a_broken_config_is_an_error_the_agent_can_read_until_it_is_fixed(server
     one = server()
     with pytest.raises(ToolFailed, match=r"config\.toml.*line 2"):
         one.call("status")
-    support.configure(folder, "")
+    support.configure(folder, NO_WORKER)
     assert one.add("It works again.")["success"]
 
 
-def test_a_noisy_dependency_never_reaches_the_wire(server, home):
+def test_a_noisy_dependency_never_reaches_the_wire(server, folder, home):
+    support.configure(folder, NO_WORKER)
     (home / "sitecustomize.py").write_text(
         "import atexit, os, sys\n"
         "def noise(event, arguments):\n"
@@ -116,12 +133,16 @@ def test_a_locale_that_is_not_utf8(server):
     for word, text in notes.items():
         assert one.call("search", query=word)["results"][0]["text"] == text
         assert one.call("get_drawer", drawer_id=saved[word])["text"] == text
-        assert text in support.cli("search", word, "--limit", 1, env=ascii_locale).stdout
+    printed = support.cli("search", " ".join(notes), env=ascii_locale).stdout
+    assert all(text in printed for text in notes.values())
 
 
 def test_large_drawers_give_small_replies_and_page_back_whole(server, palace):
-    padding = "\n".join(f'"Row {n}"\thas nothing\x01 to report.' for n in range(620))
-    saved = {palace.remember(f"{padding}\n\nThe zeppelin {n} landed.\n\n{padding[:99]}").drawer_id for n in range(50)}
+    def padding(first, count):
+        return "\n".join(f'"Row {n}"\thas nothing\x01 to report.' for n in range(first, first + count))
+
+    texts = [f"{padding(n * 1000, 35 if n else 620)}\n\nThe zeppelin {n} landed.\n\n{padding(0, 3)}" for n in range(50)]
+    saved = [palace.remember(text).drawer_id for text in texts]
     one = server()
     reply = one.text("search", query="zeppelin")
     assert len(reply) < 6000
@@ -129,11 +150,11 @@ def test_large_drawers_give_small_replies_and_page_back_whole(server, palace):
     cut = one.call("search", query="nothing to report", limit=50)
     assert f"the last {50 - len(cut['results'])} of results" in cut["truncated"]
 
-    drawer, whole, offset = saved.pop(), "", 0
+    drawer, whole, offset = saved[0], "", 0
     while offset is not None:
         page = one.call("get_drawer", drawer_id=drawer, offset=offset)
         whole, offset = whole + page["text"], page.get("next_offset")
-    assert whole == palace.get(drawer).text
+    assert whole == texts[0] and len(whole) > 20_000
 
 
 def test_every_count_is_exact_at_10050_drawers(server, palace):
@@ -148,7 +169,7 @@ def test_every_count_is_exact_at_10050_drawers(server, palace):
     assert (status["total_drawers"], status["pending"]) == (10_050, 10_050)
     assert status["wings"] == one.call("list_wings")["wings"] == {f"wing {n}": 3350 for n in range(3)}
     assert "of rooms" in status["truncated"] and "truncated" in one.call("get_taxonomy")
-    assert sum(support.cli_json("status")["rooms"].values()) == 10_050
+    assert sum(command_json("status")["rooms"].values()) == 10_050
 
 
 def test_a_key_is_in_no_file_of_the_palace(server, folder, home):
@@ -168,11 +189,3 @@ def test_a_key_is_in_no_file_of_the_palace(server, folder, home):
     assert "We decided to keep the token [REDACTED:github_token] in the vault." in found
     assert support.files_holding(folder, "vault")
     assert support.files_holding(folder, key[4:]) == []
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_it_ends_on_the_signals_that_clients_send(server, number):
-    one = server()
-    one.call("status")
-    one.process.send_signal(number)
-    assert one.process.wait(support.PATIENCE) == 0

@@ -3,7 +3,6 @@
 Most drive the index as the worker does, but in this process, on vectors made up for the purpose.
 """
 
-import json
 import os
 import secrets
 import shutil
@@ -29,6 +28,7 @@ from mempalace_mcp.vectors import chroma_index, chroma_server, index_health, pac
 from mempalace_mcp.vectors.embedders import unit
 from mempalace_mcp.vectors.engine import Engine
 from tests import support
+from tests.commands import command_json
 from tests.serving import Chroma
 from tests.support import eventually
 
@@ -106,6 +106,8 @@ class Rig:
 @pytest.fixture
 def rig(folder, chroma, where, monkeypatch):
     monkeypatch.setattr(server_index, "_LONGEST_PAUSE", 0.1)
+    for wait in ("_READ_WAIT", "_WRITE_WAIT"):  # A slow machine is no outage.
+        monkeypatch.setattr(chroma_server, wait, support.PATIENCE)
     made = Rig(folder, chroma, f"db-{secrets.token_hex(4)}")
     made.point(chroma.url if where == "server" else "")
     yield made.restart()
@@ -258,7 +260,9 @@ def test_it_outlasts_a_server_that_hangs_dies_or_loses_vectors(rig, monkeypatch)
 
     rig.chroma.freeze()
     try:
-        assert rig.query(rig.all[1], 1) == [] and "did not answer within 3 s" in rig.index.problem
+        with monkeypatch.context() as patch:
+            patch.setattr(chroma_server, "_READ_WAIT", 0.2)
+            assert rig.query(rig.all[1], 1) == [] and "did not answer within 0.2 s" in rig.index.problem
         assert not rig.index.is_open, "the next search would wait too"
     finally:
         rig.chroma.freeze(False)
@@ -319,7 +323,8 @@ def test_with_a_real_worker_an_outage_is_told_and_a_server_that_comes_back_empty
 
         palace.remember("The dog is in the forest.")
         eventually(lambda: indexed() == 1)
-        assert palace.recall("puppy woods").note is None and not (folder / "chroma-index").exists()
+        eventually(lambda: palace.recall("puppy woods").note is None)
+        assert not (folder / "chroma-index").exists()
 
         chroma.stop()
         try:
@@ -327,7 +332,7 @@ def test_with_a_real_worker_an_outage_is_told_and_a_server_that_comes_back_empty
             found = palace.recall("kitten couch")
             assert found.results[0].id == saved and f"{chroma.url} cannot be reached" in found.note
             assert [chroma.url in problem for problem in palace.status().problems] == [True]
-            checks = json.loads(support.cli("doctor", "--json", code=1).stdout)["checks"]
+            checks = command_json("doctor", code=1)["checks"]
             assert [chroma.url in check["detail"] for check in checks if check["name"] == "index"] == [True]
             support.end(support.workers())
             assert [chroma.url in problem for problem in palace.status().problems] == [True]
@@ -336,4 +341,4 @@ def test_with_a_real_worker_an_outage_is_told_and_a_server_that_comes_back_empty
             chroma.start(empty=True)
         eventually(lambda: indexed() == 2 and not palace.status().problems)
         assert [len(held["ids"]) for held in chroma.collections().values()] == [2]
-        assert palace.recall("kitten couch").note is None
+        eventually(lambda: palace.recall("kitten couch").note is None)

@@ -1,4 +1,7 @@
+import hashlib
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -94,11 +97,7 @@ def test_a_model_in_a_local_folder_and_a_mistyped_one(palace, folder, home, mode
     assert [hit["text"] for hit in found["results"]] == [CAT]
 
 
-def test_doctor_fetches_the_model_from_the_hub(home, model):
-    import hashlib
-    import threading
-    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
+def test_doctor_fetches_the_model_from_the_hub(palace, folder, home, model):
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
             data = (model.tokenizer if self.path.endswith(".json") else model.network).read_bytes()
@@ -112,13 +111,12 @@ def test_doctor_fetches_the_model_from_the_hub(home, model):
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
 
-    configure(home / ".mempalace-mcp", '[embedding]\nmodel = "someone/other-model"')
+    configure(folder, '[worker]\nenabled = false\n[embedding]\nmodel = "someone/other-model"')
     cache = {"HF_HUB_CACHE": str(home / "cache")}
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        threading.Thread(target=hub.serve_forever, args=[0.02], daemon=True).start()
         online = cache | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
         assert "is on disk and loads" in cli("doctor", "--fetch-models", env=online).stdout
         hub.shutdown()
-    support.end_our_processes()
-    cli("add", CAT, env=cache)
+    palace.remember(CAT)
     assert CAT in cli("search", "feline napping", env=cache).stdout

@@ -1,6 +1,8 @@
 """The page in real Chromium."""
 
+from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect
@@ -10,7 +12,7 @@ from tests import support
 from tests.web.visitor import contents, drawer_saying
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH, so the browser tests did not run")
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=support.PATIENCE * 1000)
 
 AUDIT = Path(__file__).with_name("audit.js").read_text(encoding="utf-8")
 MARKUP = """</textarea></title></text>"'><img src=x id=planted><script>alert(1)</script>{{7*7}}"""
@@ -23,27 +25,42 @@ def browser():
         yield opened
 
 
-@pytest.fixture
-def enter(browser, visit):
-    """Opens a palace's printed address. A script error, or a request to anywhere else, fails the test."""
-    contexts, faults = [], []
+@pytest.fixture(scope="module")
+def window(browser):
+    """A new one for each test would cost more than most of the tests do."""
+    with browser.new_context() as context:
+        context.set_default_timeout(support.PATIENCE * 1000)
+        yield context.new_page()
 
-    def open_page(palace, **options):
+
+@pytest.fixture
+def enter(window, visit):
+    """Opens a palace's printed address. A script error, or a request to anywhere else, fails the test."""
+    faults = []
+
+    def open_page(palace, page=window):
         site = visit(palace)
-        contexts.append(browser.new_context(base_url=site.origin, **options))
-        contexts[-1].set_default_timeout(support.PATIENCE * 1000)
-        page = contexts[-1].new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda sent: sent.url.startswith(site.origin) or faults.append(sent.url))
+        listeners = {
+            "pageerror": lambda error: faults.append(error),
+            "console": lambda message: "Content Security Policy" in message.text and faults.append(message.text),
+            "request": lambda sent: sent.url.startswith(site.origin) or faults.append(sent.url),
+        }
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            stack.callback(page.remove_listener, event, listener)
+        page.set_viewport_size({"width": 1280, "height": 700})
         page.goto(site.keys.address)
         assert page.url == site.origin + "/"
         return page
 
-    yield open_page
-    for context in contexts:
-        context.close()
+    with ExitStack() as stack:
+        yield open_page
+    window.goto("about:blank")
     assert faults == []
+
+
+def go(page, path):
+    assert page.goto(urljoin(page.url, path)).ok, path
 
 
 def press(scope, label):
@@ -57,9 +74,8 @@ def told(page, words):
 def audit(page, paths):
     looks = [(360, "light"), (1280, "dark")]
     page.emulate_media(color_scheme="dark")
-    page.set_viewport_size({"width": 1280, "height": 700})
     for path in paths:
-        assert page.goto(path).ok, path
+        go(page, path)
         looks.reverse()  # Begin with the look that the last page ended in.
         for width, scheme in looks:
             if page.viewport_size["width"] != width:
@@ -77,7 +93,7 @@ def test_an_empty_palace_says_what_to_do(palace, enter):
     page = enter(palace)
     for path in audit(page, pages(palace).values()):
         assert page.locator(".empty, .notice").count(), path
-    page.goto("/")
+    go(page, "/")
     expect(page.get_by_text("mempalace install")).to_be_visible()
 
 
@@ -94,14 +110,16 @@ def test_stored_text_is_only_ever_text(palace, enter):
         shown = page.locator("main").inner_text()
         assert "<img src=x id=planted>" in shown and not set(shown) & set("\x1b\u202e"), path
         assert page.locator("#planted").count() == 0
-    page.goto(found["note"])
+    go(page, found["note"])
     assert page.locator("textarea").input_value() == text
     page.get_by_role("link", name="..", exact=True).first.click()
     expect(page.get_by_role("heading", level=1)).to_have_text("..")
 
 
-def test_a_memory_is_found_and_corrected_without_javascript(sample, enter):
-    page, old = enter(sample, java_script_enabled=False), drawer_saying(sample, "cached at the edge")
+def test_a_memory_is_found_and_corrected_without_javascript(sample, browser, enter):
+    page = browser.new_page(java_script_enabled=False)
+    page.set_default_timeout(support.PATIENCE * 1000)
+    page, old = enter(sample, page), drawer_saying(sample, "cached at the edge")
     page.get_by_label("Quick search").fill("where do we cache product pages")
     page.keyboard.press("Enter")
     best = page.locator("a.text").first
@@ -131,6 +149,7 @@ def test_a_memory_is_found_and_corrected_without_javascript(sample, enter):
     assert (before.trust_status, before.confidence, before.importance) == ("superseded", 0.75, 250)
     assert (after.text, after.room) == ("Product pages are not cached.\nPrices change too often.", "caching")
     assert page.url.endswith(f"/drawers/{after.id}?done=superseded")
+    page.close()
 
 
 def test_the_review_queue_is_worked_off(sample, enter):
@@ -159,7 +178,7 @@ def test_the_review_queue_is_worked_off(sample, enter):
 
 def test_browsing_from_the_map_to_a_turn_and_along_a_timeline(sample, enter):
     page = enter(sample)
-    page.goto("/map")
+    go(page, "/map")
     assert page.locator(".map path").count() == sum(len(tunnel.wings) for tunnel in sample.graph.tunnels()) == 9
     page.get_by_role("link", name="checkout, 20 drawers").click()
     page.get_by_role("link", name="problems 1").click()
@@ -213,12 +232,13 @@ def test_the_keyboard_is_enough(sample, enter):
     expect(page).to_have_title("Review · MemPalace")
 
 
-def test_a_page_on_another_port_can_link_here_but_not_act(palace, browser, visit):
+def test_a_page_on_another_port_can_link_here_but_not_act(palace, window, visit):
     drawer = palace.remember("The launch is in spring.").drawer_id
     site, before = visit(palace), contents(palace)
     markup = f"""<!doctype html><a href="{site.keys.address}">Enter</a>
         <form method="post" action="{site.origin}/drawers/{drawer}/archive"><button>Send</button></form>"""
-    with support.endpoint(lambda *_: (200, markup.encode())) as other, browser.new_page() as page:
+    page = window
+    with support.endpoint(lambda *_: (200, markup.encode())) as other:
         page.goto(other.replace("127.0.0.1", "localhost"))  # Which is another site, as a web terminal would be.
         page.get_by_role("link").click()
         expect(page).to_have_title("Overview · MemPalace")

@@ -8,6 +8,7 @@ from mempalace_mcp.store.events import Act
 from mempalace_mcp.web.app import READS, WRITES
 from scripts.browsing import pages
 from tests import support
+from tests.commands import command_json
 from tests.web.visitor import contents, drawer_saying
 
 
@@ -33,9 +34,9 @@ def test_every_link_leads_somewhere_and_no_get_changes_anything(sample, visit):
 def test_the_json_reads_give_what_the_commands_print(sample, visit):
     site, session = visit(sample), sample.browse.sessions().items[-1].id
     conflicts = site.get("/api/conflicts").json()
-    assert conflicts == support.cli_json("conflicts") and len(conflicts["conflicts"]) == 2
+    assert conflicts == command_json("conflicts") and len(conflicts["conflicts"]) == 2
     working = site.get(f"/api/working?session_id={session}").json()
-    assert working == support.cli_json("working", session) and working["drawers"]
+    assert working == command_json("working", session) and working["drawers"]
     sample.trust.settle(conflicts["conflicts"][0]["id"])
     queries = ["", "?include_settled=true", "?wing=platform"]
     assert [len(site.get(f"/api/conflicts{query}").json()["conflicts"]) for query in queries] == [1, 2, 0]
