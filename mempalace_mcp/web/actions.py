@@ -74,7 +74,7 @@ def _supersede(palace: Palace, drawer: str, asked: Asked) -> Done:
 
 
 def _rate(palace: Palace, drawer: str, asked: Asked) -> Done:
-    return Done("rated", palace.rate(drawer, importance=asked.number("importance")).id)
+    return Done("rated", palace.rate(drawer, importance=asked.number("importance"), by=_BY).id)
 
 
 def _archive(palace: Palace, drawer: str, asked: Asked) -> Done:

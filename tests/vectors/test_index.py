@@ -333,7 +333,7 @@ def test_with_a_real_worker_an_outage_is_told_and_a_server_that_comes_back_empty
             assert found.results[0].id == saved and f"{chroma.url} cannot be reached" in found.note
             assert [chroma.url in problem for problem in palace.status().problems] == [True]
             checks = command_json("doctor", code=1)["checks"]
-            assert [chroma.url in check["detail"] for check in checks if check["name"] == "index"] == [True]
+            assert [check["name"] for check in checks if chroma.url in check["detail"]] == ["index"]
             support.end(support.workers())
             assert [chroma.url in problem for problem in palace.status().problems] == [True]
             assert "cannot be reached" in palace.recall("kitten couch").note

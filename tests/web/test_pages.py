@@ -3,6 +3,7 @@
 import html
 import re
 
+from mempalace_mcp import Palace
 from mempalace_mcp.memory import trust
 from mempalace_mcp.store.events import Act
 from mempalace_mcp.web.app import READS, WRITES
@@ -114,6 +115,20 @@ def test_a_purged_drawer_is_on_no_page(sample, visit):
         reply = site.get(path)
         assert reply.status == 200 and not re.search("8 seconds|with every|charged twice", reply.text), path
     assert site.get(f"/drawers/{gone[0]}").status == 404
+
+
+def test_changes_are_signed_and_a_namesake_projects_drawers_stay_in_their_wing(palace, home, visit):
+    with Palace(project=support.repository(home / "elsewhere" / "shop")) as first:
+        old, _ = (first.remember(f"The API port is {port}.") for port in (8080, 9090))
+    with Palace(project=support.repository(home / "shop")) as namesake:
+        assert namesake.remember("Lunch is at noon.").wing != old.wing == "shop"
+        site = visit(namesake)
+        assert "8080 or 9090" in site.get("/review?tab=conflicts&wing=shop").text
+        site.post(f"/drawers/{old.drawer_id}/importance", importance=9)
+        site.post(f"/drawers/{old.drawer_id}/supersede", content="The API has no port.")
+    replaced = palace.get(old.drawer_id)
+    assert palace.get(replaced.superseded_by).wing == "shop"
+    assert [(step.event, step.by) for step in replaced.history[1:]] == [("importance", "user"), ("supersede", "user")]
 
 
 def test_a_long_drawer_is_read_in_pages(palace, visit):
