@@ -42,7 +42,7 @@ ssize_t sendto(int fd, const void *data, size_t length, int flags, const struct 
     return ((typeof(&sendto))dlsym(RTLD_NEXT, "sendto"))(fd, data, length, flags, to, size);
 }
 int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **found) {
-    note("lookup", AF_INET);
+    note(host ? host : "lookup", AF_INET);
     return EAI_FAIL;
 }
 """
@@ -92,6 +92,8 @@ def test_a_whole_run_attempts_no_outbound_connection(home, folder, server, monke
     agent.close()
     support.end(support.workers(), gently=True)
     assert set(log.read_text(encoding="utf-8").splitlines()) == {"connect local"}
+    # ONNX Runtime's telemetry waits some seconds before it sends, but makes its device id at once.
+    assert not list(home.rglob("deviceid"))
 
     # The recorder does see an attempt, when there is one.
     with support.endpoint(lambda *_: (404, b"")) as url:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -47,6 +48,8 @@ class OnnxEmbedder:
     batch = 1
 
     def __init__(self, files: ModelFiles, settings: Embedding) -> None:
+        # Without this it reports to Microsoft as it loads, before `disable_telemetry_events` can be called.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
         from tokenizers import Tokenizer
 
