@@ -48,10 +48,13 @@ class Store:
     @contextmanager
     def write(self, wait: float = WRITE_WAIT) -> Iterator[Connection]:
         """One transaction, on disk when the block ends."""
-        if os.path.isdir(self.folder) and not self.writable:
+        if not os.path.isdir(self.folder):
+            raise StorageError(f"Cannot open {self.path}: its folder does not exist. Check the folder.")
+        if not self.writable:
             raise self._read_only()
         deadline = time.monotonic() + wait
-        with self._borrow() as db, self.lock(wait):
+        # The lock first: while we wait for it, a restore may put another file in place.
+        with self.lock(wait), self._borrow() as db:
             self._migrate(db)
             db.execute(f"PRAGMA busy_timeout = {max(0, int((deadline - time.monotonic()) * 1000))}")
             try:
