@@ -32,9 +32,10 @@ def replace(db: Connection, since: str, at: str, found: Sequence[rederiving.Foun
                 *(pair.earlier.drawer.n, pair.later.drawer.n),
             )
             for pair in found
+            if pair.later.at <= at  # Sync can bring a date that is yet to come.
         ],
     )
-    counted = [(decision.at, decision.drawer.n) for decision in among]
+    counted = [(decision.at, decision.drawer.n) for decision in among if decision.at <= at]
     db.executemany("INSERT INTO scanned_decisions SELECT n, ? FROM drawers WHERE n = ?", counted)
     set_meta(db, _SCANNED_AT, at)
 

@@ -208,6 +208,13 @@ def test_a_session_that_opens_with_a_probe_is_left_out(history, agent, folder, t
     assert history.pairs() == [("a", "b")]
 
 
+def test_a_decision_dated_in_the_future_is_neither_listed_nor_counted(history, agent, clock):
+    history.says("a", 20, FIRST), history.says("b", 2, AGAIN)
+    clock.now -= timedelta(days=5)
+    found = agent.metrics.scan_re_derivations()
+    assert (found.pairs, found.re_derivations.of, agent.stats().pairs) == ((), 1, ())
+
+
 def test_a_deleted_decision_leaves_the_list_and_a_short_scan_keeps_older_pairs(history, agent):
     history.says("a", 60, FIRST)
     again = history.says("b", 40, AGAIN)
