@@ -33,7 +33,10 @@ def test_with_no_model_and_no_network_it_works_by_keyword_and_says_so(server, ho
     with support.endpoint(lambda *_: (404, {})) as gone:
         pass
     cache = home / "empty-cache"
-    offline = {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0", "HF_ENDPOINT": gone}
+    offline = {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0", "HF_ENDPOINT": gone, "PYTHONPATH": str(home)}
+    # The hub's client would pause for half a minute in all between its tries.
+    hurry = "import time; time.sleep = lambda seconds, sleep=time.sleep: sleep(min(seconds, 0.05))"
+    (home / "sitecustomize.py").write_text(hurry, encoding="utf-8")
     one = server(env=offline)
     drawer = one.add(CAT)["drawer_id"]
     reply = one.call("search", query="sofa", min_similarity=0.5)
