@@ -1,6 +1,7 @@
 from itertools import permutations
 
-from tests.support import cli, cli_json, stored, texts
+from tests.commands import command, command_json
+from tests.support import stored, texts
 from tests.transcripts import ClaudeCode
 
 OLD, NEW = "API listens on port 8080", "Moved the API to port 9090"
@@ -23,13 +24,13 @@ def test_the_latest_value_leads_each_time_and_names_what_it_replaced(server):
 def test_settling_makes_both_answer_and_supersedes_neither(palace):
     palace.remember(OLD)
     [conflict] = palace.remember(NEW).conflicts
-    assert OLD not in palace.briefing() and conflict.id in cli("conflicts").stdout
-    cli("conflicts", "settle", conflict.id)
+    assert OLD not in palace.briefing() and conflict.id in command("conflicts").stdout
+    command("conflicts", "settle", conflict.id)
     assert set(texts(palace.recall("API port"))) == {OLD, NEW} and OLD in palace.briefing()
     assert {drawer.trust_status for drawer in stored(palace)} == {"current"}
-    assert cli_json("conflicts")["conflicts"] == []
-    assert cli_json("conflicts", "--include-settled")["conflicts"][0]["settled"]
-    assert "no conflict" in cli("conflicts", "settle", "c_nothing", code=1).stderr
+    assert command_json("conflicts")["conflicts"] == []
+    assert command_json("conflicts", "--include-settled")["conflicts"][0]["settled"]
+    assert "no conflict" in command("conflicts", "settle", "c_nothing", code=1).stderr
 
 
 def test_a_drawer_that_says_more_stays_with_the_outdated_value_pointed_out(palace):

@@ -5,7 +5,8 @@ import pytest
 
 from mempalace_mcp import Palace
 from mempalace_mcp.errors import InvalidInput
-from tests.support import cli, cli_json, stored, texts
+from tests.commands import command, command_json
+from tests.support import stored, texts
 from tests.transcripts import DECISION, ClaudeCode
 
 
@@ -46,7 +47,7 @@ def test_retention_follows_importance_emotion_recalls_and_repeats(palace, clock)
 
 def test_an_agents_search_counts_and_the_operators_or_a_weak_one_does_not(palace, server):
     note = palace.remember("The quokka cluster is retired.").drawer_id
-    cli("search", "quokka")
+    command("search", "quokka")
     one = server()
     assert one.call("search", query="how do I bake sourdough bread?")["weak"]
     one.ids("quokka")
@@ -79,7 +80,7 @@ def test_promotion_needs_two_sessions_and_good_retention(palace, clock):
 def test_a_summary_counts_nothing_twice_misses_no_backdated_arrival_and_shows_nothing_hidden(palace):
     first = palace.remember("Backups run nightly.\nMore on that here.", room="ops").drawer_id
     palace.remember("The pool size is 5.", room="ops")
-    assert "Would roll up 2" in cli("consolidate", "--dry-run").stdout
+    assert "Would roll up 2" in command("consolidate", "--dry-run").stdout
     [rolled] = palace.consolidate().rooms
     assert (rolled.new, palace.consolidate().rooms) == (2, ())
     assert f"- Backups run nightly. [{first}]" in palace.recall("summary of ops").results[0].text
@@ -105,17 +106,17 @@ def test_archive_states_its_rule_previews_hides_and_is_undone(palace, clock, hom
     palace.remember("An old note that was used.", wing="used", importance=5)
     palace.recall("old note used", wing="used")
     palace.close()
-    cli("add", "A new note.", "--importance", 5)
+    command("add", "A new note.", "--importance", 5)
     rule = ("archive", "--older-than", 30, "--max-importance", 10)
-    preview = cli(*rule, "--dry-run").stdout
+    preview = command(*rule, "--dry-run").stdout
     assert (
         "scheduler" in preview and "Would archive 1 drawer: recorded more than 30 days ago, never returned" in preview
     )
     assert palace.status().total_drawers == 4
 
-    batch = cli_json(*rule)["batch"]
+    batch = command_json(*rule)["batch"]
     for query in ("scheduler", "choosing which machine runs a job"):
         assert "scheduler" not in str(palace.recall(query, counted=False))
     assert (palace.status().total_drawers, palace.stats().archived) == (3, 1)
-    cli("restore", batch)
+    command("restore", batch)
     assert "scheduler" in texts(palace.recall("scheduler"))[0]

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support import ToolFailed, cli, hook
+from tests.commands import command
+from tests.support import ToolFailed, hook
 from tests.transcripts import DECISION, ClaudeCode
 
 
@@ -16,7 +17,7 @@ def test_what_a_session_recorded_in_order_without_the_raw_conversation(server, s
     assert (own["session_id"], own["which"], recorded(own)) == ("session-1", "your own session", [DECISION, "A note."])
     latest = server().call("working_set")
     assert (latest["which"], recorded(latest)) == ("the latest session in project", recorded(own))
-    assert DECISION in cli("working").stdout
+    assert DECISION in command("working").stdout
     with pytest.raises(ToolFailed, match="no session 'nothing'"):
         one.call("working_set", session_id="nothing")
 

@@ -1,7 +1,8 @@
 import pytest
 
 from mempalace_mcp.errors import InvalidInput, NotFound
-from tests.support import ToolFailed, cli, texts
+from tests.commands import command
+from tests.support import ToolFailed, texts
 
 
 def test_verify_challenge_and_clearing_a_lone_challenge(server):
@@ -60,8 +61,8 @@ def test_supersede_and_restore(palace):
         palace.trust.verify(old)
     with pytest.raises(NotFound):
         palace.trust.restore([old, "d_nothing"])
-    assert "Would restore" in cli("restore", old, "--dry-run").stdout and len(palace.recall("deploys").results) == 1
-    cli("restore", old)
+    assert "Would restore" in command("restore", old, "--dry-run").stdout and len(palace.recall("deploys").results) == 1
+    command("restore", old)
     assert texts(palace.recall("deploys are manual"))[0] == "Deploys are manual."
 
 
