@@ -129,7 +129,10 @@ class Repository:
 
     def _end(self, process: "subprocess.Popen[bytes]") -> None:
         with suppress(OSError):
-            process.kill() if self._interactive or os.name == "nt" else os.killpg(process.pid, signal.SIGKILL)
+            if self._interactive or os.name == "nt":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 

@@ -106,6 +106,10 @@ def _salvage(damaged: Path, scratch: Path, arrival: Arrival) -> None:
                 db.execute("DELETE FROM tokens")
                 for token in tokens:
                     insert(db, "tokens", **token)
+        with suppress(*_UNREADABLE):  # Or what was said while capture was off would be captured after all.
+            cursors = old.execute("SELECT * FROM cursors WHERE json_extract(state, '$.withheld')").fetchall()
+            with arrival.store.write() as db:
+                db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)", cursors)
 
 
 def _readable(db: Connection) -> Iterator[Record | Problem]:

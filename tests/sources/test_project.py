@@ -9,12 +9,9 @@ from hypothesis import strategies as st
 from mempalace_mcp import Palace
 from mempalace_mcp.config import Capture, Settings
 from mempalace_mcp.errors import InvalidInput, NotFound
-from mempalace_mcp.search import legs
 from mempalace_mcp.sources import capture, documents
 from mempalace_mcp.sources.tree import Walk
 from mempalace_mcp.store import projects, reindexing
-from mempalace_mcp.store.scope import Scope
-from mempalace_mcp.text.identifiers import Identifier
 from tests.exports import tree, write
 from tests.support import PATIENCE, cli, cli_json, configure, files_holding, git, obey_permissions, repository, stored
 from tests.transcripts import DECISION, ClaudeCode
@@ -396,10 +393,9 @@ def test_purged_text_is_not_mined_again(palace, shop):
     assert palace.mining.project(shop).purged == 1 and list(visible(palace)) == [SHIP]
 
 
-def test_a_passage_is_indexed_by_its_path_and_counted_in_each_file(palace, shop):
-    palace.mining.project(tree(shop, {"a/rules.py": code(TAX), "b/rules.py": code(TAX)}))
+def test_a_passage_is_found_by_its_path_and_counted_in_each_file(palace, shop):
+    palace.mining.project(tree(shop, {"a/rules.py": code(TAX), "b/rules.py": code(TAX), "c/freight.py": code(REFUND)}))
     for _ in ("as mined", "as rebuilt"):
-        with palace.store.read() as db:
-            assert legs.exact(db, Identifier("rules.py"), Scope()) and not legs.exact(db, Identifier("x.py"), Scope())
+        assert palace.recall("what is in c/freight.py").results[0].source == "c/freight.py:1-3"
         reindexing.rebuild(palace.store, lambda *_: None)
-    assert {drawer.text: drawer.occurrences for drawer in stored(palace)} == {TAX: 3, SHIP: 1}
+    assert {drawer.text: drawer.occurrences for drawer in stored(palace)} == {TAX: 3, SHIP: 1, REFUND: 1}

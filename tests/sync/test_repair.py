@@ -3,15 +3,19 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
 
 from mempalace_mcp import Palace
+from mempalace_mcp.config import Capture, Settings
 from mempalace_mcp.errors import PalaceDamaged, StorageError
-from mempalace_mcp.sync import backups
+from mempalace_mcp.sources import capture
+from mempalace_mcp.sync import backups, restoring
 from tests import palaces, support
 from tests.palaces import exported
+from tests.transcripts import ClaudeCode
 
 KILLED_AT_STEP = """
 import itertools, os, signal, sys
@@ -107,3 +111,29 @@ def test_with_nothing_to_restore_or_a_newer_format_the_file_is_untouched(machine
         palace.close()
         assert palace.store.path.read_bytes() == before
         overwrite(palace.store.path, 0, os.path.getsize(palace.store.path))
+
+
+def test_a_write_that_waits_for_a_restore_is_kept(machine, monkeypatch):
+    palace, agent, salvage, saving = machine("one"), machine("one"), restoring._salvage, []
+    palace.remember("Filed before.", wing="shop")
+    agent.remember("Filed by the agent.", wing="shop")
+
+    def while_the_agent_saves(*arguments):
+        saving.append(pool.submit(agent.remember, "Filed meanwhile.", wing="shop"))
+        assert not wait(saving, timeout=0.3).done
+        salvage(*arguments)
+
+    monkeypatch.setattr(restoring, "_salvage", while_the_agent_saves)
+    with ThreadPoolExecutor() as pool:
+        palace.upkeep.repair(restore=True)
+    assert palace.get(saving[0].result().drawer_id).text == "Filed meanwhile."
+
+
+def test_what_was_said_while_capture_was_off_stays_out_after_a_restore(machine, home):
+    (palace := machine("one")).remember("Filed before.", wing="shop")
+    talk = ClaudeCode(home / "talk.jsonl").user("We decided to keep the orders in SQLite.")
+    pointer = {"cwd": str(home), "session": "s", "client": "claude-code", "event": "stop", "at": 0, "ending": None}
+    capture.run_job(palace.store, Settings(capture=Capture(mode="off")), pointer | {"transcript": os.fspath(talk)})
+    palace.upkeep.repair(restore=True)
+    capture.run_job(palace.store, Settings(), pointer | {"transcript": os.fspath(talk)})
+    assert palace.wings() == {"shop": 1}
