@@ -162,6 +162,7 @@ def _file(db: Connection, item: Prepared, wing: wings.Wing, act: Act, bulk: bool
         source_key=draft.source_key or secrets.token_hex(10),
         recorded_at=at,
         clock=events.tick(db),
+        novelty=occurrences.novelty_of(db, before.n, draft.source_key) if before else None,
         **{name: getattr(draft, name) for name in shared},
     )
     if retired:

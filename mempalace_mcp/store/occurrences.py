@@ -49,6 +49,12 @@ def of(db: Connection, drawer: int) -> list[Occurrence]:
     return [Occurrence(**row) for row in rows]
 
 
+def novelty_of(db: Connection, drawer: int, source_key: str | None) -> float | None:
+    """What an occurrence that is filed again, after an undo, must keep."""
+    row = db.execute("SELECT novelty FROM occurrences WHERE source_key = ? AND drawer = ?", [source_key, drawer])
+    return next((one[0] for one in row), None)
+
+
 def add(db: Connection, drawer: int, wing: wings.Wing, said: Sequence[Occurrence], run: str | None) -> None:
     """Each replaces the drawer's occurrence of the same source key."""
     before = db.execute("SELECT kind, origin FROM drawers WHERE n = ?", [drawer]).fetchone()
@@ -86,7 +92,7 @@ def derive(db: Connection, drawer: int) -> None:
     origin = min((group[1] for group in groups), key=ORIGINS.index)
     novelty = max((group[3] for group in groups if group[3] is not None), default=None)
     db.execute(
-        "UPDATE drawers SET kind = ?, origin = ?, occurrences = ?, novelty = coalesce(?, novelty) WHERE n = ?",
+        "UPDATE drawers SET kind = ?, origin = ?, occurrences = ?, novelty = ? WHERE n = ?",
         [kind, origin, sum(group[2] for group in groups), novelty, drawer],
     )
     _show(db, drawer, kind, kind_origin, origin)
