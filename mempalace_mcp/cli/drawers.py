@@ -8,10 +8,11 @@ import typer
 
 from mempalace_mcp import models
 from mempalace_mcp.cli.common import Emotion, Importance, InRoom, InWing, open_palace
-from mempalace_mcp.cli.output import AsJson, counted, emit, indented
+from mempalace_mcp.cli.output import AsJson, emit, indented
 from mempalace_mcp.decoding import decode
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.text.checks import MAX_TEXT
+from mempalace_mcp.text.counting import counted
 
 commands = typer.Typer()
 

@@ -39,10 +39,6 @@ def indented(text: str) -> str:
     return "\n".join(f"    {line}" if line.strip() else "" for line in text.strip("\n").split("\n"))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """On stderr: a bar on a terminal, and otherwise a line now and then."""

@@ -9,8 +9,9 @@ import typer
 
 from mempalace_mcp.cli import reports
 from mempalace_mcp.cli.common import open_palace
-from mempalace_mcp.cli.output import AsJson, counted, emit, indented, progress, warn
+from mempalace_mcp.cli.output import AsJson, emit, indented, progress, warn
 from mempalace_mcp.metrics.results import Explanation, LoggedRecall, ReDerivations, UsefulScan
+from mempalace_mcp.text.counting import counted
 from mempalace_mcp.text.passages import shorten
 
 commands = typer.Typer()

@@ -1,14 +1,13 @@
 """Recording what a memory cites, in the background."""
 
-import json
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.store import citations, drawers, events, jobs, projects, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.drawers import Stored
@@ -38,21 +37,15 @@ def accept(db: Connection, drawer: Stored, project: Project, act: Act) -> None:
         _queue(db, drawer, project, act.at, 0.0, is_exact=True, is_filed_here=False)
 
 
-def catch_up(
-    store: Store, settings: Settings, drawer_id: str | None = None, progress: Callable[[int, int], None] | None = None
-) -> None:
+def catch_up(store: Store, settings: Settings, drawer_id: str | None = None, progress: Progress | None = None) -> None:
     """Do the waiting jobs now, or one drawer's. One that fails is left to the worker, which reports it."""
     with store.read() as db:
-        rows = db.execute(
-            "SELECT id, kind, key, payload, attempts, error FROM jobs WHERE kind = ?1 AND key = coalesce(?2, key)"
-            " AND attempts < ?3",
-            [citations.JOB, drawer_id, jobs.MAX_ATTEMPTS],
-        ).fetchall()
-    for done, row in enumerate(rows if store.writable else ()):
+        waiting = jobs.of_kind(db, citations.JOB, drawer_id)
+    for done, job in enumerate(waiting if store.writable else ()):
         if progress:
-            progress(done, len(rows))
+            progress(done, len(waiting))
         with suppress(SourceError):
-            run_job(store, settings, Job(row[0], row[1], row[2], json.loads(row[3]), row[4], row[5]))
+            run_job(store, settings, job)
 
 
 def run_job(store: Store, settings: Settings, job: Job) -> float | None:

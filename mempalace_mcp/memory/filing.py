@@ -18,7 +18,6 @@ from mempalace_mcp.store.scope import MEMORY_KINDS, live
 from mempalace_mcp.text import checks, claims, novelty, times
 from mempalace_mcp.text.secrets import redact
 
-KINDS = occurrences.KINDS
 _BULK_PASSAGES = 64
 _MAX_PATH = 4096
 _NOVELTY_WINDOW = 20

@@ -1,18 +1,16 @@
 """Memories that the code no longer agrees with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from mempalace_mcp.memory import citing
 from mempalace_mcp.memory.inspecting import Inspector, Memo, Verdict
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.store import citations, drawers, jobs
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
-
-Progress = Callable[[int, int], None]
 
 # Seconds that one reply may spend on the code.
 _PATIENCE = 2.0

@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.memory import recall_log
 from mempalace_mcp.memory.recall_counts import RecallCounts
-from mempalace_mcp.memory.staleness import Progress, Staleness
+from mempalace_mcp.memory.staleness import Staleness
 from mempalace_mcp.metrics.results import Explanation, LoggedRecall, Pair, ReDerivations, Scorecard, UsefulScan
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store.database import WRITE_WAIT
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks, times
@@ -23,10 +24,6 @@ _SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([hdw])", re.IGNORECASE)
 _HOURS = {"h": 1, "d": 24, "w": 168}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FEWEST_WEEKS, _USUAL_WEEKS, _MOST_WEEKS = 4, 26, 104
-
-
-def _silent(done: int, total: int) -> None:
-    return
 
 
 class Metrics:
@@ -52,7 +49,7 @@ class Metrics:
         with self._site.store.read() as db:
             return Scorer(db, cites).scorecard(start, now, weeks)
 
-    def scan(self, since: Since = "7d", *, weeks: int | None = None, progress: Progress = _silent) -> None:
+    def scan(self, since: Since = "7d", *, weeks: int | None = None, progress: Progress = unwatched) -> None:
         """Bring a scorecard's figures up to date. Re-derivations are looked for over 30 days at least."""
         now = self._site.now()
         start = _start(since, now)
@@ -82,7 +79,7 @@ class Metrics:
         ]
 
     def scan_usefulness(
-        self, paths: Iterable[str | os.PathLike[str]] = (), *, progress: Progress = _silent
+        self, paths: Iterable[str | os.PathLike[str]] = (), *, progress: Progress = unwatched
     ) -> UsefulScan:
         """Judge the logged recalls by the transcripts that were captured or mined, and by those under `paths`."""
         from mempalace_mcp.metrics import finding, usefulness
@@ -96,7 +93,7 @@ class Metrics:
         figures = logged.useful(), logged.unmeasurable(), logged.by_evidence()
         return UsefulScan(done.transcripts, done.measured, *figures, done.failed)
 
-    def scan_re_derivations(self, since: Since = _WINDOW, *, progress: Progress = _silent) -> ReDerivations:
+    def scan_re_derivations(self, since: Since = _WINDOW, *, progress: Progress = unwatched) -> ReDerivations:
         """Look for re-derivations among the decisions made since then."""
         from mempalace_mcp.metrics import pairs, rederiving
 

@@ -120,6 +120,6 @@ def _pairs(db: Connection, rows: Sequence[Row]) -> tuple[Pair, ...]:
     def pair(row: Row) -> Pair:
         earlier, later = side(row, "earlier"), side(row, "later")
         verdict = marks.get((later.drawer_id, earlier.drawer_id))
-        return Pair(row["id"], earlier, later, round(row["similarity"], 3), round(row["days_apart"], 1), verdict)
+        return Pair(row["id"], earlier, later, round(row["overlap"], 3), round(row["days_apart"], 1), verdict)
 
     return tuple(map(pair, rows))

@@ -4,7 +4,7 @@ import hashlib
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, partial
@@ -12,6 +12,7 @@ from functools import cache, partial
 from mempalace_mcp.metrics import decisions
 from mempalace_mcp.metrics.decisions import Decision
 from mempalace_mcp.metrics.overlap import OverlapIndex, jaccard
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.text import quantities, statements, times
@@ -66,7 +67,7 @@ class Scan:
         self._dropped = {row[0]: (row[1], row[2]) for row in db.execute("SELECT * FROM recall_spans")}
         self._shared = cache(self._rarest_shared_entity)
 
-    def run(self, progress: Callable[[int, int], None]) -> tuple[list[Found], list[Decision]]:
+    def run(self, progress: Progress) -> tuple[list[Found], list[Decision]]:
         """The pairs, with the latest earlier decision for each later one, and the decisions that they are among."""
         found, counted = [], []
         first = bisect_right(self._times, self._since)

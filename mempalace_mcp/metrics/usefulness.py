@@ -4,7 +4,7 @@ import json
 import stat
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
@@ -15,6 +15,7 @@ from mempalace_mcp.memory import recall_log
 from mempalace_mcp.metrics import evidence, finding, steps
 from mempalace_mcp.metrics.evidence import Examiner, Verdict
 from mempalace_mcp.metrics.steps import Call, Transcript
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.sources.turns import Turn, as_text, digest
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import checks, times
@@ -71,7 +72,7 @@ class Scan:
         self._searches = [recall for recall in self._open if recall.source == recall_log.SEARCH]
         self._newest_so_far = [0, *accumulate((recall.n for recall in self._searches), max)]
 
-    def run(self, named: Iterable[Path], progress: Callable[[int, int], None]) -> Outcome:
+    def run(self, named: Iterable[Path], progress: Progress) -> Outcome:
         paths: dict[Path, str | None] = dict.fromkeys(named)
         if self._open:
             with self._store.read() as db:

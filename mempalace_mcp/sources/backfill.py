@@ -8,10 +8,10 @@ from pathlib import Path
 
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.models import Extract
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.sources import archives, capture, dialogues, exports, gemini, layout, notes, skips, speech, tree
 from mempalace_mcp.sources.archives import Source
 from mempalace_mcp.sources.documents import Job, Shelf
-from mempalace_mcp.sources.runs import Progress
 from mempalace_mcp.sources.transcripts import Cursor, NotATranscript, Reading
 from mempalace_mcp.store import projects, wings
 from mempalace_mcp.store.projects import Project

@@ -6,9 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from mempalace_mcp.errors import SourceError
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.sources import archives, backfill, exports, layout, notes, project, runs, survey
 from mempalace_mcp.sources.documents import Job
-from mempalace_mcp.sources.runs import Progress, Run, Undone
+from mempalace_mcp.sources.runs import Run, Undone
 from mempalace_mcp.sources.tally import Mined, Tally
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks, times
@@ -17,10 +18,6 @@ _Path = str | os.PathLike[str]
 
 _MOST_FILES = 10**9
 _SAMPLED = 50
-
-
-def _quietly(done: int, total: int) -> None:
-    pass
 
 
 class Mining:
@@ -48,7 +45,7 @@ class Mining:
         include_ignored: Sequence[str] = (),
         agent: str | None = None,
         dry_run: bool = False,
-        progress: Progress = _quietly,
+        progress: Progress = unwatched,
     ) -> Mined:
         """File what is new in a folder's text files, and retire the passages that are gone from them."""
         root = _existing(path)
@@ -66,7 +63,7 @@ class Mining:
         limit: int | None = None,
         agent: str | None = None,
         dry_run: bool = False,
-        progress: Progress = _quietly,
+        progress: Progress = unwatched,
     ) -> Mined:
         """File transcripts, chat exports and notes, each under its own project unless `wing` is given."""
         root, named = _existing(path), checks.optional_name("wing", wing)
@@ -79,7 +76,7 @@ class Mining:
         """Each mine and import that changed something, latest first."""
         return runs.listed(self._site.store)
 
-    def undo(self, run: str | None = None, *, dry_run: bool = False, progress: Progress = _quietly) -> Undone:
+    def undo(self, run: str | None = None, *, dry_run: bool = False, progress: Progress = unwatched) -> Undone:
         """Hide what a run filed, and bring back what it retired. By default, the latest that still stands."""
         return runs.undo(self._site, checks.optional_name("run", run), dry_run, progress)
 

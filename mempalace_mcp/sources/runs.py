@@ -2,20 +2,20 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from mempalace_mcp.errors import NotFound
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.sources import sightings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks, times
 
-Progress = Callable[[int, int], None]
 _Item = TypeVar("_Item")
 
 _BATCH = 200

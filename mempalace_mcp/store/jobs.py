@@ -38,6 +38,11 @@ def due(db: Connection, priority: int) -> Job | None:
     return next(iter(_select(db, condition, priority, MAX_ATTEMPTS, now, now + _LONGEST_DELAY)), None)
 
 
+def of_kind(db: Connection, kind: str, key: str | None) -> list[Job]:
+    """Due or not, but not those that were set aside."""
+    return _select(db, "kind = ?1 AND key = coalesce(?2, key) AND attempts < ?3", kind, key, MAX_ATTEMPTS)
+
+
 def begin(db: Connection, job: Job) -> None:
     """Count the attempt first: a job that kills its process must not be tried for ever."""
     db.execute("UPDATE jobs SET attempts = attempts + 1 WHERE id = ?", [job.id])

@@ -1,9 +1,9 @@
 """Rebuilding the keyword indexes from the text. Searches use the old index until the new one is whole."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.store.database import Connection, Store, insert
 from mempalace_mcp.store.scope import each
@@ -62,7 +62,7 @@ _INDEXES = {
 NAMES = tuple(_INDEXES)
 
 
-def rebuild(store: Store, progress: Callable[[int, int], None]) -> None:
+def rebuild(store: Store, progress: Progress) -> None:
     """In short transactions, so that agents go on saving, and a kill costs nothing. One process at a time."""
     for name, (rows, add) in _INDEXES.items():
         draft = f"new_{name}"

@@ -1,7 +1,7 @@
 """Another MemPalace program's palace, as our own records. The same palace always gives the same records."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.graph import facts, periods
 from mempalace_mcp.memory import diary, filing
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.sources.palaces import drawers, graph, layout
 from mempalace_mcp.sources.palaces.drawers import OldDrawer
 from mempalace_mcp.store import tombstones, wings
@@ -31,7 +32,7 @@ class Converter:
     site: Site
     # Where everything but diaries goes, in place of its own wing.
     into: str | None
-    progress: Callable[[int, int], None]
+    progress: Progress
     purged: int = 0
     textless: int = 0
     _wings: dict[str, records.Wing] = field(default_factory=dict)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mempalace_mcp.text.counting import counted
+
 _NOUNS = {"drawers": "drawer", "repeats": "repeat", "facts": "fact", "events": "change", "purges": "purge"}
 
 
@@ -24,5 +26,5 @@ class Counts:
         return any(vars(self).values())
 
     def in_words(self) -> str:
-        named = (f"{n:,} {_NOUNS[name]}{'s' * (n != 1)}" for name, n in vars(self).items() if n)
+        named = (counted(n, _NOUNS[name]) for name, n in vars(self).items() if n)
         return ", ".join(named) or "nothing"

@@ -4,13 +4,13 @@ import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from mempalace_mcp import home
 from mempalace_mcp.config import Backup
 from mempalace_mcp.errors import PalaceBusy, StorageError
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store import embeddings, events, reindexing, tombstones
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Act
@@ -40,9 +40,7 @@ def is_due(db: Connection) -> bool:
     return get_meta(db, _DUE) is not None
 
 
-def scrub(
-    store: Store, settings: Backup, progress: Callable[[int, int], None] = lambda *_: None, wait: float = locks.PATIENCE
-) -> None:
+def scrub(store: Store, settings: Backup, progress: Progress = unwatched, wait: float = locks.PATIENCE) -> None:
     """If anything was erased since the last one."""
     with store.read() as db:
         if not is_due(db):

@@ -15,6 +15,7 @@ from pathlib import Path
 from mempalace_mcp import home
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError, SyncError
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.store import drawers, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Act
@@ -24,7 +25,7 @@ from mempalace_mcp.sync.arrival import Arrival
 from mempalace_mcp.sync.counts import Counts
 from mempalace_mcp.sync.records import Problem, Record
 from mempalace_mcp.sync.repository import Rejected, Repository, shown
-from mempalace_mcp.sync.syncing import Progress, Synced, note_attempt
+from mempalace_mcp.sync.syncing import Synced, note_attempt
 
 _ROUNDS = 8
 # What a hosting service offers to put in a new repository.

@@ -4,13 +4,14 @@ import json
 import os
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from mempalace_mcp.errors import InvalidInput, StorageError
 from mempalace_mcp.memory import summaries
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.store import occurrences, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import Stored
@@ -21,7 +22,7 @@ from mempalace_mcp.text.controls import spelled_out
 
 
 def export(
-    site: Site, to: str | os.PathLike[str] | TextIO, wing: str | None, format: str, progress: Callable[[int, int], None]
+    site: Site, to: str | os.PathLike[str] | TextIO, wing: str | None, format: str, progress: Progress
 ) -> Counter[str]:
     """Returns how many records of each type it wrote. All of it is of one moment."""
     counts: Counter[str] = Counter()

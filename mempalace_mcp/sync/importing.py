@@ -6,13 +6,14 @@ from typing import NoReturn
 
 from mempalace_mcp import home
 from mempalace_mcp.errors import InvalidInput, SourceError
+from mempalace_mcp.progress import Progress
 from mempalace_mcp.sources.palaces import layout
 from mempalace_mcp.sources.runs import Ledger
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.sync import erasure, records
 from mempalace_mcp.sync.arrival import Arrival
 from mempalace_mcp.sync.converting import Converter
-from mempalace_mcp.sync.transfer import ARCHIVE, OWN, Imported, Progress, form_of
+from mempalace_mcp.sync.transfer import ARCHIVE, OWN, Imported, form_of
 
 
 def load(site: Site, source: Path, wing: str | None, dry_run: bool, progress: Progress) -> Imported:

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdap
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.graph import facts, periods
 from mempalace_mcp.memory import retention
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.sources import json_lines
 from mempalace_mcp.store.occurrences import KINDS, ORIGINS, Occurrence
 from mempalace_mcp.text import checks, times
@@ -179,7 +180,7 @@ def parse(fields: dict[str, Any], where: str) -> Record | Problem:
     return record
 
 
-def read(path: Path, name: str, progress: Callable[[int, int], None] = lambda *_: None) -> Iterator[Record | Problem]:
+def read(path: Path, name: str, progress: Progress = unwatched) -> Iterator[Record | Problem]:
     size = path.stat().st_size
     with path.open("rb") as file:
         for one in json_lines.lines(file, 0):

@@ -123,7 +123,7 @@ class Repository:
             said = (line for line in err.decode(errors="replace").splitlines() if not line.startswith("hint:"))
             raise SyncError(
                 f"git {arguments[0]} failed for {shown(self._url)}: {shown(' '.join(' '.join(said).split()))[:400]} "
-                "Nothing is lost. Check the address, the network and your access, then run: mempalace sync"
+                "Nothing is lost. Check the address, your access, the network and the disk, then run: mempalace sync"
             )
         return out.decode(errors="replace")
 

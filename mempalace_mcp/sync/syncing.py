@@ -1,11 +1,11 @@
 """Keeping several machines' palaces the same, through a git repository of the user's own."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mempalace_mcp import home
 from mempalace_mcp.errors import InvalidInput, SyncError
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Connection, get_meta, set_meta
 from mempalace_mcp.store.site import Site
@@ -13,8 +13,6 @@ from mempalace_mcp.sync import erasure, locks
 from mempalace_mcp.sync.counts import Counts
 from mempalace_mcp.sync.repository import shown
 from mempalace_mcp.text import checks, times
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Sync:
         self._site = site
 
     def init(
-        self, url: str, *, interactive: bool = False, dry_run: bool = False, progress: Progress = lambda *_: None
+        self, url: str, *, interactive: bool = False, dry_run: bool = False, progress: Progress = unwatched
     ) -> Synced:
         """Use this repository from now on, and sync with it. One that cannot be used changes no setting."""
         from mempalace_mcp.sync.exchange import Exchange
@@ -64,7 +62,7 @@ class Sync:
                 self._site.settings.update("sync", {"url": address})
             return self._then_index(exchange.run(progress))
 
-    def run(self, *, interactive: bool = False, dry_run: bool = False, progress: Progress = lambda *_: None) -> Synced:
+    def run(self, *, interactive: bool = False, dry_run: bool = False, progress: Progress = unwatched) -> Synced:
         """Take what the other machines have added, and send what they lack. Raises SyncError."""
         from mempalace_mcp.sync.exchange import Exchange
 

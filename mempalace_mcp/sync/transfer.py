@@ -1,17 +1,16 @@
 """Taking the palace out as a file, and bringing a file or another program's palace in."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
 from mempalace_mcp import decoding
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.sources.palaces import layout
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.text import checks
 
-Progress = Callable[[int, int], None]
 FORMATS = ("jsonl", "json")
 OWN, ARCHIVE, PALACE = "export", "drawers_export", "palace"
 _HEAD = 1 << 16
@@ -60,7 +59,7 @@ class Transfer:
         *,
         wing: str | None = None,
         format: str = "jsonl",
-        progress: Progress = lambda done, total: None,
+        progress: Progress = unwatched,
     ) -> Exported:
         """To a path, which is replaced only once the export is whole, or to an open text file."""
         from mempalace_mcp.sync import exporting
@@ -75,7 +74,7 @@ class Transfer:
         *,
         wing: str | None = None,
         dry_run: bool = False,
-        progress: Progress = lambda done, total: None,
+        progress: Progress = unwatched,
     ) -> Imported:
         """Import an export of ours, a `drawers_export.json`, or another MemPalace program's folder."""
         from mempalace_mcp.sync import importing

@@ -1,11 +1,12 @@
 """Repairing the palace, and erasing from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mempalace_mcp import home
 from mempalace_mcp.errors import SyncError
+from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store import embeddings, jobs, reindexing
 from mempalace_mcp.store.site import Site
 from mempalace_mcp.sync import backups, erasure, locks, purging
@@ -13,8 +14,6 @@ from mempalace_mcp.sync.syncing import Sync
 
 if TYPE_CHECKING:
     from mempalace_mcp.sync.restoring import Restored
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Upkeep:
     def __init__(self, site: Site) -> None:
         self._site = site
 
-    def repair(self, *, restore: bool = False, progress: Progress = lambda done, total: None) -> Repaired:
+    def repair(self, *, restore: bool = False, progress: Progress = unwatched) -> Repaired:
         """Check the database, back it up, and rebuild the indexes. Raises PalaceDamaged, unless told to `restore`."""
         store, settings, restored = self._site.store, self._site.settings().backup, None
         with locks.held(store, home.SYNC_LOCK), locks.held(store, home.UPKEEP_LOCK):
@@ -75,7 +74,7 @@ class Upkeep:
         session: str | None = None,
         wing: str | None = None,
         dry_run: bool = False,
-        progress: Progress = lambda done, total: None,
+        progress: Progress = unwatched,
     ) -> Purged:
         """Erase drawers or facts from every file of the palace, and from the other machines. It cannot be undone."""
         store, settings = self._site.store, self._site.settings()

@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from mempalace_mcp import __version__
 from mempalace_mcp.metrics.results import percentage
 from mempalace_mcp.text.controls import spelled_out
+from mempalace_mcp.text.counting import counted
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.web import marking
 
@@ -43,10 +44,6 @@ def address(path: str, /, **query: object) -> str:
     return quote(path, errors="replace") + (f"?{given}" if given else "")
 
 
-def _counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def _as_text(value: object) -> object:
     return spelled_out(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -64,7 +61,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals |= {"address": address, "version": __version__}
     templates.filters |= {
-        "counted": _counted,
+        "counted": counted,
         "number": "{:,}".format,
         "percent": "{:.0%}".format,
         "percentage": percentage,

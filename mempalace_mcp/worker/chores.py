@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from mempalace_mcp.config import Settings, SettingsFile
 from mempalace_mcp.errors import PalaceBusy, PalaceError, SyncError
+from mempalace_mcp.progress import unwatched
 from mempalace_mcp.store import jobs
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.events import Act
@@ -61,4 +62,4 @@ def sync_job(store: Store, settings: Settings) -> None:
         wanted = settings.sync.url and syncing.has_changed(db)
     if wanted:
         with suppress(SyncError):
-            Exchange(store, settings, Act(None, times.stamp(times.now())), False, False).run(lambda *_: None, wait=0)
+            Exchange(store, settings, Act(None, times.stamp(times.now())), False, False).run(unwatched, wait=0)

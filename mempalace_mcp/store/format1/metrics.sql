@@ -64,7 +64,7 @@ CREATE TABLE re_derivations (
     later_session TEXT NOT NULL,
     later_at TEXT NOT NULL,
     days_apart REAL NOT NULL,
-    similarity REAL NOT NULL,
+    overlap REAL NOT NULL,
     entity TEXT NOT NULL,
     entity_sessions INTEGER NOT NULL
 ) WITHOUT ROWID;
