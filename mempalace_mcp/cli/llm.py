@@ -17,6 +17,7 @@ from mempalace_mcp.config import Judge
 from mempalace_mcp.errors import InvalidInput, ServiceError
 from mempalace_mcp.store import jobs
 from mempalace_mcp.text import checks
+from mempalace_mcp.text.counting import counted
 
 if TYPE_CHECKING:
     from mempalace_mcp.palace import Palace
@@ -170,5 +171,5 @@ def _lines(settings: Judge, reachable: bool | None, waiting: int, errors: list[s
     if reachable is None:
         yield "To try it: mempalace llm test"
     else:
-        yield f"The server {'answers' if reachable else 'does not answer'}. Waiting: {output.counted(waiting, 'job')}."
+        yield f"The server {'answers' if reachable else 'does not answer'}. Waiting: {counted(waiting, 'job')}."
     yield from (f"Problem: {error}" for error in errors[:5])

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mempalace_mcp.errors import InvalidInput
-from mempalace_mcp.sources import exports, layout, runs, skips
+from mempalace_mcp.progress import Progress
+from mempalace_mcp.sources import exports, layout, skips
 from mempalace_mcp.sources.archives import Source
 from mempalace_mcp.sources.documents import Job, Shelf
 from mempalace_mcp.sources.tree import Walk
@@ -15,7 +16,7 @@ _A_CONVERSATION = "a conversation, for --mode convos"
 
 
 def mine(
-    job: Job, root: Path, place: layout.Layout, gitignore: bool, include: Sequence[str], progress: runs.Progress
+    job: Job, root: Path, place: layout.Layout, gitignore: bool, include: Sequence[str], progress: Progress
 ) -> None:
     walk = Walk(root, place.base, gitignore, [_included(root, name) for name in include])
     files = walk.files()
