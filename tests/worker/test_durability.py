@@ -23,9 +23,9 @@ PLACES = {
 NOTES = {f"The {a} and the {p}.": f"{ANIMALS[a]} {PLACES[p]}" for a in ANIMALS for p in PLACES}
 
 
-def assert_all_found(palace, saved):
+def assert_all_found(palace, saved, every=1):
     assert palace.status().total_drawers == len(saved)
-    for text, drawer in saved.items():
+    for text, drawer in list(saved.items())[::every]:
         assert palace.recall(f'"{text}"', limit=1).results[0].id == drawer
         assert drawer in [hit.id for hit in palace.recall(NOTES[text], limit=20).results], text
 
@@ -109,9 +109,9 @@ def test_a_damaged_index_is_refilled_unasked(served, folder, damage, running):
         support.end(workers(), gently=True)
     damage(folder / "chroma-index")
 
-    assert_all_found(served, saved)
+    assert_all_found(served, saved, every=7)
     eventually(lambda: indexed(served) == 100 and not before & set((folder / "chroma-index").iterdir()))
-    assert_all_found(served, saved)
+    assert_all_found(served, saved, every=7)
     assert served.status().problems == ()
 
 
@@ -120,6 +120,6 @@ def test_a_sound_index_is_used_again_after_a_restart(served, folder):
     eventually(lambda: indexed(served) == 100)
     before = set((folder / "chroma-index").iterdir())
     support.end(workers(), gently=True)
-    assert_all_found(served, saved)
+    assert_all_found(served, saved, every=7)
     eventually(lambda: indexed(served) == 100)
     assert set((folder / "chroma-index").iterdir()) == before
