@@ -1,5 +1,8 @@
 import json
 import random
+import signal
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -17,6 +20,14 @@ FORMS = {
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "other dates": lambda text: text.replace("2026-03-01T09:30", "2026-03-01 09:30").encode(),
 }
+KILLED_IN_A_LATER_TRANSACTION = """
+import itertools, os, signal, sys
+from mempalace_mcp import Palace
+from mempalace_mcp.memory import filing
+placed, place = itertools.count(), filing.place
+filing.place = lambda *a, **k: os.kill(os.getpid(), signal.SIGKILL) if next(placed) == 220 else place(*a, **k)
+Palace(sys.argv[1]).transfer.load(sys.argv[2])
+"""
 
 
 @pytest.fixture
@@ -36,6 +47,24 @@ def test_an_export_imported_twice_gives_the_same_palace(full, machine, home):
     assert copy.diary.read("claude") == full.diary.read("claude")
     assert exported(copy) == exported(full)
     assert support.texts(copy.recall("where are orders kept"))[0] == "Orders are kept in SQLite."
+
+
+@pytest.mark.parametrize("given", ["drawers_export.json", "all.jsonl"])
+def test_an_import_that_is_killed_resumes_as_one_run(machine, home, given):
+    texts = [f"Shelf {n} holds crates." for n in range(240)]
+    (home / "drawers_export.json").write_text(palaces.archive(*texts), encoding="utf-8")
+    whole, cut = machine("whole"), machine("cut")
+    whole.transfer.load(home / "drawers_export.json")
+    whole.transfer.export(home / "all.jsonl")
+
+    killed = subprocess.run([sys.executable, "-c", KILLED_IN_A_LATER_TRANSACTION, home / "cut", home / given])
+    [run] = cut.mining.runs()
+    assert (killed.returncode, run.status) == (-signal.SIGKILL, "interrupted") and 0 < run.drawers < 220
+
+    rest = cut.transfer.load(home / given)
+    assert (rest.run, rest.drawers) == (run.id, 240 - run.drawers)
+    assert state(cut) == state(whole) and cut.get("drawer_0").text == texts[0]
+    assert cut.mining.undo().hidden == 240
 
 
 def test_the_order_of_the_lines_does_not_matter(full, machine, home):
