@@ -29,7 +29,7 @@ class Selector:
 def choose(site: Site, db: Connection, selector: Selector) -> list[str]:
     """The ids of drawers and facts. An id that is already purged is passed over, so a purge can be run again."""
     named = _named(site, db, selector)
-    return list(dict.fromkeys([*named, *_twins(db, named)]))
+    return list(dict.fromkeys([*named, *_twins(db, named), *_same_facts(db, named)]))
 
 
 def _twins(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
@@ -37,6 +37,16 @@ def _twins(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
     for one in drawers.select(db, joined, [each(chosen)]):
         keys = wings.keys(db, wings.by_id(db, one.wing))
         yield from (twin for twin in filing.twins(one.id, one.text, one.room_name, keys) if drawers.find(db, twin))
+
+
+def _same_facts(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
+    """The same words have another id for each period, and for each key that their wing has had."""
+    rows = db.execute(
+        "SELECT same.id FROM facts f JOIN facts same USING (wing, subject_folded, predicate, object_folded)"
+        " WHERE f.id IN (SELECT value FROM json_each(?))",
+        [each(chosen)],
+    )
+    return (row[0] for row in rows)
 
 
 def _named(site: Site, db: Connection, selector: Selector) -> list[str]:

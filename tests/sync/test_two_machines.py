@@ -108,6 +108,21 @@ def test_a_purge_reaches_the_same_drawer_under_another_id(machine, remote, clone
     assert visible(first) == [OLD]
 
 
+def test_a_purge_reaches_the_same_fact_under_another_id(machine, remote, clones, home):
+    (home / "shop").mkdir()
+    first, second = machine("first", project=home / "shop"), machine("second", project=clones[1])
+    doomed, twin = (one.facts.add("parcels", "go by", "freight").triple_id for one in (first, second))
+    second.facts.add("parcels", "go by", "bicycle")
+    meet(remote, second, first)
+    assert doomed != twin and len(first.facts.query("freight").facts) == 2
+
+    first.upkeep.purge([doomed])
+    meet(remote, first, second)
+    for one in (first, second):
+        assert [fact.object for fact in one.facts.query("parcels").facts] == ["bicycle"]
+        assert not support.files_holding(one.store.folder, "freight")
+
+
 def test_a_purge_during_a_sync_still_takes_the_text_out(machine, remote, home, monkeypatch):
     palace, strike = machine("one"), shelves.strike
     early, late = (palace.remember(text, wing="shop").drawer_id for text in (NEW, OLD))
