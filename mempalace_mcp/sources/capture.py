@@ -197,7 +197,7 @@ def _is_stored(db: Connection, sentence: str, turn: Turn, repeats: Repeats) -> b
     """Whether the sentence repeats, word for word, a memory that the agent may have been handed."""
     for said in dict.fromkeys([sentence, sentence.partition(": ")[2]]):
         if len(terms := words(said)) >= _SHORTEST_ECHO:
-            alike = drawers.by_number(db, fulltext.memories(db, None, fulltext.phrase(terms[:60]), 5))
+            alike = drawers.by_number(db, fulltext.saying(db, terms[:60], 5))
             found = [d for d in alike.values() if not sightings.is_retired(db, d.n)]
             own = sessions.find(db, turn.session or "") if found else None
             if any(d.kind == "note" or own is None or d.session != own.id for d in found):

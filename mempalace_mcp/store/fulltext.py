@@ -1,7 +1,7 @@
 """The FTS5 mirrors. Users' text reaches MATCH only as quoted words, so it can never be syntax."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.text import identifiers, passages
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import parts, words
+
+_TELLING_WORDS = 6
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,15 @@ def memories(db: Connection, wing: int | None, expression: str, limit: int) -> l
         [match, limit],
     )
     return [row[0] for row in rows]
+
+
+def saying(db: Connection, terms: Sequence[str], limit: int) -> list[int]:
+    """The latest memories, of any wing, that hold the words in a row."""
+    # A phrase walks the long lists of its common words. Its longest words, which are rarer, rule out most misses first.
+    longest = sorted(dict.fromkeys(terms), key=len)[-_TELLING_WORDS:]
+    if not memories(db, None, " AND ".join(phrase([term]) for term in longest), 1):
+        return []
+    return memories(db, None, phrase(terms), limit)
 
 
 def overlap(db: Connection, wing: int, terms: Iterable[str], per_term: int) -> dict[int, Overlap]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.drawers import Stored
@@ -18,9 +19,8 @@ class Repeats:
 
     def notice(self, stored: Iterable[Stored], message: str, session: str | None, at: datetime | None) -> None:
         """Keep those of the drawers that the message holds whole."""
-        said = f" {' '.join(words(message))} "
         for drawer in stored:
-            if session and at and f" {' '.join(words(drawer.text))} " in said:
+            if session and at and _wording(drawer.text) in _wording(message):
                 self.rows.append((drawer.id, checks.as_name(session), times.stamp(min(at, times.now()))))
 
     def save(self, store: Store, run: str | None) -> None:
@@ -29,3 +29,9 @@ class Repeats:
             with store.write() as db:
                 insert = "INSERT OR IGNORE INTO repeats SELECT n, ?2, ?3, ?4 FROM drawers WHERE id = ?1"
                 db.executemany(insert, [(*row, run) for row in self.rows])
+
+
+@lru_cache(maxsize=16)
+def _wording(text: str) -> str:
+    """Kept, because a message comes back once for each of its sentences that is an echo."""
+    return f" {' '.join(words(text))} "
