@@ -1,7 +1,8 @@
 """How mining's time and memory grow with ten times the input: python eval/mining.py
 
 The project is made of modules of Python's own library, each line tagged so that no copy repeats another.
-The ChatGPT export is zipped, and made of that library's docstrings. Each mine runs in a process of its own.
+The ChatGPT exports are zipped. One repeats a few sentences of that library's docstrings, so that most are echoes;
+the other joins halves of many, so that few are. Each mine runs in a process of its own.
 Embedding is left out: it is the worker's, and costs the same for each passage.
 """
 
@@ -28,11 +29,11 @@ from mempalace_mcp import Palace
 from mempalace_mcp.store.database import Connection
 
 _TURNS = 10
+_LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
 
 
 def modules() -> list[str]:
-    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    return [path.read_text(encoding="utf-8") for path in paths if 5_000 < path.stat().st_size < 15_000][:20]
+    return [path.read_text(encoding="utf-8") for path in _LIBRARY if 5_000 < path.stat().st_size < 15_000][:20]
 
 
 def project(folder: Path, files: int) -> Path:
@@ -43,9 +44,23 @@ def project(folder: Path, files: int) -> Path:
     return folder
 
 
-def export(folder: Path, conversations: int) -> Path:
+def _sentences(texts: list[str]) -> list[str]:
+    return re.findall(r"[A-Z][a-z]+ [a-z ,]{30,}\.", " ".join(" ".join(texts).split()))
+
+
+def repeated(folder: Path, conversations: int) -> Path:
+    return export(folder, conversations, _sentences(modules()))
+
+
+def varied(folder: Path, conversations: int) -> Path:
+    whole = [one.split() for one in _sentences([path.read_text(encoding="utf-8") for path in _LIBRARY])]
     chance = random.Random(1)
-    sentences = re.findall(r"[A-Z][a-z]+ [a-z ,]{30,}\.", " ".join(" ".join(modules()).split()))
+    pairs = (chance.sample(whole, 2) for _ in range(conversations * _TURNS * 50))
+    return export(folder, conversations, [" ".join(a[: len(a) // 2] + b[len(b) // 2 :]) for a, b in pairs])
+
+
+def export(folder: Path, conversations: int, sentences: list[str]) -> Path:
+    chance = random.Random(1)
     chats = []
     for chat in range(conversations):
         nodes = {}
@@ -104,7 +119,11 @@ def _peak() -> float:
 
 
 def report(size: int = 100) -> str:
-    makers: dict[str, Callable[[Path, int], Path]] = {"Project": project, "ChatGPT export": export}
+    makers: dict[str, Callable[[Path, int], Path]] = {
+        "Project": project,
+        "Varied chats": varied,
+        "Repeated chats": repeated,
+    }
     rows = []
     with (
         tempfile.TemporaryDirectory(prefix="mempalace-eval-") as scratch,
