@@ -110,7 +110,9 @@ def test_a_damaged_index_is_refilled_unasked(served, folder, damage, running):
     damage(folder / "chroma-index")
 
     assert_all_found(served, saved, every=7)
-    eventually(lambda: indexed(served) == 100 and not before & set((folder / "chroma-index").iterdir()))
+    # A deleted folder lists as empty until the worker has made it again.
+    eventually(lambda: (now := set(folder.glob("chroma-index/*"))) and not before & now)
+    eventually(lambda: indexed(served) == 100)
     assert_all_found(served, saved, every=7)
     assert served.status().problems == ()
 
