@@ -41,9 +41,10 @@ def _twins(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
 
 def _same_facts(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
     """The same words have another id for each period, and for each key that their wing has had."""
+    # A self-join would be quadratic in the facts that share a name.
+    key = "wing, subject_folded, predicate, object_folded"
     rows = db.execute(
-        "SELECT same.id FROM facts f JOIN facts same USING (wing, subject_folded, predicate, object_folded)"
-        " WHERE f.id IN (SELECT value FROM json_each(?))",
+        f"SELECT id FROM facts WHERE ({key}) IN (SELECT {key} FROM facts WHERE id IN (SELECT value FROM json_each(?)))",
         [each(chosen)],
     )
     return (row[0] for row in rows)
