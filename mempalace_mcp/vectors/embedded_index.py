@@ -19,7 +19,7 @@ from mempalace_mcp import home
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.store import embeddings
 from mempalace_mcp.store.database import Store
-from mempalace_mcp.vectors import packing, probing
+from mempalace_mcp.vectors import packing, probing, spare_slots
 from mempalace_mcp.vectors.embedders import Floats
 
 log = logging.getLogger(__name__)
@@ -105,10 +105,13 @@ class EmbeddedIndex:
     def _drop_outdated(self, epoch: str) -> None:
         """Even when there is nothing to put in its place: it may hold the vectors of erased text."""
         if (self.is_open and self._epoch != epoch) or is_outdated(self._store.folder, epoch):
-            with suppress(Exception):
-                self._release()
-            self.watermark = self.size = 0
-            remove(self._store.folder)
+            self._discard()
+
+    def _discard(self) -> None:
+        with suppress(Exception):
+            self._release()
+        self.watermark = self.size = 0
+        remove(self._store.folder)
 
     def _add_batch(self) -> bool:
         with self._store.read() as db:
@@ -116,6 +119,7 @@ class EmbeddedIndex:
         if rows:
             vectors = packing.unpack([row["vector"] for row in rows])
             self._collection.add(ids=[str(row["passage"]) for row in rows], embeddings=vectors)
+            spare_slots.blank(self._folder)
             self.watermark, self.size = rows[-1]["seq"], self.size + len(rows)
             self._stamps = self._stat()
         else:
@@ -142,6 +146,7 @@ class EmbeddedIndex:
             "passages", embedding_function=None, configuration={"hnsw": {"space": "cosine", "ef_search": 100}}
         )
         self._probe(collection)
+        spare_slots.blank(self._folder)
         self._stamps = self._stat()
         self._collection = collection
 
@@ -178,8 +183,8 @@ class EmbeddedIndex:
                 f"The vector index keeps failing ({str(error)[:200]}), so search scans instead, which is "
                 f"slower. Check the disk and the permissions of {self._root}."
             )
-        with suppress(Exception):
-            self._release()
+        with suppress(OSError):  # Now, since its spare slots may not have been blanked.
+            self._discard()
 
     def _release(self) -> None:
         client, self._client, self._collection = self._client, None, None

@@ -4,6 +4,7 @@ Most drive the index as the worker does, but in this process, on vectors made up
 """
 
 import os
+import platform
 import secrets
 import shutil
 import socket
@@ -206,6 +207,19 @@ def test_switching_the_setting_refills_the_index_and_drops_the_other(rig, where)
         rig.settle()
         [name] = rig.names()
         assert name not in before and name.startswith("mempalace-") == bool(url)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc can mark unused memory")
+def test_none_of_the_workers_memory_is_left_in_a_new_or_a_reopened_index(served, folder, monkeypatch):
+    monkeypatch.setenv("MALLOC_PERTURB_", str(ord("Z") ^ 0xFF))  # Fills each new allocation with Zs.
+    saved, names = served.remember("The dog is in the forest.").drawer_id, set()
+    for _ in range(2):
+        assert served.recall("puppy woods").results[0].id == saved
+        eventually(lambda: (served.worker.health() or {}).get("indexed"))
+        assert support.files_holding(folder / "chroma-index", "Z" * 64) == []
+        names |= set(folder.glob("chroma-index/*/*/data_level0.bin"))
+        support.end(support.workers(), gently=True)
+    assert len(names) == 1, "the index was refilled, not reopened"
 
 
 def test_vectors_in_memory_are_forgotten_with_the_epoch(palace):
