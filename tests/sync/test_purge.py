@@ -65,6 +65,21 @@ def test_a_fact_can_be_purged_and_stated_again(palace):
     assert palace.facts.add("shop", "buys_from", WORD).triple_id != fact
 
 
+def test_choosing_facts_that_share_a_name_takes_work_in_step_with_their_number(palace):
+    def steps_after_adding(numbers):
+        for n in numbers:
+            palace.facts.add(f"service {n}", "runs_on", "postgres")
+        steps = []
+        with palace.store.read() as db:
+            db.set_progress_handler(lambda: steps.append(1), 100)
+            assert len(purging.choose(palace._site, db, purging.Selector(wing="project"))) == numbers.stop
+            db.set_progress_handler(None, 0)
+        return len(steps)
+
+    few = steps_after_adding(range(30))
+    assert 0 < steps_after_adding(range(30, 300)) < few * 15
+
+
 def test_it_reaches_the_other_machines_and_no_sync_brings_it_back(machine, remote, home):
     first, second, away = machine("first"), machine("second"), machine("away")
     doomed = first.remember(TEXT, wing="shop").drawer_id
