@@ -14,6 +14,16 @@ find_python() {
     return 1
 }
 
+# uv is several times faster, but does not read pip's settings, so it is used only where INSTALLER=uv asks for it.
+install_project() {
+    if [ "${INSTALLER:-}" = uv ]; then
+        "$venv/bin/python" -m pip install --quiet uv &&
+            "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" --compile-bytecode --editable "$1" && return
+        echo "uv failed, so pip takes over." >&2
+    fi
+    "$venv/bin/python" -m pip install --quiet --editable "$1"
+}
+
 # prepare STAMP [EXTRAS]
 prepare() {
     local stamp="$venv/.$1" python
@@ -23,7 +33,7 @@ prepare() {
         python=$(find_python)
         "$python" -m venv "$venv" >&2
     fi
-    "$venv/bin/python" -m pip install --quiet --editable "$root${2:-}" >&2 </dev/null
+    install_project "$root${2:-}" >&2 </dev/null
     "$venv/bin/python" -P -m mempalace_mcp.vectors.model_files >&2 </dev/null ||
         echo "Search works by keyword until 'mempalace doctor --fetch-models' succeeds." >&2
     cp "$root/pyproject.toml" "$stamp"

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from mempalace_mcp import Palace
 from mempalace_mcp.config import Embedding
-from mempalace_mcp.vectors import model_files
+from mempalace_mcp.vectors import model_files, model_slot
+from mempalace_mcp.vectors.embedders import OnnxEmbedder
 from tests import support
 
 settings.register_profile(
@@ -21,6 +23,19 @@ _LEAKY = ("MEMPALACE", "CLAUDE", "CODEX", "GEMINI", "XDG_", "GIT_")
 @pytest.fixture(scope="session")
 def model():
     return model_files.on_disk(Embedding(), os.devnull) or model_files.fetch(Embedding())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def model_loaded_once(model):
+    """Hundreds of tests open a palace in this process, and the default model keeps nothing between texts."""
+    default = cache(lambda: OnnxEmbedder(model, Embedding()))
+
+    def load(files, settings):
+        return default() if (files, settings) == (model, Embedding()) else OnnxEmbedder(files, settings)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(model_slot, "OnnxEmbedder", load)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,7 @@
 """The `mempalace` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -68,6 +70,7 @@ def root(
 
 
 def run(arguments: list[str]) -> None:
+    atexit.register(gc.freeze)  # Looking for garbage on the way out is a good part of a short command's time.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # "ascii" means that no locale is set, not that the terminal can show nothing else.
