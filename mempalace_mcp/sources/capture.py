@@ -20,13 +20,12 @@ from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.projects import Project
 from mempalace_mcp.store.repeats import Repeats
 from mempalace_mcp.store.scope import live
-from mempalace_mcp.text import checks, cues, times
+from mempalace_mcp.text import checks, cues, fingerprints, times
 from mempalace_mcp.text.words import words
 
 _BATCH = 100
 _FINAL_MESSAGE_WAIT = 5.0
 _LOOK_AGAIN = 0.2
-_SHORTEST_ECHO = 6
 
 
 @dataclass(frozen=True)
@@ -196,7 +195,7 @@ def _move_if_undone(db: Connection, session: str | None, wing: wings.Wing) -> No
 def _is_stored(db: Connection, sentence: str, turn: Turn, repeats: Repeats) -> bool:
     """Whether the sentence repeats, word for word, a memory that the agent may have been handed."""
     for said in dict.fromkeys([sentence, sentence.partition(": ")[2]]):
-        if len(terms := words(said)) >= _SHORTEST_ECHO:
+        if len(terms := words(said)) >= fingerprints.SHORTEST_RUN:
             alike = drawers.by_number(db, fulltext.saying(db, terms[:60], 5))
             found = [d for d in alike.values() if not sightings.is_retired(db, d.n)]
             own = sessions.find(db, turn.session or "") if found else None

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from mempalace_mcp.store.database import Connection, insert
-from mempalace_mcp.text import identifiers, passages
+from mempalace_mcp.text import fingerprints, identifiers, passages
 from mempalace_mcp.text.passages import Span
-from mempalace_mcp.text.words import parts, words
+from mempalace_mcp.text.words import parts, wording, words
 
-_TELLING_WORDS = 6
+# Only the beginning of a long memory is indexed as one; its passages are all in the other index.
+_MEMORY_PASSAGES = 4
+_MEMORY_CHARACTERS = 4000
+_MARKS_ASKED = 6
 
 
 @dataclass(frozen=True)
@@ -41,16 +46,17 @@ def add_passage(db: Connection, drawer: int, entry: Entry) -> int:
 
 
 def add_memory(db: Connection, drawer: int, wing: int, found: list[Entry], table: str = "memory_index") -> None:
-    insert(db, table, rowid=drawer, words=" ".join(e.words for e in found[:4]), wing=f"w{wing}")
+    said = " ".join(entry.words for entry in found[:_MEMORY_PASSAGES])
+    insert(db, table, rowid=drawer, words=said, wing=f"w{wing}", marks=" ".join(fingerprints.marks(said.split())))
 
 
 def add_fact(db: Connection, fact: int, text: str, table: str = "fact_index") -> None:
     insert(db, table, rowid=fact, words=" ".join(words(text) + parts(text)))
 
 
-def memories(db: Connection, wing: int | None, expression: str, limit: int) -> list[int]:
+def memories(db: Connection, wing: int, expression: str, limit: int) -> list[int]:
     """The drawer numbers of the latest notes and extracted memories that match."""
-    match = f"words: ({expression})" + ("" if wing is None else f" AND wing: w{wing}")
+    match = f"words: ({expression}) AND wing: w{wing}"
     rows = db.execute(
         "SELECT rowid FROM memory_index WHERE memory_index MATCH ? ORDER BY rowid DESC LIMIT ?",
         [match, limit],
@@ -59,12 +65,18 @@ def memories(db: Connection, wing: int | None, expression: str, limit: int) -> l
 
 
 def saying(db: Connection, terms: Sequence[str], limit: int) -> list[int]:
-    """The latest memories, of any wing, that hold the words in a row."""
-    # A phrase walks the long lists of its common words. Its longest words, which are rarer, rule out most misses first.
-    longest = sorted(dict.fromkeys(terms), key=len)[-_TELLING_WORDS:]
-    if not memories(db, None, " AND ".join(phrase([term]) for term in longest), 1):
+    """The latest memories, of any wing, that hold the words in a row. Too short a run finds nothing."""
+    if not (marks := fingerprints.marks(terms)):
         return []
-    return memories(db, None, phrase(terms), limit)
+    match = f"marks: ({' AND '.join(phrase([mark]) for mark in marks[:_MARKS_ASKED])})"
+    query = (
+        "SELECT m.rowid, substr(t.text, 1, ?) FROM memory_index m CROSS JOIN texts t ON t.drawer = m.rowid"
+        " WHERE memory_index MATCH ? ORDER BY m.rowid DESC"
+    )
+    run = f" {' '.join(terms)} "
+    # Texts that have the marks nearly always have the run, so few are read.
+    with closing(db.execute(query, [_MEMORY_CHARACTERS, match])) as rows:
+        return list(islice((number for number, text in rows if run in wording(text)), limit))
 
 
 def overlap(db: Connection, wing: int, terms: Iterable[str], per_term: int) -> dict[int, Overlap]:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
 
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.drawers import Stored
 from mempalace_mcp.text import checks, times
-from mempalace_mcp.text.words import words
+from mempalace_mcp.text.words import wording
 
 
 @dataclass
@@ -20,7 +19,7 @@ class Repeats:
     def notice(self, stored: Iterable[Stored], message: str, session: str | None, at: datetime | None) -> None:
         """Keep those of the drawers that the message holds whole."""
         for drawer in stored:
-            if session and at and _wording(drawer.text) in _wording(message):
+            if session and at and wording(drawer.text) in wording(message):
                 self.rows.append((drawer.id, checks.as_name(session), times.stamp(min(at, times.now()))))
 
     def save(self, store: Store, run: str | None) -> None:
@@ -29,9 +28,3 @@ class Repeats:
             with store.write() as db:
                 insert = "INSERT OR IGNORE INTO repeats SELECT n, ?2, ?3, ?4 FROM drawers WHERE id = ?1"
                 db.executemany(insert, [(*row, run) for row in self.rows])
-
-
-@lru_cache(maxsize=16)
-def _wording(text: str) -> str:
-    """Kept, because a message comes back once for each of its sentences that is an echo."""
-    return f" {' '.join(words(text))} "

@@ -45,6 +45,12 @@ def words(text: str) -> list[str]:
     return found
 
 
+@lru_cache(maxsize=16)
+def wording(text: str) -> str:
+    """The words between spaces, in which to look for a run. Kept, since one message may be asked about many times."""
+    return f" {' '.join(words(text))} "
+
+
 def parts(text: str) -> list[str]:
     """What is inside words: the humps of camelCase, and the single characters of unspaced runs."""
     found: list[str] = []

@@ -196,7 +196,8 @@ CREATE TABLE passages (
 CREATE INDEX passages_by_drawer ON passages (drawer);
 CREATE VIRTUAL TABLE passage_index USING fts5 (words, parts, content='', tokenize='porter unicode61');
 -- Notes and extracted memories alone, so that looking among them costs the same however much talk there is.
-CREATE VIRTUAL TABLE memory_index USING fts5 (words, wing, content='', tokenize='porter unicode61');
+-- `marks` find a run of words: see text/fingerprints.py.
+CREATE VIRTUAL TABLE memory_index USING fts5 (words, wing, marks, content='', tokenize='porter unicode61');
 
 CREATE TABLE unembedded (
     passage INTEGER PRIMARY KEY REFERENCES passages ON DELETE CASCADE,
