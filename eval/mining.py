@@ -12,6 +12,7 @@ import json
 import random
 import re
 import resource
+import statistics
 import sys
 import sysconfig
 import tempfile
@@ -80,7 +81,7 @@ def export(folder: Path, conversations: int, sentences: list[str]) -> Path:
 
 
 def measure(source: Path) -> dict[str, float]:
-    with Palace(f"{source}.palace") as palace:
+    with tempfile.TemporaryDirectory(dir=source.parent) as folder, Palace(folder) as palace:
         palace.mining._site.wake = lambda: None
         write, held = palace.store.write, []
 
@@ -118,6 +119,14 @@ def _peak() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def side_by_side(pool: ProcessPoolExecutor, small: Path, large: Path) -> tuple[dict[str, float], dict[str, float]]:
+    """A shared machine's speed drifts, so the small input is mined over and over for as long as the large one takes."""
+    long_run, short_runs = pool.submit(measure, large), []
+    while not (short_runs and long_run.done()):
+        short_runs.append(pool.submit(measure, small).result())
+    return {key: statistics.mean(run[key] for run in short_runs) for key in short_runs[0]}, long_run.result()
+
+
 def report(size: int = 100) -> str:
     makers: dict[str, Callable[[Path, int], Path]] = {
         "Project": project,
@@ -127,10 +136,10 @@ def report(size: int = 100) -> str:
     rows = []
     with (
         tempfile.TemporaryDirectory(prefix="mempalace-eval-") as scratch,
-        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+        ProcessPoolExecutor(2, get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         for name, make in makers.items():
-            small, large = pool.map(measure, [make(Path(scratch, f"{name} {n}"), n) for n in (size, size * 10)])
+            small, large = side_by_side(pool, *(make(Path(scratch, f"{name} {n}"), n) for n in (size, size * 10)))
             for key, value in small.items():
                 shown = [one if isinstance(one, int) else f"{one:.2f}" for one in (value, large[key])]
                 rows.append([f"{name}: {key}", *shown, f"{large[key] / value:.1f}"])
