@@ -2,16 +2,16 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 
 from mempalace_mcp.store import tokens
-from tests.support import BIN, PATIENCE, ToolFailed, eventually
+from tests.support import BIN, PATIENCE, ToolFailed, eventually, suspend
 
 LATEST, LEGACY = "2026-07-28", "2025-11-25"
 
@@ -115,8 +115,14 @@ class Chroma:
         self.process.kill()
         self.process.wait(PATIENCE)
 
-    def freeze(self, frozen=True):
-        self.process.send_signal(signal.SIGSTOP if frozen else signal.SIGCONT)
+    @contextmanager
+    def frozen(self):
+        process = psutil.Process(self.process.pid)
+        try:
+            suspend(process)
+            yield
+        finally:
+            process.resume()
 
     def collections(self, database="default_database", tenant="default_tenant"):
         """Each collection's records, by its name."""

@@ -52,6 +52,12 @@ def workers():
     return found
 
 
+def suspend(process):
+    """The signal arrives in its own time, and until then the process still answers."""
+    process.suspend()
+    eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+
+
 def end(processes, gently=False):
     for process in processes:
         with suppress(psutil.Error):

@@ -272,14 +272,11 @@ def test_it_outlasts_a_server_that_hangs_dies_or_loses_vectors(rig, monkeypatch)
     rig.settle()
     [first] = rig.names()
 
-    rig.chroma.freeze()
-    try:
+    with rig.chroma.frozen():
         with monkeypatch.context() as patch:
             patch.setattr(chroma_server, "_READ_WAIT", 0.2)
             assert rig.query(rig.all[1], 1) == [] and "did not answer within 0.2 s" in rig.index.problem
         assert not rig.index.is_open, "the next search would wait too"
-    finally:
-        rig.chroma.freeze(False)
     rig.add(5)
     rig.settle()
     assert rig.names() == {first}

@@ -62,7 +62,7 @@ def test_a_suspended_worker_is_done_without(served):
     [worker] = workers()
     eventually(lambda: served.store.is_free())
     with served.store.write():  # So that it is not stopped with the write lock in its hand.
-        worker.suspend()
+        support.suspend(worker)
     served.remember(CAT)
     assert finds_by_meaning(served)
     assert "cannot be reached" in served.status().problems[0]
