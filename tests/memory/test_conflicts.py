@@ -1,6 +1,7 @@
 from itertools import permutations
 
 from tests.commands import command, command_json
+from tests.databases import counting_steps
 from tests.support import stored, texts
 from tests.transcripts import ClaudeCode
 
@@ -73,12 +74,12 @@ def test_an_assistant_never_hides_what_a_person_said(palace, home):
 
 
 def test_a_write_does_no_more_work_in_a_large_room(palace):
+    with palace.store.read() as db:
+        pass  # The store lends an idle connection again, so the saves below run on this one.
+
     def steps_to_save(text):
-        steps = []
-        with palace.store.read() as db:
-            db.set_progress_handler(lambda: steps.append(1), 100)
-        palace.remember(text)
-        db.set_progress_handler(None, 0)
+        with counting_steps(db) as steps:
+            palace.remember(text)
         return len(steps)
 
     def fill(numbers):

@@ -4,10 +4,10 @@ import signal
 import pytest
 
 from mempalace_mcp.memory import filing
-from mempalace_mcp.store.events import Act
 from mempalace_mcp.text import times
 from tests import support
 from tests.commands import command_json
+from tests.databases import file_drafts
 from tests.support import ToolFailed
 from tests.transcripts import ClaudeCode
 
@@ -163,7 +163,7 @@ def test_every_count_is_exact_at_10050_drawers(server, palace):
         for n in range(10_050)
     ]
     with palace.store.write() as db:
-        filing.file_all(db, [filing.prepare(draft) for draft in drafts], Act(None, times.stamp(times.now())))
+        file_drafts(db, drafts)
     one = server()
     status = one.call("status")
     assert (status["total_drawers"], status["pending"]) == (10_050, 10_050)

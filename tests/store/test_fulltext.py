@@ -2,18 +2,18 @@ import random
 
 from mempalace_mcp.memory import filing
 from mempalace_mcp.store import fulltext
-from mempalace_mcp.store.events import Act
 from mempalace_mcp.text import times
 from mempalace_mcp.text.words import words
+from tests.databases import file_drafts
 
 FEW_WORDS = ["cache", "queue", "retry", "the", "Café", "数据库"]
 
 
 def file_notes(palace, texts):
     now = times.now()
-    drafts = [filing.prepare(filing.Draft(text, "shop", "notes", "note", "human", now)) for text in texts]
+    drafts = [filing.Draft(text, "shop", "notes", "note", "human", now) for text in texts]
     with palace.store.write() as db:
-        return [outcome.drawer.n for outcome in filing.file_all(db, drafts, Act(None, times.stamp(now)))]
+        return file_drafts(db, drafts)
 
 
 def test_a_run_of_words_finds_the_latest_memories_that_hold_it_and_no_other(palace):

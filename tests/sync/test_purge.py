@@ -5,6 +5,7 @@ import pytest
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.sync import purging
 from tests import support
+from tests.databases import counting_steps
 from tests.transcripts import ClaudeCode
 
 WORD = "zanzibarquux"
@@ -69,11 +70,8 @@ def test_choosing_facts_that_share_a_name_takes_work_in_step_with_their_number(p
     def steps_after_adding(numbers):
         for n in numbers:
             palace.facts.add(f"service {n}", "runs_on", "postgres")
-        steps = []
-        with palace.store.read() as db:
-            db.set_progress_handler(lambda: steps.append(1), 100)
+        with palace.store.read() as db, counting_steps(db) as steps:
             assert len(purging.choose(palace._site, db, purging.Selector(wing="project"))) == numbers.stop
-            db.set_progress_handler(None, 0)
         return len(steps)
 
     few = steps_after_adding(range(30))

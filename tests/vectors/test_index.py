@@ -22,7 +22,6 @@ from mempalace_mcp.errors import ServiceError
 from mempalace_mcp.memory import filing
 from mempalace_mcp.store import embeddings
 from mempalace_mcp.store.database import Store, set_meta
-from mempalace_mcp.store.events import Act
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import times
 from mempalace_mcp.vectors import chroma_index, chroma_server, index_health, packing, server_index
@@ -30,6 +29,7 @@ from mempalace_mcp.vectors.embedders import unit
 from mempalace_mcp.vectors.engine import Engine
 from tests import support
 from tests.commands import command_json
+from tests.databases import file_drafts
 from tests.serving import Chroma
 from tests.support import eventually
 
@@ -69,7 +69,7 @@ class Rig:
         now, chance = times.now(), np.random.default_rng(list(os.fsencode(self.folder) + str(len(self.all)).encode()))
         drafts = [filing.Draft(secrets.token_hex(8), wing, "room", "file", "file", now) for _ in range(count)]
         with self.store.write() as db:
-            filing.file_all(db, [filing.prepare(draft) for draft in drafts], Act(None, times.stamp(now)))
+            file_drafts(db, drafts)
             embeddings.adopt(db, embeddings.model(db) or "made up")
             for waiting in embeddings.waiting(db, False, count) + embeddings.waiting(db, True, count):
                 embeddings.save(db, waiting.passage, packing.pack(unit(chance.normal(size=384))), b"")
