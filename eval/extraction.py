@@ -16,10 +16,10 @@ from unittest.mock import patch
 import numpy as np
 from common import folded, json_lines, scratch_palace, share, table
 
+from mempalace_mcp.derive.speech import clarity, classifier, cues
 from mempalace_mcp.ingest import speech
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.store import drawers
-from mempalace_mcp.text.speech import clarity, classifier, cues
 
 Row = dict[str, Any]
 

@@ -12,6 +12,10 @@ from pathlib import Path
 
 import mempalace_mcp
 from mempalace_mcp import config
+from mempalace_mcp.derive import commands as stored_commands
+from mempalace_mcp.derive import failures
+from mempalace_mcp.derive.claims import choices, numeric
+from mempalace_mcp.derive.speech import clarity, commit_messages, constraints, gists
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.graph import periods
 from mempalace_mcp.ingest import speech
@@ -32,11 +36,8 @@ from mempalace_mcp.staleness import citations, mentions
 from mempalace_mcp.staleness.code import line_patterns, literals
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.sync import repository
-from mempalace_mcp.text import commands as stored_commands
-from mempalace_mcp.text import failures, secrets, sections, times, validate
-from mempalace_mcp.text.claims import choices, numeric
+from mempalace_mcp.text import secrets, sections, times, validate
 from mempalace_mcp.text.passages import Span
-from mempalace_mcp.text.speech import clarity, commit_messages, constraints, gists
 from mempalace_mcp.web import highlight
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)

@@ -23,7 +23,7 @@ from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import everything
 from mempalace_mcp.readers.turns import ToolCall, Turn
 from mempalace_mcp.readers.work import Command
-from mempalace_mcp.recall.frame import Said
+from mempalace_mcp.text.frame import Said
 from mempalace_mcp.worker.speaker import Speaker
 
 SETTINGS = "[worker]\nenabled = {}\n[briefing]\non_file = true\non_prompt = true\n"

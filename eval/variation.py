@@ -11,7 +11,7 @@ from pathlib import Path
 
 from eval.common import change_speech, records_in, speech_in
 from eval.history import Transcript
-from mempalace_mcp.text.speech import cues
+from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.text.words import STOPWORDS
 
 _WORD = re.compile(r"(?<![\w/.<'-])[a-z]{4,}(?![\w/>'-])")

@@ -11,12 +11,13 @@ from itertools import islice
 from typing import TYPE_CHECKING, Self
 
 from mempalace_mcp import home, models
-from mempalace_mcp.backfill import state as backfill_state
+from mempalace_mcp.briefing.unasked import Unasked
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.context import Context, Visitor, VisitorContext
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph.facts import Facts
 from mempalace_mcp.graph.rooms import Graph
+from mempalace_mcp.ingest.backfill import state as backfill_state
 from mempalace_mcp.memory import curation, duplicates, filing, notes, review, trust, views
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.metrics import recurring
@@ -27,7 +28,6 @@ from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.recall import working_set as working_sets
 from mempalace_mcp.recall.listings import Browsing
 from mempalace_mcp.recall.log_buffer import RecallCounts
-from mempalace_mcp.recall.unasked import Unasked
 from mempalace_mcp.search.finder import Finder, Findings
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.search.query import parse as parse_query

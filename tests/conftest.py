@@ -21,7 +21,8 @@ _LEAKY = ("MEMPALACE", "CLAUDE", "CODEX", "GEMINI", "XDG_", "GIT_")
 
 
 def pytest_itemcollected(item):
-    if item.path.parent.name == "text" and not {"model", "palace", "served", "server"} & set(item.fixturenames):
+    needs_no_palace = item.path.parent.name in ("text", "derive")
+    if needs_no_palace and not {"model", "palace", "served", "server"} & set(item.fixturenames):
         item.add_marker(pytest.mark.pure)
 
 

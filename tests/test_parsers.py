@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 
 from eval import hostile
 from mempalace_mcp import PalaceError, decoding
+from mempalace_mcp.derive.claims import numeric
 from mempalace_mcp.readers import json_array, timeline, transcripts
 from mempalace_mcp.readers.files import manifests
 from mempalace_mcp.readers.reading import everything
 from mempalace_mcp.store import backups
 from mempalace_mcp.text import passages, times
-from mempalace_mcp.text.claims import numeric
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.transfer import records
 from tests import exports, palaces, support

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from mempalace_mcp.backfill import order, queue, survey
-from mempalace_mcp.backfill import state as queue_state
-from mempalace_mcp.backfill.survey import Conversation, Place
 from mempalace_mcp.cli import mine, output
 from mempalace_mcp.cli.common import wait_for_index
 from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.ingest.backfill import order, queue, survey
+from mempalace_mcp.ingest.backfill import state as queue_state
+from mempalace_mcp.ingest.backfill.survey import Conversation, Place
 from mempalace_mcp.models import Backfilling
 from mempalace_mcp.store import wings
 from mempalace_mcp.text.display import counted

@@ -5,10 +5,10 @@ from math import comb
 
 from mempalace_mcp import models
 from mempalace_mcp.context import Context
+from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import validate
-from mempalace_mcp.text.speech import cues
 
 # Every wing gets these without anyone choosing them, so sharing one says nothing.
 _AUTOMATIC = frozenset([*cues.ROOMS, cues.CONVERSATION, "general", "diary"])

@@ -13,7 +13,7 @@ from mempalace_mcp.store import spool
 # `typing` would slow the hook on every turn.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mempalace_mcp.recall.frame import Said
+    from mempalace_mcp.text.frame import Said
 
 _USAGE = f"Usage: mempalace [--palace DIR] hook --client {{{','.join(HOOKED)}}} [--event NAME] < EVENT.json"
 _STDIN_WAIT = 2.0

@@ -24,7 +24,7 @@ def known_errors(folder: str, client: clients.Client, kind: str, event: dict[str
     # After a pipe or a semicolon, a good exit status says nothing of what came before.
     if client.reports_failures_apart and not failed and not any(joint in command for joint in "|;\n"):
         return []
-    from mempalace_mcp.text import failures
+    from mempalace_mcp.derive import failures
 
     output = re.sub(r"\A(?:<untrusted_context>\s*)?Output: ", "", output)
     lines = failures.described(output) if failed or not client.reports_failures_apart else failures.lines(output)

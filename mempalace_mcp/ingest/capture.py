@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
+from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import cursors, placement, record, retirement, speech
 from mempalace_mcp.ingest.ahead.preparation import Preparation
@@ -23,7 +24,6 @@ from mempalace_mcp.store import drawers, fulltext, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store, clear_meta, get_meta, set_meta
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import fingerprints, times, validate
-from mempalace_mcp.text.speech import cues, forms
 from mempalace_mcp.text.words import words
 
 _BATCH = 100

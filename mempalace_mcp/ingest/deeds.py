@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from mempalace_mcp.derive import commands, failures
 from mempalace_mcp.ingest.paths import Paths
 from mempalace_mcp.readers import work
 from mempalace_mcp.readers.turns import digest, one_line
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.text import commands, failures, times
+from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.work import todos

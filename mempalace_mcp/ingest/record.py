@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from mempalace_mcp import projects
-from mempalace_mcp.ingest import cursors, runs
+from mempalace_mcp.derive.speech import forms
+from mempalace_mcp.ingest import cursors, runs, screening
 from mempalace_mcp.ingest.deeds import Deeds
 from mempalace_mcp.ingest.paths import Paths
 from mempalace_mcp.projects import Project
@@ -19,8 +20,6 @@ from mempalace_mcp.store import actions, occurrences, sessions, tombstones
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import times, validate
-from mempalace_mcp.text.speech import forms
-from mempalace_mcp.work import repeating
 
 _DEEDS = (actions.EDIT, actions.COMMAND, actions.FAILURE, actions.COMMIT)
 Transaction = Callable[[], AbstractContextManager[Connection]]
@@ -76,7 +75,7 @@ def prepare(db: Connection, reading: Reading, source: Source, setting: Setting) 
             found.commits += (step for step in fresh if isinstance(step, Commit) and deeds.is_ours(step))
         if session == own and not all(step.delegated for step in reading.steps):
             new += [*deeds.title(db, steps), *deeds.branches(db, steps, state.branch or setting.branch)]
-        if new := list(repeating.without_purged(db, new)):
+        if new := list(screening.without_purged(db, new)):
             found.actions[session] = new
     return found
 

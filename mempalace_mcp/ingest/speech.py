@@ -5,12 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from mempalace_mcp.readers.turns import Turn, digest
-from mempalace_mcp.store.occurrences import APPROVAL
-from mempalace_mcp.text import passages
-from mempalace_mcp.text.passages import Span
-from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.text.speech import (
+from mempalace_mcp.derive.speech import (
     acceptance,
     commit_messages,
     cues,
@@ -22,6 +17,11 @@ from mempalace_mcp.text.speech import (
     plans,
     spans,
 )
+from mempalace_mcp.readers.turns import Turn, digest
+from mempalace_mcp.store.occurrences import APPROVAL
+from mempalace_mcp.text import passages
+from mempalace_mcp.text.passages import Span
+from mempalace_mcp.text.secrets import redact
 
 IsKnown = Callable[[str, Turn], bool]
 

@@ -8,6 +8,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from mempalace_mcp.derive.claims import quantities
 from mempalace_mcp.memory import trust
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
@@ -15,11 +16,10 @@ from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.events import Event
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.text import times
-from mempalace_mcp.text.claims import quantities
 
 if TYPE_CHECKING:
+    from mempalace_mcp.derive.claims.numeric import Claims
     from mempalace_mcp.models import Conflict
-    from mempalace_mcp.text.claims.numeric import Claims
 
 # Bounds what a reply costs when one thing has been restated very often. Hiding is not bounded by it.
 _LOOK_BACK = 20

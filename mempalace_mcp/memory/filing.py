@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from mempalace_mcp.derive.claims import numeric
 from mempalace_mcp.memory import conflicts, trust
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness import record as citation_record
@@ -18,7 +19,6 @@ from mempalace_mcp.store.occurrences import Occurrence
 from mempalace_mcp.store.scope import MEMORY_KINDS
 from mempalace_mcp.store.wings import recognition
 from mempalace_mcp.text import times, validate
-from mempalace_mcp.text.claims import numeric
 from mempalace_mcp.text.secrets import redact
 
 _BULK_PASSAGES = 64

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from mempalace_mcp import models
 from mempalace_mcp.context import Context
+from mempalace_mcp.derive.claims import choices
+from mempalace_mcp.derive.claims.vocabulary import subject_words
 from mempalace_mcp.memory import conflicts, corrections, curation, filing, novelty_tags, pins, review, trust
 from mempalace_mcp.memory.views import glimpse
 from mempalace_mcp.projects import Project
@@ -15,8 +17,6 @@ from mempalace_mcp.store import drawers, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.text import validate
-from mempalace_mcp.text.claims import choices
-from mempalace_mcp.text.claims.vocabulary import subject_words
 from mempalace_mcp.text.novelty import classify_novelty
 from mempalace_mcp.text.words import marks_as_letters
 

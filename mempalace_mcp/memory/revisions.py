@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from mempalace_mcp.derive.claims import choices
+from mempalace_mcp.derive.claims.choices import Statement
 from mempalace_mcp.store.drawers import DrawerRow
-from mempalace_mcp.text.claims import choices
-from mempalace_mcp.text.claims.choices import Statement
 
 
 def comparable(newer: DrawerRow, older: DrawerRow) -> tuple[Statement, Statement] | None:

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.staleness import mentions
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import MEMORY_KINDS
-from mempalace_mcp.text.speech import cues
 from mempalace_mcp.text.words import STOPWORDS, words
 
 MIN_TOKENS = 6

@@ -1,1 +1,1 @@
-"""What the palace tells an agent: search hits, the briefing and listings, and the log of them."""
+"""Composes what an agent is told when it asks: hits and listings, and the log of them."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from mempalace_mcp.derive.claims import choices
 from mempalace_mcp.memory import conflicts, revisions, summaries
 from mempalace_mcp.memory.views import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
@@ -19,7 +20,6 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import FIRST_CONFIDENCE, DrawerRow
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import passages, times
-from mempalace_mcp.text.claims import choices
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import stems
 from mempalace_mcp.vectors.profiles import Profile

@@ -3,13 +3,13 @@
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
+from mempalace_mcp.derive.claims import retired
+from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.search.finder import Match
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.text import times
-from mempalace_mcp.text.claims import retired
 from mempalace_mcp.text.identifiers import WHOLE, Identifier
-from mempalace_mcp.text.speech import cues, forms
 from mempalace_mcp.text.words import stems
 
 

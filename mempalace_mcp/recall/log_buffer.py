@@ -4,12 +4,12 @@ import threading
 import time
 
 from mempalace_mcp.config import SettingsFile
+from mempalace_mcp.derive.speech.echoes import DRAWER_ID
 from mempalace_mcp.errors import ConfigError, StorageError
 from mempalace_mcp.memory import summaries
 from mempalace_mcp.models import Recall
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.store.database import Store
-from mempalace_mcp.text.speech.echoes import DRAWER_ID
 
 # Writes are this far apart at least. The first comes at once, since a client may kill its server when it is done.
 _SPACING = 1.0

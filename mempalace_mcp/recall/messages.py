@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.memory import conflicts, summaries
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.occurrences import APPROVAL
 from mempalace_mcp.text import stitching, times
-from mempalace_mcp.text.speech import forms
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Passage:
     start: int
     end: int
     opening: str
-    # Empty for plain speech, and else one of text/speech/forms.py.
+    # Empty for plain speech, and else one of derive/speech/forms.py.
     form: str
     kind: str
     room: str

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from mempalace_mcp.derive.speech import cues, forms, gists
 from mempalace_mcp.memory import conflicts
 from mempalace_mcp.search import exchanges
 from mempalace_mcp.search.exchanges import Place, Said
@@ -12,7 +13,6 @@ from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import stitching
 from mempalace_mcp.text.passages import Span
-from mempalace_mcp.text.speech import cues, forms, gists
 
 _QUESTION, _ANSWER = 100, 240
 _SUBJECT_WORDS = 2

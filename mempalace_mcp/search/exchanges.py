@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.store import sessions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.occurrences import APPROVAL
 from mempalace_mcp.store.scope import Scope, visible
 from mempalace_mcp.text import stitching
-from mempalace_mcp.text.speech import forms
 
 # No message is read further than this many passages each way.
 _MESSAGE_REACH = 12

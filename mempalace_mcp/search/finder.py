@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.errors import ModelUnavailable
 from mempalace_mcp.search import candidates, doubt, fusion, legs, signals
 from mempalace_mcp.search.candidates import Candidate
@@ -17,7 +18,6 @@ from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text.identifiers import OTHER_CASE, SHORTEST_HASH
 from mempalace_mcp.text.passages import Span
-from mempalace_mcp.text.speech import forms
 from mempalace_mcp.text.words import stem, stems
 from mempalace_mcp.vectors.profiles import FALLBACK, Profile
 from mempalace_mcp.vectors.protocol import SAME_SCALE, Comparison, Nearest, Vectors

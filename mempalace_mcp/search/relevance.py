@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.search import doubt, variety
 from mempalace_mcp.search.finder import Finder, Match
 from mempalace_mcp.search.query import parse
@@ -10,7 +11,6 @@ from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.wings import Wing
-from mempalace_mcp.text.speech import forms, gists
 from mempalace_mcp.vectors.profiles import FALLBACK, Profile
 from mempalace_mcp.vectors.protocol import Vectors
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from operator import mul
 from typing import TYPE_CHECKING, NamedTuple
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.search.candidates import SPEECH, Candidate
 from mempalace_mcp.search.dates import speaks_of_time
 from mempalace_mcp.store.drawers import FIRST_CONFIDENCE
 from mempalace_mcp.text.identifiers import Identifier
-from mempalace_mcp.text.speech import forms
 
 if TYPE_CHECKING:  # The hook imports this module.
     from mempalace_mcp.search.query import Query

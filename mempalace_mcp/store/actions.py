@@ -15,10 +15,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
+from mempalace_mcp.derive import commands, failures
 from mempalace_mcp.store import events, tombstones
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.scope import each
-from mempalace_mcp.text import commands, failures
 
 EDIT, COMMAND, FAILURE, COMMIT, BRANCH, TITLE, TODOS = KINDS = (
     "edit",

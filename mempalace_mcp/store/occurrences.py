@@ -6,9 +6,9 @@ Read the `standing` view for those that still count: not undone, and not gone fr
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.store import drawers, events, sessions, wings
 from mempalace_mcp.store.database import Connection, insert
-from mempalace_mcp.text.speech import forms
 
 # Strongest first. One text can arrive as several of these, and the outcome must not depend on the order.
 KINDS = ("note", "diary", "summary", "extracted", "file", "conversation")

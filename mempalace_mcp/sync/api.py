@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from mempalace_mcp import home
 from mempalace_mcp.context import Context
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import InvalidInput, SyncError
 from mempalace_mcp.progress import Progress, unwatched
-from mempalace_mcp.store import erasure, locks, wings
+from mempalace_mcp.store import locks, wings
 from mempalace_mcp.store.database import get_meta, set_meta
 from mempalace_mcp.sync.outcome import Synced, has_changed, last_error, note_refused
 from mempalace_mcp.sync.repository import shown

@@ -14,11 +14,12 @@ from pathlib import Path
 
 from mempalace_mcp import __version__, home
 from mempalace_mcp.config import Settings
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import SourceError, SyncError
 from mempalace_mcp.ingest import runs
 from mempalace_mcp.memory import novelty_tags
 from mempalace_mcp.progress import Progress
-from mempalace_mcp.store import drawers, erasure, locks, occurrences, tombstones, wings
+from mempalace_mcp.store import drawers, locks, occurrences, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.scope import each

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import SyncError
-from mempalace_mcp.store import erasure
 from mempalace_mcp.text.secrets import redact
 
 # Each file's path, with a hash of its contents.

@@ -1,1 +1,1 @@
-"""Splits, checks and interprets text, with no palace."""
+"""Splits, checks and redacts text, with no palace."""

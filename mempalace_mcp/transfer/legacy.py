@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mempalace_mcp.context import Context
+from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.graph import facts, periods
 from mempalace_mcp.memory import diary, filing
@@ -19,7 +20,6 @@ from mempalace_mcp.store.events import Event
 from mempalace_mcp.store.occurrences import KINDS
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.text.speech import cues
 from mempalace_mcp.transfer import dump, legacy_trust, records
 from mempalace_mcp.transfer.records import Problem, Record
 

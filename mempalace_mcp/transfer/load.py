@@ -6,11 +6,11 @@ from typing import NoReturn
 
 from mempalace_mcp import home
 from mempalace_mcp.context import Context
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.ingest.runs import ActiveRun
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.readers.palaces import locate
-from mempalace_mcp.store import erasure
 from mempalace_mcp.transfer import records
 from mempalace_mcp.transfer.counts import Imported
 from mempalace_mcp.transfer.forms import ARCHIVE, OWN, form_of

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
+from mempalace_mcp.erase import traces
 from mempalace_mcp.graph import facts
-from mempalace_mcp.ingest import joining, retirement, traces
+from mempalace_mcp.ingest import joining, retirement
 from mempalace_mcp.memory import filing, summaries, trust
 from mempalace_mcp.store import drawers, events, occurrences, recalls, tombstones, wings
 from mempalace_mcp.store import facts as fact_rows

@@ -1,1 +1,1 @@
-"""Repairs, restores and purges the palace."""
+"""Repairs, restores and upgrades the palace."""

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from mempalace_mcp import home
 from mempalace_mcp.context import Context
+from mempalace_mcp.erase import erasure, redaction
+from mempalace_mcp.erase import purge as purger
 from mempalace_mcp.errors import SyncError
 from mempalace_mcp.ingest import joining
 from mempalace_mcp.progress import Progress, unwatched
-from mempalace_mcp.store import backups, drawers, embeddings, erasure, jobs, locks, reindexing
+from mempalace_mcp.store import backups, drawers, embeddings, jobs, locks, reindexing
 from mempalace_mcp.sync.api import Sync
-from mempalace_mcp.upkeep import purge as purger
-from mempalace_mcp.upkeep import redaction
 
 if TYPE_CHECKING:
     from mempalace_mcp.upkeep.restore import Restored

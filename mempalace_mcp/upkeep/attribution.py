@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.ingest import speech
 from mempalace_mcp.readers.turns import Turn
 from mempalace_mcp.store.occurrences import APPROVAL
-from mempalace_mcp.text.speech import cues, forms
 from mempalace_mcp.text.words import words
 
 # The share of a passage that must be the person's own. Conversation is no rule, so a little is enough there.

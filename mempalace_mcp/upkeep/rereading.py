@@ -15,6 +15,8 @@ from pathlib import Path
 
 from mempalace_mcp import projects
 from mempalace_mcp.config import Settings
+from mempalace_mcp.derive.speech import forms
+from mempalace_mcp.erase import old_purges
 from mempalace_mcp.errors import NotFound, SourceError
 from mempalace_mcp.ingest import capture, cursors, modes, record, retirement, runs
 from mempalace_mcp.readers import transcripts
@@ -25,8 +27,7 @@ from mempalace_mcp.readers.work import TakenBack, Title
 from mempalace_mcp.store import jobs, occurrences, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import times, validate
-from mempalace_mcp.text.speech import forms
-from mempalace_mcp.upkeep import attribution, old_purges
+from mempalace_mcp.upkeep import attribution
 from mempalace_mcp.upkeep.attribution import Filed
 from mempalace_mcp.work import linking
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mempalace_mcp.text.speech.echoes import DRAWER_ID
+from mempalace_mcp.derive.speech.echoes import DRAWER_ID
 from mempalace_mcp.text.words import UNSPACED, keywords, marks_as_letters, parts, stem, words
 
 _WORD = re.compile(rf"[^\W_{UNSPACED}]+")

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store import actions, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
 from mempalace_mcp.text import times
-from mempalace_mcp.text.speech import forms
 from mempalace_mcp.text.words import stems
 from mempalace_mcp.work.repository import GitCommit, Repository
 

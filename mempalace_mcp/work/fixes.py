@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import takewhile
 
+from mempalace_mcp.derive import commands, failures
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.scope import visible
-from mempalace_mcp.text import commands, failures, passages, times
+from mempalace_mcp.text import passages, times
 
 # Another command worked in its place; it worked after another; after some edits; or the agent explained it.
 INSTEAD, AFTER, EDITED, EXPLAINED = "instead", "after", "edited", "explained"

@@ -7,12 +7,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from mempalace_mcp.clients import CLIENTS
+from mempalace_mcp.derive import commands
+from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.models import plain
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.actions import Action
-from mempalace_mcp.text import commands, times
+from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
-from mempalace_mcp.text.speech import forms, gists
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work_models import Commit, Failure, Session, Sessions
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 
+from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.errors import PalaceBusy
 from mempalace_mcp.memory import filing, trust
 from mempalace_mcp.projects import Project
@@ -21,7 +22,6 @@ from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import WRITE_WAIT, Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import passages, times
-from mempalace_mcp.text.speech import cues, forms
 from mempalace_mcp.work import attribution, checkout
 from mempalace_mcp.work.attribution import WINDOW, Sources
 from mempalace_mcp.work.repository import GitCommit, Repository, Unreadable

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from mempalace_mcp.derive import commands, failures
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.store import actions, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.wings import Wing
-from mempalace_mcp.text import commands, failures, times
+from mempalace_mcp.text import times
 from mempalace_mcp.work import fixes
 from mempalace_mcp.work.fixes import Fix
 

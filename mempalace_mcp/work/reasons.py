@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from mempalace_mcp.derive.speech import cues, forms, gists
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import passages, times
-from mempalace_mcp.text.speech import cues, forms, gists
 from mempalace_mcp.text.words import stems
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.talk import Exchange, Message

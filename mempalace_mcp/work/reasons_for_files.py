@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.store import actions, sessions
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.text.speech import forms, gists
 from mempalace_mcp.work.checkout import TRUNKS
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.talk import Message

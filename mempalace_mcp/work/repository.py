@@ -12,11 +12,11 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice, takewhile
 
+from mempalace_mcp.derive.speech.commit_messages import without_trailers
 from mempalace_mcp.projects import run_git
 from mempalace_mcp.text import validate
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.text.speech.commit_messages import without_trailers
 
 REVISION = re.compile(r"(?:[0-9a-fA-F]{7,64}|HEAD)(?:[~^]\d{0,4}){0,4}")
 _HASH = re.compile(r"[0-9a-f]{40,64}")

@@ -6,13 +6,14 @@ from collections import Counter
 from datetime import datetime, timedelta
 from functools import cached_property
 
+from mempalace_mcp.derive import commands
+from mempalace_mcp.derive.speech import constraints, forms, gists
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.sessions import SessionRow
-from mempalace_mcp.text import commands, times
+from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
-from mempalace_mcp.text.speech import constraints, forms, gists
 from mempalace_mcp.text.words import stems
 from mempalace_mcp.work import todos
 from mempalace_mcp.work.talk import Message, Talk

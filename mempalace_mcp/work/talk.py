@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.occurrences import APPROVAL
 from mempalace_mcp.store.scope import each, visible
-from mempalace_mcp.text.speech import forms
 
 
 @dataclass

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.staleness.code import definitions
 from mempalace_mcp.staleness.code.git_tree import Commit, Tree, Unknown, WorkingTree, is_inside
 from mempalace_mcp.store import actions, fulltext
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.text import times
-from mempalace_mcp.text.speech import forms
 from mempalace_mcp.text.words import words
 from mempalace_mcp.work import attribution, listing
 from mempalace_mcp.work.attribution import WINDOW, Sources

@@ -4,8 +4,8 @@ import subprocess
 import sys
 import time
 
-from mempalace_mcp.backfill import state
 from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.ingest.backfill import state
 from mempalace_mcp.store.database import Store
 
 _RETRY = 30.0
@@ -29,7 +29,7 @@ class Backfilling:
         with state.claimed(self._store.folder) as is_free:
             if not is_free:
                 return False
-        command = [sys.executable, "-P", "-m", "mempalace_mcp.backfill", self._store.folder]
+        command = [sys.executable, "-P", "-m", "mempalace_mcp.ingest.backfill", self._store.folder]
         # It ends when its stdin closes, so it never outlives this process.
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, creationflags=_WINDOWS_FLAGS

@@ -4,10 +4,11 @@ import time
 from contextlib import suppress
 
 from mempalace_mcp.config import Settings, SettingsFile
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import PalaceBusy, PalaceError, SyncError
 from mempalace_mcp.memory import novelty_tags
 from mempalace_mcp.progress import unwatched
-from mempalace_mcp.store import backups, embeddings, erasure, jobs
+from mempalace_mcp.store import backups, embeddings, jobs
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.sync import api as sync_api

@@ -11,19 +11,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from mempalace_mcp import clients, projects
+from mempalace_mcp.briefing import opening
+from mempalace_mcp.briefing.opening import Occasion
+from mempalace_mcp.briefing.told import Told
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import StorageError
 from mempalace_mcp.projects import Project
-from mempalace_mcp.recall import briefing
 from mempalace_mcp.recall import log as recall_log
-from mempalace_mcp.recall.briefing import Occasion
-from mempalace_mcp.recall.frame import Said
-from mempalace_mcp.recall.told import Told
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import jobs, sessions, spool, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.wings import Wing, recognition
 from mempalace_mcp.text import times, validate
+from mempalace_mcp.text.frame import Said
 from mempalace_mcp.work import checkout
 
 _CAPTURE_WAIT = 1.5
@@ -52,7 +52,7 @@ class Speaker:
         _await_capture(Store(self._folder, read_wait=0.2))
         occasion = Occasion(self._now, self._session, is_compacted)
         said = self._read(
-            _BRIEFING_DEADLINE, lambda db, here, code: briefing.for_project(db, here, occasion, code), self._link
+            _BRIEFING_DEADLINE, lambda db, here, code: opening.for_project(db, here, occasion, code), self._link
         )
         if said is None:
             late = f"the briefing took more than {_BRIEFING_DEADLINE:g} seconds, so none was given."
@@ -65,7 +65,7 @@ class Speaker:
     def at_prompt(self, typed: str) -> Said:
         if not self._settings.briefing.on_prompt:
             return Said()
-        from mempalace_mcp.recall import on_prompt
+        from mempalace_mcp.briefing import on_prompt
         from mempalace_mcp.search import relevance
         from mempalace_mcp.vectors import profiles
         from mempalace_mcp.worker.client import RunningWorker
@@ -85,7 +85,7 @@ class Speaker:
     def at_failure(self, command: str, errors: list[str]) -> Said:
         if not (self._settings.briefing.enabled and self._settings.briefing.on_failure):
             return Said()
-        from mempalace_mcp.recall import hints
+        from mempalace_mcp.briefing import hints
 
         occasion = Occasion(self._now, self._session)
         said = self._in_wing(lambda db, wing, *_: hints.at_failure(db, wing, command, errors, occasion))
@@ -95,7 +95,7 @@ class Speaker:
     def at_files(self, named: list[str]) -> Said:
         if not self._settings.briefing.on_file or self._told.count(_HINTED) >= _FILE_HINTS:
             return Said()
-        from mempalace_mcp.recall import hints
+        from mempalace_mcp.briefing import hints
 
         whole = (projects.real_path(os.path.join(self._cwd, path)) for path in named)
         paths = [path for path in whole if self._told.add(_OPENED, str(path))]

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from mempalace_mcp import Palace
-from mempalace_mcp.backfill import order, queue, state, survey
 from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.ingest.backfill import order, queue, state, survey
 from mempalace_mcp.store import sessions
 from tests import support
 from tests.support import cli, eventually
@@ -158,7 +158,7 @@ def test_it_runs_at_low_priority_and_resumes_after_a_kill(served, home):
     queued(served, home)
     assert "Filing past conversations: 0 of 150" in cli("status").stdout
     eventually(served.wings)
-    [filer] = [one for one in support.our_processes() if "mempalace_mcp.backfill" in one.cmdline()]
+    [filer] = [one for one in support.our_processes() if "mempalace_mcp.ingest.backfill" in one.cmdline()]
     assert filer.nice() > psutil.Process().nice()
     support.end(support.workers())
     eventually(lambda: not support.our_processes())

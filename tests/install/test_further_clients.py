@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from mempalace_mcp import clients
-from mempalace_mcp.backfill import order, queue, survey
+from mempalace_mcp.ingest.backfill import order, queue, survey
 from mempalace_mcp.install import doctor, setup
 from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.readers import folder_names

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from mempalace_mcp.derive.claims import retired
 from mempalace_mcp.models import plain
 from mempalace_mcp.search import relevance
 from mempalace_mcp.server.replies import MAX_REPLY, render
 from mempalace_mcp.store import sessions, wings
 from mempalace_mcp.text import times
-from mempalace_mcp.text.claims import retired
 from tests.support import texts
 from tests.transcripts import ClaudeCode
 

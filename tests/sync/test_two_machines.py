@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from mempalace_mcp.erase import purge as purger
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.sync import api as sync_api
 from mempalace_mcp.sync import files as sync_files
-from mempalace_mcp.upkeep import purge as purger
 from tests import palaces, support
 from tests.exports import tree, write
 

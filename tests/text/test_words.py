@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 from hypothesis import given, strategies
 
+from mempalace_mcp.derive.claims import numeric
 from mempalace_mcp.text import identifiers, porter
-from mempalace_mcp.text.claims import numeric
 from mempalace_mcp.text.words import parts, stem, stems, words
 
 MARKED = ["कैश", "किशोर", "क्षेत्र", "ক্যাশ", "தற்காலிக", "కాష్", "ಸಂಗ್ರಹ", "ਕੈਸ਼", "ශ්\u200dරී", "ကက်ရှ်", "ឃ្លាំង", "ދިވެހި"]

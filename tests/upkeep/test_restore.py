@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from mempalace_mcp.erase import traces
 from mempalace_mcp.errors import StorageError
-from mempalace_mcp.ingest import traces
 from mempalace_mcp.store import backups, embeddings
 from mempalace_mcp.worker.chores import Chores
 from tests import support

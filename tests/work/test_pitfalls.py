@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from mempalace_mcp.text import commands, failures
+from mempalace_mcp.derive import commands, failures
 from tests.commands import command, command_json
 from tests.working import NO_MODULE
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, partial
 
+from mempalace_mcp.derive.claims import choices, quantities
 from mempalace_mcp.metrics import decisions
 from mempalace_mcp.metrics.decisions import Decision
 from mempalace_mcp.metrics.rederivation.overlap import OverlapIndex, jaccard
@@ -16,7 +17,6 @@ from mempalace_mcp.progress import Progress
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.text import times
-from mempalace_mcp.text.claims import choices, quantities
 
 OVERLAP, BUSY_OVERLAP = 0.6, 0.75
 BUSY_SESSIONS = 50

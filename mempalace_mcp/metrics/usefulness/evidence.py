@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeGuard
 
+from mempalace_mcp.derive.speech.echoes import DRAWER_ID
 from mempalace_mcp.metrics import decisions
 from mempalace_mcp.readers.timeline import CONTEXT, Call
 from mempalace_mcp.readers.turns import Turn
 from mempalace_mcp.store import drawers, fulltext
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
-from mempalace_mcp.text.speech.echoes import DRAWER_ID
 from mempalace_mcp.text.words import STOPWORDS, stem, words
 
 KINDS = ("id", "fetched", "verified", "wording")

@@ -11,6 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from mempalace_mcp.clients import CLIENTS
+from mempalace_mcp.derive.speech.echoes import DRAWER_ID
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.metrics.usefulness import evidence
 from mempalace_mcp.metrics.usefulness import transcripts as transcript_files
@@ -25,7 +26,6 @@ from mempalace_mcp.store import recalls
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.text.speech.echoes import DRAWER_ID
 
 # How far a transcript's time for a call may be from ours, where the session does not vouch for it.
 _SLACK = timedelta(minutes=5)

@@ -11,7 +11,7 @@ from mempalace_mcp.readers.agents.recorder import Recorder
 from mempalace_mcp.readers.turns import HookContext, Reader, Record, State, Step, Turn, as_parts, as_text, clean, digest
 from mempalace_mcp.readers.work import Command, Commit, Edit, TakenBack, Title, Work
 from mempalace_mcp.text import times
-from mempalace_mcp.text.speech.echoes import FRAME
+from mempalace_mcp.text.frame import FRAME
 
 # How many steps back a rewind is noticed, for a client that erases it.
 _ERASABLE = 300

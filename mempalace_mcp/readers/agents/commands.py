@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mempalace_mcp.derive.commands import hides_status
 from mempalace_mcp.readers.agents import shell
 from mempalace_mcp.readers.work import Command, Commit, Edit
-from mempalace_mcp.text.commands import hides_status
 
 MAX_TEXT = 20_000
 OUTPUT_END = 4_000

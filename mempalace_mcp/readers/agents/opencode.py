@@ -9,7 +9,7 @@ from mempalace_mcp.readers import opencode_database
 from mempalace_mcp.readers.agents import commands, markup, shell
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.turns import Record, Step, ToolCall, ToolResult, as_dict, as_parts, as_text, without_tags
-from mempalace_mcp.text.speech.echoes import FRAME
+from mempalace_mcp.text.frame import FRAME
 
 _SCRIPTED = "scripted"
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-.*")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mempalace_mcp.text.claims import quantities
+from mempalace_mcp.derive.claims import quantities
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.text.words import parts
 

@@ -4,8 +4,8 @@ import time
 
 from sqlite_utils import Database
 
+from mempalace_mcp.derive.claims import numeric
 from mempalace_mcp.text import fact_names
-from mempalace_mcp.text.claims import numeric
 
 # `jobs.UPGRADING`, which cannot be imported from here.
 _UPGRADING = 4

@@ -1,0 +1,1 @@
+"""Composes what an agent is told unasked."""

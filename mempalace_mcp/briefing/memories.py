@@ -1,0 +1,190 @@
+"""Chooses the rules, notes and decisions that are worth saying unasked, and writes each as a line."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+from mempalace_mcp.derive.speech import forms
+from mempalace_mcp.memory import conflicts, pins, retention, revisions
+from mempalace_mcp.staleness.checker import StalenessChecker
+from mempalace_mcp.store import drawers, occurrences
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.drawers import DrawerRow
+from mempalace_mcp.store.scope import each, visible
+from mempalace_mcp.store.wings import Wing
+from mempalace_mcp.text import times
+from mempalace_mcp.text.frame import Line, inert
+from mempalace_mcp.text.validate import folded
+from mempalace_mcp.text.words import keywords
+from mempalace_mcp.work.talk import Message
+
+RULES, DECISIONS, NOTES = "Rules:", "Decisions:", "Notes:"
+_SECTIONS = {"preferences": RULES, "decisions": DECISIONS}
+_LINE = 240
+_CANDIDATES = 30
+_STALE_PLACES = 3
+_SAME = 0.8
+_UNBRACKETED = str.maketrans("[]", "()")
+# "Let's remove the flag" was an errand. What lasts is called a decision, or comes with its reason.
+_DECIDED = re.compile(
+    r"(?i)\b(?:decided|decision|agreed|chose|settled on|standardi[sz]\w+|switched|migrated|(?:go|going|stick"
+    r"|sticking) with"
+    r"|(?<!can )(?<!could )we(?:'ll| will| now)? use [^.?]*\b(?:for|as|instead))\b"
+)
+_REASON = re.compile(r"(?i)\b(?:because|since|so that)\b")
+_FIXED = re.compile(r"(?i)\b(?:fix(?:ed|es)?|resolved|solved|solution|workaround|now (?:works|passes)|no longer)\b")
+
+
+class Memories:
+    """Holds the candidates of some wings. `states` says what is pinned or dismissed."""
+
+    def __init__(
+        self, db: Connection, wings: Sequence[Wing], states: Mapping[str, str], now: datetime, code: StalenessChecker
+    ) -> None:
+        self._db, self._states, self._code = db, states, code
+        pinned = each(item for item, state in states.items() if state == pins.PINNED)
+        pool = []
+        for wing in wings:
+            pool += drawers.select(
+                db, f"d.id IN (SELECT value FROM json_each(?)) AND +d.wing = ? AND {visible()}", [pinned, wing.id]
+            )
+            pool += [*_latest(db, "d.wing = ?", wing.id, "note"), *_reinforced(db, wing)]
+            pool += (drawer for room in _SECTIONS for drawer in _in_room(db, wing, room))
+        self._recent = sorted({one.n: one for one in pool}.values(), key=lambda one: one.order, reverse=True)
+        self._ranked = sorted(
+            self._recent, key=lambda one: (not self._is_pinned(one), one.is_hearsay, retention.decay(one, now))
+        )
+        self._said: list[set[str]] = []
+
+    def lines(self, section: str) -> Iterator[Line]:
+        """Yield a section's lines, the best first. No two say the same."""
+        for drawer in self.chosen(section):
+            if self.is_new(drawer.text):
+                yield Line(
+                    line(self._db, drawer, self._code, self._recent), drawer.id, section, self._is_pinned(drawer)
+                )
+
+    def chosen(self, section: str) -> Iterator[DrawerRow]:
+        """Yield a section's drawers. A stale note lets a few sound ones go first, since its warning is still of use."""
+        held: dict[int, list[DrawerRow]] = {}
+        candidates = (one for one in self._ranked if self._section(one) == section and self._is_worth_saying(one))
+        for place, drawer in enumerate(candidates):
+            if not self._is_pinned(drawer) and self._code.reason(self._db, drawer):
+                held[place + _STALE_PLACES] = [drawer]
+            else:
+                yield drawer
+            yield from held.pop(place, ())
+        for waiting in held.values():
+            yield from waiting
+
+    def will_say(self, message: Message | None) -> bool:
+        """Say whether a passage of the message is one of the rules or decisions."""
+        numbers = {drawer for _, drawer in message.passages} if message else set()
+        return any(one.n in numbers and self._is_worth_saying(one) for one in self._ranked)
+
+    def is_new(self, text: str) -> bool:
+        """Say whether nothing much like this has been said yet, and note that it now has."""
+        words = set(keywords(text[:_LINE]))
+        # Two notes that differ in a number may both be needed.
+        if any(
+            len(words & other) >= _SAME * len(words | other) and not any(map(str.isdigit, words ^ other))
+            for other in self._said
+        ):
+            return False
+        self._said.append(words)
+        return True
+
+    def _is_pinned(self, drawer: DrawerRow) -> bool:
+        return self._states.get(drawer.id) == pins.PINNED
+
+    def _section(self, drawer: DrawerRow) -> str:
+        return RULES if self._is_pinned(drawer) else _SECTIONS.get(folded(drawer.room_name), NOTES)
+
+    def _is_worth_saying(self, drawer: DrawerRow) -> bool:
+        if state := {pins.PINNED: 1, pins.DISMISSED: -1}.get(self._states.get(drawer.id, "")):
+            return state > 0
+        db = self._db
+        if drawer.kind == "note":
+            is_sound = folded(drawer.room_name) != "problems" or not _was_fixed(db, drawer)
+        else:
+            is_sound = (
+                drawer.kind == "extracted" and not drawer.form and self._is_plain(drawer) and self._still_holds(drawer)
+            )
+        return is_sound and conflicts.replacement(db, drawer) is None
+
+    def _is_plain(self, drawer: DrawerRow) -> bool:
+        """Say whether something that nobody filed on purpose states a rule or a lasting decision, all by itself."""
+        room, text = folded(drawer.room_name), drawer.text
+        if drawer.importance is not None or drawer.long_term:
+            return not (drawer.is_hearsay and room == "preferences")
+        if room == "decisions":
+            signs = bool(_DECIDED.search(text)) + bool(_REASON.search(text))
+            was_approved = drawer.is_hearsay and any(one.is_approval for one in occurrences.of(self._db, drawer.n))
+            if signs + was_approved + (not drawer.is_hearsay) < 2:
+                return False
+            if was_approved:
+                return bool(_REASON.search(text)) and len(text) <= _LINE and "?" not in text
+        from mempalace_mcp.derive.speech import clarity  # Its patterns take long to compile.
+
+        return room in _SECTIONS and clarity.stands_alone(text, room, not drawer.is_hearsay)
+
+    def _still_holds(self, drawer: DrawerRow) -> bool:
+        if drawer.trust_status != "current" or self._code.reason(self._db, drawer):
+            return False
+        return revisions.reviser(drawer, self._recent[: _CANDIDATES * 2]) is None
+
+
+def line(
+    db: Connection, drawer: DrawerRow, code: StalenessChecker, recent: Iterable[DrawerRow] = (), limit: int = _LINE
+) -> str:
+    speaker = {"human": "user", "assistant": "assistant", "tool": "agent's note"}.get(drawer.origin, drawer.origin)
+    flag = " ⚠ contested" if drawer.trust_status == "contested" else ""
+    if clash := next((clash for clash in conflicts.against(db, drawer) if not clash.settled), None):
+        how = "is now" if clash.outdates else "may now be"
+        flag += f" ⚠ {inert(clash.older.shown, 20)} {how} {inert(clash.newer.shown, 20)}"
+    elif (newer := revisions.reviser(drawer, recent)) and not conflicts.share_a_key(db, drawer, newer):
+        flag += f" ⚠ may be outdated by {newer.id}"
+    if reason := code.reason(db, drawer):
+        flag += f" ⚠ stale: {inert(reason, 190).translate(_UNBRACKETED)}"
+    # Of a question that the agent put and the user's answer, the answer must not be what is cut.
+    question, is_answered, answer = drawer.text.partition(forms.BEFORE_ANSWER)
+    ending = f" → {inert(answer, limit // 2)}" if is_answered else ""
+    text = inert(question, limit - len(ending)) + ending
+    return f"- [{drawer.id} {times.local_day(drawer.recorded_at)} {speaker}{flag}] {text}"
+
+
+def _in_room(db: Connection, wing: Wing, name: str) -> list[DrawerRow]:
+    room = db.execute("SELECT id FROM rooms WHERE wing = ? AND folded = ?", [wing.id, name]).fetchone()
+    if room is None:
+        return []
+    spoken = _latest(db, "d.room = ? AND d.form = ''", room[0], "extracted", _CANDIDATES * 4)
+    return _latest(db, "d.room = ?", room[0], "note", _CANDIDATES * (4 if name == "preferences" else 1)) + spoken
+
+
+def _reinforced(db: Connection, wing: Wing) -> list[DrawerRow]:
+    condition = (
+        "d.wing = ? AND d.memory_clock IS NOT NULL AND (d.long_term OR d.importance IS NOT NULL OR d.recalls > 0)"
+        f" AND {visible()} ORDER BY d.long_term DESC, d.importance DESC, d.recalls DESC LIMIT {_CANDIDATES * 4}"
+    )
+    return drawers.select(db, condition, [wing.id])
+
+
+def _latest(db: Connection, place: str, value: int, kind: str, limit: int = _CANDIDATES) -> list[DrawerRow]:
+    """Return the latest of a kind. Those rated low must not crowd out older ones, and come with the reinforced."""
+    condition = (
+        f"{place} AND d.kind = ? AND {visible()} AND coalesce(d.importance, 100) >= 100"
+        f" ORDER BY d.recorded_at DESC LIMIT {limit}"
+    )
+    return drawers.select(db, condition, [value, kind])
+
+
+def _was_fixed(db: Connection, problem: DrawerRow) -> bool:
+    """Say whether a later memory speaks of a fix for a problem whose own note gives none."""
+    if _FIXED.search(problem.text[:2000]):
+        return False
+    from mempalace_mcp.store import fulltext  # Its patterns take long to compile.
+
+    subject = keywords(problem.text[:500])[:10]
+    shared = fulltext.overlap(db, problem.wing, subject, _CANDIDATES)
+    close = drawers.by_number(db, (n for n in shared if shared[n].terms >= max(2, len(subject) * 0.4))).values()
+    return any(one.visible and one.order > problem.order and _FIXED.search(one.text[:2000]) for one in close)

@@ -1,0 +1,45 @@
+"""Tells a value that was observed from one that was chosen. Two readings of one thing may differ, and both be true."""
+
+import re
+
+from mempalace_mcp.derive.claims.quantities import Quantity
+
+# With one of these, even a thing that is usually measured has been given a value.
+_CHOSEN = re.compile(
+    r"\b(?:limit(?:s|ed)?|max(?:imum)?|min(?:imum)?|cap(?:ped)?|threshold|budget|target|goal|quota|sl[ao]|timeout"
+    r"|deadline|defaults?|at (?:most|least)|up to|must|should|needs?|requires?d?|allow(?:s|ed)?|sets?|keeps?|per|every"
+    r"|parallel|concurrent(?:ly)?|at (?:a time|once)|shards?|ttl|interval)\b",
+    re.IGNORECASE,
+)
+_METRIC = re.compile(
+    r"\b(?:coverage|latency|throughput|accuracy|precision|recall|score|speed-?up|elapsed|uptime|usage|utili[sz]ation"
+    r"|measure[ds]|observed|benchmark(?:ed|s)?|peak(?:ed|s)?|averag(?:e[ds]?|ing)|median|p(?:50|90|95|99)|faster|slower"
+    r"|(?:pass|hit|failure|success|error) rate|(?:test|line|error|warning) count|so far"
+    r"|(?:wall|cpu|run|build|test|total|execution|response)[ -]?time)\b",
+    re.IGNORECASE,
+)
+# What is counted to report how work went.
+_RESULTS = (
+    r"(?:(?:sub)?tests|test cases?|specs|assertions|checks|failures?|errors|warnings|issues|findings|violations"
+    r"|vulnerabilities|commits|lines|files|matches|occurrences|callers|call sites|usages|references|comments|todos)"
+)
+_COUNTED_AFTER = re.compile(rf"\+? (?:(?!(?:in|on|for|of|to|with|and)\b)[\w-]+ ){{0,3}}(?:{_RESULTS}|test$)\b", re.I)
+_COUNTED_BEFORE = re.compile(rf"\b{_RESULTS}(?::| ?=| (?:is|are|now|at))+ ?$", re.IGNORECASE)
+_OUTCOME = re.compile(r"\b(?:pass(?:ed|es|ing)?|fail(?:ed|s|ing)?|skip(?:ped)?|green|succeeded|took)\b|^\W*ok\b", re.I)
+_TIMING = re.compile(r"\b(?:tak(?:es?|ing)|in|duration|time)\b:?(?: (?:only|just|about|around|now|is))* ?~?$", re.I)
+_JOB = re.compile(r"\b(?:[Tt]est\w*|suite|specs?|[Bb]uil[dt]s?|compil\w+|[Ll]int\w*|CI|pipeline|[Qq]uery)\b")
+
+
+def is_measured(quantity: Quantity, before: str, shown: str, after: str, lead: str) -> bool:
+    """Tell whether a value reports a run or a count. `lead` is the subject that its clause leans on, if any."""
+    said = f"{lead} {before} {after}".replace("_", " ")
+    if _CHOSEN.search(said):
+        return False
+    if _METRIC.search(said) or _OUTCOME.search(said):
+        return True
+    if quantity.dimension == "time":
+        # Nobody chooses 0.04 seconds for a thing to take.
+        is_precise = re.search(r"\.\d", shown) is not None
+        is_timed = _TIMING.search(before) or not (before + after).strip("~ .")
+        return bool(is_timed and (is_precise or _JOB.search(said)))
+    return not quantity.has_unit and bool(_COUNTED_AFTER.match(after) or _COUNTED_BEFORE.search(before))

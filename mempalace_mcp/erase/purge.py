@@ -1,0 +1,143 @@
+"""Chooses what a purge erases, and records it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mempalace_mcp.context import Context
+from mempalace_mcp.erase import erasure, provenance, traces
+from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.ingest import runs
+from mempalace_mcp.memory import filing
+from mempalace_mcp.store import actions, drawers, sessions, tombstones, wings
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.scope import each
+from mempalace_mcp.text import fact_names, validate
+
+_BATCH = 200
+# What an agent is handed unasked, and so may have quoted.
+_QUOTED_KINDS = ("note", "extracted", "diary")
+# Each text that is looked for in other drawers costs a scan of them all.
+_TRACED, _SHORTEST_TRACED, _QUOTES_SHOWN = 20, 12, 20
+
+
+@dataclass(frozen=True)
+class Selector:
+    ids: Sequence[str] = ()
+    source: str | None = None
+    session: str | None = None
+    wing: str | None = None
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Holds the ids of the drawers and facts to erase, and the marks of the work, which name so many `actions`."""
+
+    ids: list[str]
+    marks: list[str]
+    actions: int
+
+
+def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
+    """Return what to erase. An id that is already purged is passed over."""
+    named = _named(context, db, selector)
+    ids = list(dict.fromkeys([*named.drawers, *_twins(db, named.drawers), *_same_facts(db, named.drawers)]))
+    whole = list(dict.fromkeys([*named.sessions, *_silenced(db, ids)]))
+    marks = [*traces.marks_of_sessions(db, whole), *traces.marks_of(named.actions)]
+    if selector.ids:
+        marks += (mark for one in ids for mark in traces.repeats_of(db, one, anywhere=True))
+    # After the others, or a machine that receives it would purge each action a second time.
+    marks += (tombstones.session_mark(sessions.by_id(db, one).key) for one in named.sessions)
+    marks = list(dict.fromkeys(marks))
+    return Chosen(ids, marks, sum(bool(actions.find(db, key)) for key in tombstones.steps_in(" ".join(marks))))
+
+
+def _silenced(db: Connection, chosen: Sequence[str]) -> list[int]:
+    """List the sessions that have actions, and would be left with no drawer."""
+    gone = "SELECT n FROM drawers WHERE id IN (SELECT value FROM json_each(?1))"
+    rows = db.execute(
+        f"SELECT session FROM (SELECT DISTINCT session FROM occurrences WHERE drawer IN ({gone})) s"
+        " WHERE EXISTS (SELECT 1 FROM actions WHERE session = s.session)"
+        f" AND NOT EXISTS (SELECT 1 FROM occurrences WHERE session = s.session AND +drawer NOT IN ({gone}))",
+        [each(chosen)],
+    )
+    return [row[0] for row in rows]
+
+
+def _twins(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
+    joined = "d.id IN (SELECT value FROM json_each(?)) AND d.wing IN (SELECT wing FROM wing_keys)"
+    for one in drawers.select(db, joined, [each(chosen)]):
+        keys = wings.keys(db, wings.by_id(db, one.wing))
+        yield from (twin for twin in filing.twins(one.id, one.text, one.room_name, keys) if drawers.find(db, twin))
+
+
+def _same_facts(db: Connection, chosen: Sequence[str]) -> Iterator[str]:
+    """Yield the facts with the same words, which have an id for each period and for each key of their wing."""
+    # A self-join would be quadratic in the facts that share a name.
+    db.create_function("folded_predicate", 1, fact_names.predicate, deterministic=True)
+    key = "wing, subject_folded, folded_predicate(predicate), object_folded"
+    rows = db.execute(
+        f"SELECT id FROM facts WHERE ({key}) IN (SELECT {key} FROM facts WHERE id IN (SELECT value FROM json_each(?)))",
+        [each(chosen)],
+    )
+    return (row[0] for row in rows)
+
+
+def _named(context: Context, db: Connection, selector: Selector) -> provenance.Found:
+    ids = [selector.ids] if isinstance(selector.ids, str) else selector.ids
+    if bool(ids) + sum(one is not None for one in (selector.source, selector.session, selector.wing)) != 1:
+        raise InvalidInput("Say what to purge in one way: by ids, or with one of --source, --session and --wing.")
+    if selector.wing is not None:
+        wing = wings.require(db, validate.name("wing", selector.wing), context.project)
+        rows = db.execute(
+            "SELECT id FROM drawers WHERE wing = ?1 UNION SELECT id FROM facts WHERE wing = ?1", [wing.id]
+        )
+        return provenance.Found([row[0] for row in rows], traces.sessions_in(db, wing.id), [])
+    if selector.session is not None:
+        session = sessions.require(db, selector.session, "session")
+        said = "SELECT id FROM drawers WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?)"
+        return provenance.Found([row[0] for row in db.execute(said, [session.id])], [session.id], [])
+    if selector.source is not None:
+        return provenance.of_source(context, db, validate.text("source", selector.source, 4096))
+    wanted = (validate.name("id", one) for one in ids)
+    return provenance.Found([_identify(db, one) for one in wanted if not tombstones.holds(db, one)], [], [])
+
+
+def quoting(db: Connection, chosen: Sequence[str]) -> list[str]:
+    """List other drawers that hold the text of a chosen one, which their owner may want purged too."""
+    if len(chosen) > _TRACED:
+        return []
+    texts = [found.text.strip() for one in chosen if (found := drawers.find(db, one))]
+    rows = db.execute(
+        "SELECT d.id FROM texts t JOIN drawers d ON d.n = t.drawer WHERE d.id NOT IN (SELECT value FROM json_each(?))"
+        " AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(t.text, value)) LIMIT ?",
+        [each(chosen), each(text for text in texts if len(text) >= _SHORTEST_TRACED), _QUOTES_SHOWN],
+    )
+    return [row[0] for row in rows]
+
+
+def record(context: Context, chosen: Sequence[str], wing: str | None = None, marks: Sequence[str] = ()) -> None:
+    """Erase the chosen records, and the work that has these marks. With `wing` that is all of it, and it goes too."""
+    with context.store.read() as db:
+        whole = context.wing(db, wing)
+    # First, since after a kill it is the drawers that lead to the work.
+    for some in runs.batches(marks):
+        with context.write() as db:
+            traces.purge_marks(db, context.actor(None), some)
+    for start in range(0, len(chosen), _BATCH):
+        with context.write() as db:
+            for one in chosen[start : start + _BATCH]:
+                drawer = drawers.find(db, one)
+                quotes = tombstones.quote_marks(drawer.text) if drawer and drawer.kind in _QUOTED_KINDS else None
+                other = tombstones.WITH_ITS_WING if whole else quotes
+                traces.purge(db, context.actor(None), one, drawer.text if drawer else None, other)
+        context.store.make_way()
+    if whole and not chosen:  # A hook may have left its sessions and cursors there.
+        with context.write() as db:
+            traces.forget_wing(db, whole.id, wholly=True)
+            erasure.drop_empty_places(db, whole.id)
+
+
+def _identify(db: Connection, one: str) -> str:
+    return (
+        one if db.execute("SELECT 1 FROM facts WHERE id = ?", [one]).fetchone() else drawers.require(db, one, "id").id
+    )

@@ -1,0 +1,141 @@
+"""Applies today's redaction to what is already stored.
+
+An id is a hash of the text, and other machines hold the text too. So a redacted copy is filed with the drawer's
+history, and the drawer is purged, which every machine and release understands. The old id leads to the copy.
+An action likewise gives way to a copy with a new key.
+"""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from mempalace_mcp.context import Context
+from mempalace_mcp.erase import traces
+from mempalace_mcp.graph import facts, lookup
+from mempalace_mcp.ingest import screening
+from mempalace_mcp.memory import filing, trust
+from mempalace_mcp.progress import Progress
+from mempalace_mcp.readers.turns import digest
+from mempalace_mcp.store import actions, drawers, events, occurrences, tombstones, wings
+from mempalace_mcp.store.database import Connection, Row
+from mempalace_mcp.store.drawers import DrawerRow
+from mempalace_mcp.store.events import Actor
+from mempalace_mcp.text.secrets import MARKER, redact, redact_value
+from mempalace_mcp.work import todos
+
+_PAGE = 200
+_AROUND = 60
+
+
+@dataclass(frozen=True)
+class Redaction:
+    """Names one drawer, fact or action that holds a secret. `preview` shows the place, with the secret left out."""
+
+    id: str
+    wing: str
+    kinds: tuple[str, ...]
+    preview: str
+
+
+def find(context: Context, progress: Progress) -> list[Redaction]:
+    """List the drawers, facts and actions, hidden ones too, in whose text or remarks redaction finds something."""
+    found: list[Redaction] = []
+    with context.store.read() as db:
+        last, total = 0, db.execute("SELECT coalesce(max(n), 0) FROM drawers").fetchone()[0]
+        while page := drawers.select(db, f"d.n > ? ORDER BY d.n LIMIT {_PAGE}", [last]):
+            progress(last := page[-1].n, total)
+            for one in page:
+                topics = (said.topic for said in occurrences.of(db, one.n))
+                found += _in(one.id, one.wing_name, [one.text, *topics, *_notes(db, one.id)])
+        for row in lookup.select(db, "1"):
+            stated = f"{row['predicate']} is {row['object']}"
+            found += _in(row["id"], wings.by_id(db, row["wing"]).name, [stated, row["subject"], row["source_closet"]])
+        for key, wing in db.execute("SELECT a.key, s.wing FROM actions a JOIN sessions s ON s.id = a.session"):
+            if action := actions.find(db, key):
+                detail = None if action.kind == actions.TODOS else action.detail
+                found += _in(key, wings.by_id(db, wing).name, [*screening.lines_of(action), detail])
+    return found
+
+
+def apply(context: Context, found: list[Redaction]) -> None:
+    for one in found:
+        with context.write() as db:
+            actor = context.actor(None)
+            if drawer := drawers.find(db, one.id):
+                _replace_drawer(db, actor, drawer)
+            for row in lookup.select(db, "id = ?", one.id):
+                _replace_fact(db, actor, row)
+            if action := actions.find(db, one.id):
+                _replace_action(db, actor, action)
+        context.store.make_way()
+
+
+def _in(record_id: str, wing: str, texts: list[str | None]) -> Iterator[Redaction]:
+    for text in filter(None, texts):
+        clean, kinds = redact(text)
+        if clean != text:
+            at = next((m.start() for m in MARKER.finditer(clean) if not text.startswith(clean[: m.end()])), 0)
+            yield Redaction(record_id, wing, kinds, " ".join(clean[max(0, at - _AROUND) : at + _AROUND].split()))
+            return
+
+
+def _notes(db: Connection, drawer_id: str) -> list[str | None]:
+    return [event.note for event in events.about(db, drawer_id) if event.target == drawer_id]
+
+
+def _clean(text: str | None) -> str | None:
+    return text and redact(text).text
+
+
+def _replace_drawer(db: Connection, actor: Actor, old: DrawerRow) -> None:
+    wing, text, history = wings.by_id(db, old.wing), redact(old.text).text, events.about(db, old.id)
+    runs = dict(db.execute("SELECT source_key, run FROM occurrences WHERE drawer = ?", [old.n]).fetchall())
+    said = [replace(one, topic=_clean(one.topic)) for one in occurrences.of(db, old.n)]
+    room = old.room_name if old.kind == "note" else None
+    identity, twin = filing.identify(db, wing, text, room, avoiding=old.id)
+    body = filing.Body.of(text, old.memory_clock is not None)
+    for one in said:
+        copy = filing.place(db, identity, wing, body, [one], runs[one.source_key], bulk=True)
+    drawers.change(db, identity, recalls=copy.recalls + old.recalls)
+    # Where two texts differed only in their secrets, a hidden one must not hide the one that replaced it.
+    if twin is None or (old.visible and not twin.visible):
+        _copy_history(db, history, old.id, identity)
+        if twin:
+            trust.record(db, actor, "restore", identity, note="a redacted text is the same")
+    events.append(db, actor, drawers.REDACTED, identity, other=old.id)
+    # With no hash of the old text: beside the copy, that would let a weak password be guessed.
+    traces.purge(db, actor, old.id, None)
+    for named in {identity, *(event.target for event in history)}:
+        trust.refresh(db, named)
+
+
+def _replace_fact(db: Connection, actor: Actor, old: Row) -> None:
+    wing = wings.by_id(db, old["wing"])
+    value = redact_value(old["predicate"], old["object"])
+    triple = facts.Triple(redact(old["subject"]).text, old["predicate"], value)
+    identity = facts.identify(wing.key, triple, old["valid_from"])
+    if tombstones.holds(db, identity) or lookup.select(db, "id = ?", identity):
+        identity = "t_" + secrets.token_hex(7)
+    facts.create(db, identity, wing, triple, _clean(old["source_closet"]), old["recorded_at"])
+    _copy_history(db, events.about(db, old["id"]), old["id"], identity)
+    facts.refresh(db, identity)
+    traces.purge(db, actor, old["id"], None)
+
+
+def _replace_action(db: Connection, actor: Actor, old: actions.Action) -> None:
+    session, run = db.execute("SELECT session, run FROM actions WHERE key = ?", [old.key]).fetchone()
+    if old.kind == actions.TODOS:
+        items = [item._replace(id=redact(item.id).text, text=redact(item.text).text) for item in todos.load(old.text)]
+        copy = replace(old, text=todos.dump(items))
+    else:
+        copy = replace(old, text=redact(old.text).text, detail=_clean(old.detail))
+    actions.save(db, session, [replace(copy, key=digest(drawers.REDACTED, old.key))], run)
+    traces.purge_marks(db, actor, [tombstones.step_mark(old.key)])
+
+
+def _copy_history(db: Connection, history: list[events.Event], old: str, new: str) -> None:
+    for event in history:
+        target, other = (new if one == old else one for one in (event.target, event.other))
+        if target and target != other:
+            actor = Actor(event.actor, event.at)
+            events.append(db, actor, event.kind, target, other=other, value=event.value, note=_clean(event.note))

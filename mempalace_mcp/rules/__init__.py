@@ -1,0 +1,1 @@
+"""Helps a person to find the rules in what they have said."""
