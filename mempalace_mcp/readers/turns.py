@@ -56,6 +56,8 @@ class Turn:
     question: str = ""
     # Where each of those questions, and the answer to it, stands in `text`.
     answered: tuple[tuple[Span, Span], ...] = ()
+    # The message with its own line ends and outer white space. `clean` makes `text` of it.
+    written: str = ""
 
     @property
     def is_dialogue(self) -> bool:
@@ -171,12 +173,12 @@ class Reader:
 
     def turn(self, identity: object, role: str, text: str, timestamp: object) -> Iterator[Turn]:
         """Yield the turn, unless it has no speech. With no identity, the time and the text stand in."""
-        text = clean(text)
+        written, text = validate.storable(text), clean(text)
         self.note_time(timestamp)
         if text:
             key = self.key(identity, role, text)
             when = times.moment(self.state.time) if self.state.time else None
-            self.last = Turn(key, role, text, when, self.state.session, self.state.cwd)
+            self.last = Turn(key, role, text, when, self.state.session, self.state.cwd, written=written)
             self.last.answers_question = self.state.asked
             self.state.asked = role == "human" and "?" in text
             yield self.last

@@ -47,6 +47,9 @@ class Action:
     detail: str | None = None
     name: str | None = None
     withdrawn: int = 0
+    folder: str | None = None
+    status: str | None = None
+    piped: int = 0
 
 
 _COLUMNS = ", ".join(f"a.{one.name}" for one in fields(Action))

@@ -13,7 +13,7 @@ from typing import Any
 from mempalace_mcp import home
 from mempalace_mcp.errors import PalaceBusy, PalaceDamaged, StorageError
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 WRITE_WAIT = 30.0
 _LOCK_POLL = 0.002
 _APPLICATION_ID = 0x4D50_4D43

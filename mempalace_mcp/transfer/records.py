@@ -243,10 +243,14 @@ class Action(BaseModel):
     detail: str | None = None
     name: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{4,64}$")] | None = None
     withdrawn: Annotated[int, Field(ge=0, le=actions.TAKEN_BACK)] = 0
+    folder: str | None = None
+    status: Annotated[str, Field(pattern=r"^[a-z0-9 -]{1,20}$")] | None = None
+    piped: Annotated[int, Field(ge=0, le=1)] = 0
     clock: Count
 
     @model_validator(mode="after")
     def _text_fits_kind(self) -> Self:
+        self.folder = self.folder and _deed(self.folder, _MAX_PATH)
         if self.kind != actions.TODOS:
             self.text = _deed(self.text, _MAX_PATH if self.kind == actions.EDIT else _MAX_LINE)
             self.detail = self.detail and _deed(self.detail, _MAX_PATH if self.kind == actions.BRANCH else _MAX_LINE)
@@ -257,7 +261,7 @@ class Action(BaseModel):
         return self
 
     def stored(self) -> actions.Action:
-        return actions.Action(self.key, self.kind, self.at, self.text, self.detail, self.name, self.withdrawn)
+        return actions.Action(**self.model_dump(exclude={"type", "wing", "session", "client", "parent", "clock"}))
 
 
 Record = Header | Wing | Drawer | Fact | Event | Summary | Action

@@ -13,6 +13,7 @@ from mempalace_mcp.store.migrations import rekeying
 migrations = Migrations("mempalace")
 _FORMAT_1 = ("core", "mining", "transfer", "staleness", "metrics", "access", "browsing")
 _FORMAT_2 = ("standing", "projects", "work", "speed")
+_FORMAT_3 = ("calls",)
 
 
 @migrations(name="0001_palace")
@@ -28,6 +29,12 @@ def second_schema(db: Database) -> None:
     rekeying.apply(db)
     _keep_marks_of_purges(db)
     db.execute("PRAGMA user_version = 2")
+
+
+@migrations(name="0003_record")
+def third_schema(db: Database) -> None:
+    _run(db, "format3", _FORMAT_3)
+    db.execute("PRAGMA user_version = 3")
 
 
 def apply(connection: sqlite3.Connection) -> None:
