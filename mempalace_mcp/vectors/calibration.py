@@ -20,7 +20,7 @@ _PAIRS = (
     ("what made the build slow", "Compiling took ten minutes until we cached the dependencies."),
     ("indentation style", "Always use four spaces, and never tabs."),
 )
-# The default model's mean score of a wrong passage and of the right one. A test keeps them true.
+# The mean scores of a wrong passage and of the right one in the default model's quantized network, checked by a test.
 _COSINES, _WORD_MATCHES = (0.049, 0.448), (0.111, 0.407)
 # A model that tells the right passage from the wrong ones by less than this shows only where its scores start.
 _LEAST_GAP = 0.03

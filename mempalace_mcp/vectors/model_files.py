@@ -46,11 +46,18 @@ def on_disk(settings: Embedding, palace: str) -> ModelFiles | None:
 
 
 def complete(settings: Embedding, palace: str) -> ModelFiles:
-    """Return the model's files, after fetching any that a hub model lacks."""
+    """Return the model's files, after fetching any that a hub model lacks.
+
+    A failed download or another program can leave only a larger network in the cache. It serves until the one that
+    the model's profile was fitted to can be fetched.
+    """
     if (found := on_disk(settings, palace)) is None:
         return fetch(settings)
     if not _is_folder(settings, palace):
         _fetch_configuration(settings.model, found.tokenizer.parent.name)
+        if settings.model in profiles.BY_MODEL and not found.network.match(profiles.of(settings).networks[0]):
+            with suppress(ModelUnavailable):
+                return fetch(settings)
     return found
 
 

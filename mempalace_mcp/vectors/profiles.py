@@ -10,7 +10,7 @@ _CLOSE_IN_ANY_MODEL = 0.92
 
 @dataclass(frozen=True)
 class Profile:
-    # The network's possible file names, the preferred one first.
+    # The network's possible file names. The numbers below were fitted to the first, and the others are stand-ins.
     networks: tuple[str, ...]
     tokenizer: str
     # The most tokens that it reads at once.

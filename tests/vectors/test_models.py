@@ -1,6 +1,10 @@
 import hashlib
+import os
 import shutil
+import subprocess
+import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -104,12 +108,16 @@ def test_a_model_in_a_local_folder_and_a_mistyped_one(palace, folder, home, mode
     assert [hit["text"] for hit in found["results"]] == [CAT]
 
 
-def test_doctor_fetches_the_model_from_the_hub(palace, folder, home, model):
+@contextmanager
+def hub_with(model, name, lacking=()):
+    """Serve the default model's files under any file name, and yield the variables that point at the server."""
+
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
             data = (model.tokenizer if self.path.endswith(".json") else model.network).read_bytes()
-            self.send_response(200 if self.path.startswith("/someone/other-model/resolve/") else 404)
-            self.send_header("X-Repo-Commit", "a" * 40)
+            is_there = self.path.startswith(f"/{name}/resolve/") and not self.path.endswith(tuple(lacking))
+            self.send_response(200 if is_there else 404)
+            self.send_header("X-Repo-Commit", profiles.REVISIONS.get(name, "a" * 40))
             self.send_header("ETag", hashlib.sha256(data).hexdigest())
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()
@@ -118,17 +126,37 @@ def test_doctor_fetches_the_model_from_the_hub(palace, folder, home, model):
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
 
-    configure(folder, '[worker]\nenabled = false\n[embedding]\nmodel = "someone/other-model"')
-    cache = {"HF_HUB_CACHE": str(home / "cache")}
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, args=[0.02], daemon=True).start()
-        online = cache | {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
-        assert "is on disk and loads" in cli("doctor", "--fetch-models", env=online).stdout
-        hub.shutdown()
+        try:
+            yield {"HF_HUB_OFFLINE": "0", "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
+        finally:
+            hub.shutdown()
+
+
+def test_doctor_fetches_the_model_from_the_hub(palace, folder, home, model):
+    configure(folder, '[worker]\nenabled = false\n[embedding]\nmodel = "someone/other-model"')
+    cache = {"HF_HUB_CACHE": str(home / "cache")}
+    with hub_with(model, "someone/other-model") as online:
+        assert "is on disk and loads" in cli("doctor", "--fetch-models", env=cache | online).stdout
     palace.remember(CAT)
     assert CAT in cli("search", "feline napping", env=cache).stdout
 
 
+def test_the_larger_network_serves_only_until_the_quantized_one_can_be_fetched(home, model):
+    def fetched(variables):
+        command = [sys.executable, "-m", "mempalace_mcp.vectors.model_files"]
+        subprocess.run(command, env=os.environ | {"HF_HUB_CACHE": str(home / "cache")} | variables, check=True)
+        return {path.name for path in home.glob("cache/*/snapshots/*/onnx/*")}
+
+    with hub_with(model, Embedding.model, lacking=["model_quantized.onnx"]) as online:
+        assert fetched(online) == fetched({"HF_HUB_OFFLINE": "1"}) == {"model.onnx"}
+    with hub_with(model, Embedding.model) as online:
+        assert fetched(online) == {"model.onnx", "model_quantized.onnx"}
+
+
 def test_calibration_finds_the_default_model_on_its_own_scale(model):
+    # The reference is the quantized network. A machine that could not fetch it has the full-precision one.
+    expected = {"model_quantized.onnx": SAME_SCALE, "model.onnx": (-0.008, 1.037, -0.009, 1.052)}
     scales = calibration.scales(OnnxEmbedder(model, Embedding()).embed, profiles.MINILM)
-    assert scales == pytest.approx(SAME_SCALE, abs=0.05)
+    assert scales == pytest.approx(expected[model.network.name], abs=0.02)
