@@ -1,16 +1,12 @@
-"""Score search on questions about real coding transcripts: python eval/coding.py DATA
+"""Scores search on the questions of DATA/recall.jsonl, about the real coding transcripts in DATA/transcripts."""
 
-DATA holds recall.jsonl and a transcripts folder.
-"""
-
-import argparse
 import statistics
 from pathlib import Path
 from typing import Any
 
-import retrieval
-from common import folded, json_lines, scratch_palace, table
-from retrieval import Question
+from eval import retrieval
+from eval.common import folded, json_lines, scratch_palace, table
+from eval.retrieval import Question
 
 LIMIT = 5
 
@@ -42,9 +38,3 @@ def report(data: Path) -> str:
     size = statistics.median(one.reply_bytes for one in full if len(one.evidence) == LIMIT)
     rows.append(["Median bytes of a five-hit reply", f"{size:,.0f}"])
     return retrieval.report(outcomes, LIMIT) + "\n\n" + table(["Measure", "Result"], rows)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    print(report(parser.parse_args().data))

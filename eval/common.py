@@ -4,7 +4,7 @@ import json
 import math
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
@@ -13,7 +13,6 @@ from typing import Any
 
 from mempalace_mcp import Palace
 from mempalace_mcp.memory import filing
-from mempalace_mcp.readers.json_lines import lines
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import times
 
@@ -41,45 +40,16 @@ def file_in_bulk(palace: Palace, drawers: Iterator[tuple[str, str, str]], kind: 
 
 def git(folder: Path, *arguments: str) -> str:
     identity = ["-c", "user.name=Replay", "-c", "user.email=replay@example.com", "-c", "commit.gpgsign=false"]
-    done = subprocess.run(["git", "-C", folder, *identity, *arguments], capture_output=True, encoding="utf-8")
+    done = subprocess.run(["git", "-C", folder, *identity, *arguments], capture_output=True)
     if done.returncode:
-        raise SystemExit(f"git {arguments[0]} failed in {folder}: {done.stderr.strip()}")
-    return done.stdout.strip()
+        raise SystemExit(f"git {arguments[0]} failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode(errors="replace").strip()
 
 
 def json_lines(path: Path) -> list[dict[str, Any]]:
     if not path.is_file():
         raise SystemExit(f"{path} does not exist. eval/README.md describes the data that this needs.")
     return [json.loads(line) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
-
-
-def records_in(path: Path) -> list[dict[str, Any]]:
-    with path.open("rb") as transcript:
-        return [line.record for line in lines(transcript, 0) if line.record]
-
-
-def speech_in(path: Path) -> list[str]:
-    """Return the texts of a Claude Code transcript's messages."""
-    found: list[str] = []
-    for record in records_in(path):
-        change_speech(record, lambda text: found.append(text) or text)
-    return found
-
-
-def notes_in(paths: Iterable[Path]) -> list[str]:
-    """Return real texts of about 700 characters, to save as notes: the starts of the longer messages."""
-    return list(dict.fromkeys(text[:700].strip() for path in paths for text in speech_in(path) if len(text) >= 700))
-
-
-def change_speech(record: dict, change: Callable[[str], str]) -> dict:
-    message = record.get("message") or {}
-    if isinstance(content := message.get("content"), str):
-        message["content"] = change(content)
-    for part in content if isinstance(content, list) else ():
-        for holder, name in ((part, "text"), (part.get("input") or {}, "plan")):
-            if isinstance(holder.get(name), str):
-                holder[name] = change(holder[name])
-    return record
 
 
 @lru_cache(maxsize=50_000)
@@ -89,6 +59,11 @@ def folded(text: str) -> str:
 
 def share(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
+
+
+def part(results: Sequence[bool], digits: int = 2) -> str:
+    """Return the share of the results that are true, with its counts."""
+    return f"{sum(results) / len(results):.{digits}f} ({sum(results):,} of {len(results):,})" if results else "n/a"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,22 +1,18 @@
-"""Measures how well capture tells memorable messages from the rest: python eval/extraction.py DATA
+"""Measures how well capture tells memorable messages from the rest, on DATA/extraction.jsonl.
 
-DATA holds extraction.jsonl and the transcripts that it names. With --sample, it is a folder of sessions whose names
-are numbers, and a seeded draw from each room is printed for a reviewer to label. Only the odd-numbered sessions are
-drawn from, since the even ones are for tuning.
+`python -m eval.extraction DATA` prints the classifier's weights that all the labels give.
 """
 
 import argparse
-import json
-import random
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from common import folded, json_lines, scratch_palace, share, table
 
-from mempalace_mcp.derive.speech import clarity, classifier, cues
+from eval.common import folded, json_lines, scratch_palace, share, table
+from mempalace_mcp.derive.speech import classifier
 from mempalace_mcp.ingest import speech
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.store import drawers
@@ -89,41 +85,8 @@ def report(data: Path) -> str:
     return table(["Source", "Messages", "Memorable", "Precision", "Recall", "F1", "Evidence kept"], lines)
 
 
-def sample(sessions: Path, seed: int, size: int) -> list[Row]:
-    """Mine the odd-numbered sessions, and draw memories from each room, and then from those fit for a briefing."""
-    paths = sorted(path for path in sessions.glob("*.json*") if path.stem.isdecimal() and int(path.stem) % 2)
-    if not paths:
-        raise SystemExit(f"{sessions} holds no odd-numbered session. Give a folder with files such as 001.jsonl.")
-    with scratch_palace(worker=False) as palace:
-        for path in paths:
-            palace.mining.conversations(path)
-        with palace.store.read() as db:
-            found = drawers.select(db, "d.kind = 'extracted'")
-    memories = sorted({(one.room_name, not one.is_hearsay, one.text) for one in found})
-    rooms = (cues.DECISIONS, cues.PROBLEMS, cues.PREFERENCES)
-    pools = {room: [one for one in memories if one[0] == room] for room in rooms}
-    lasting = pools[cues.DECISIONS] + pools[cues.PREFERENCES]
-    pools["briefing"] = [
-        (room, human, text) for room, human, text in lasting if clarity.stands_alone(text, room, human)
-    ]
-    return [
-        {"draw": name, "of": len(pool), "room": room, "by": "person" if human else "agent", "text": text}
-        for name, pool in pools.items()
-        for room, human, text in random.Random(f"{seed} {name}").sample(pool, min(size, len(pool)))
-    ]
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--fit", action="store_true", help="print the weights that all the data gives")
-    parser.add_argument("--sample", type=int, metavar="SEED", help="print memories to label, as JSON Lines")
-    parser.add_argument("--size", type=int, default=50, help="how many to draw from each room")
-    options = parser.parse_args()
-    if options.sample is not None:
-        for drawn in sample(options.data, options.sample, options.size):
-            print(json.dumps(drawn))
-    elif options.fit:
-        print(fit(options.data, json_lines(options.data / "extraction.jsonl")))
-    else:
-        print(report(options.data))
+    folder = parser.parse_args().data
+    print(fit(folder, json_lines(folder / "extraction.jsonl")))

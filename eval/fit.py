@@ -1,25 +1,14 @@
-"""Fit the weights of search, and check them on what they were not fitted to.
+"""Fits the weights of search, and checks them on what they were not fitted to."""
 
-    python eval/fit.py DATA LOCOMO.json REPOSITORY
-
-DATA/history holds a project's sessions and questions about them. REPOSITORY is a clone of that project.
-"""
-
-import argparse
-import tempfile
 import zlib
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-import coding
-import locomo
 import numpy as np
-import retrieval
-from common import json_lines, table
 
-from eval import history
-from mempalace_mcp import Palace
+from eval import coding, history, locomo, retrieval
+from eval.common import table
 from mempalace_mcp.config import Embedding
 from mempalace_mcp.search import signals
 from mempalace_mcp.search.finder import Finder
@@ -35,7 +24,7 @@ _RIDGE = 0.0005
 FOLDS = 5
 # The coding transcripts have a third as many questions as the history.
 _WORTH = {"history": 1.0, "coding": 1 / 3, "locomo": 1.0}
-_MEASURES = {"history": "The history, hit@5", "coding": "Coding transcripts, hit@5", "locomo": "LoCoMo, Recall@10"}
+_MEASURES = {"history": "entire-cli, hit@5", "coding": "Coding transcripts, hit@5", "locomo": "LoCoMo, Recall@10"}
 
 
 class Example(NamedTuple):
@@ -49,20 +38,6 @@ class Example(NamedTuple):
     evidence: list[set[str]]
     needed: int
     limit: int
-
-
-def mined_history(data: Path, repository: Path, folder: Path) -> Palace:
-    """Mine the history into FOLDER/palace, unless it is there already."""
-    tree, is_mined = history.checkout(repository, folder), (folder / "palace").exists()
-    palace = Palace(folder / "palace", project=tree)
-    if not is_mined:
-        history.unpack(data / "history", tree, folder / "sessions")
-        palace.mining.conversations(folder / "sessions")
-    return palace
-
-
-def history_suite(data: Path, palace: Palace) -> retrieval.Suite:
-    yield palace, [coding.question(row) for row in json_lines(data / "history" / "recall.jsonl")]
 
 
 def collect(source: str, suite: retrieval.Suite, limit: int) -> list[Example]:
@@ -133,30 +108,10 @@ def report(examples: list[Example]) -> str:
     return f"{table(header, rows)}\n\nFitted on everything: {weights}."
 
 
-def gather(data: Path, conversations: Path, palace: Palace) -> list[Example]:
-    """Collect the examples of all three sets. `palace` holds the history."""
-    return [
-        *collect("history", history_suite(data, palace), coding.LIMIT),
-        *collect("coding", coding.suite(data), coding.LIMIT),
-        *collect("locomo", locomo.suite(conversations), locomo.LIMIT),
-    ]
-
-
-def run(data: Path, conversations: Path, repository: Path) -> str:
-    with (
-        tempfile.TemporaryDirectory(prefix="mempalace-eval-", ignore_cleanup_errors=True) as folder,
-        mined_history(data, repository, Path(folder)) as palace,
-    ):
-        return report(gather(data, conversations, palace))
-
-
-def arguments(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("data", "locomo", "repository"):
-        parser.add_argument(name, type=Path)
-    return parser
-
-
-if __name__ == "__main__":
-    options = arguments(__doc__).parse_args()
-    print(run(options.data, options.locomo, options.repository))
+def run(inputs: history.Inputs, conversations: Path) -> str:
+    loaded = history.load(history.PACKED, inputs)
+    with loaded.palace(embedded=True) as palace:
+        questions = [coding.question(row) for row in loaded.labels("recall")]
+        examples = collect("history", iter([(palace, questions)]), coding.LIMIT)
+    examples += collect("coding", coding.suite(inputs.data), coding.LIMIT)
+    return report(examples + collect("locomo", locomo.suite(conversations), locomo.LIMIT))

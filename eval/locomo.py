@@ -1,16 +1,14 @@
-"""Score search on the evidence turns of LoCoMo's conversations: python eval/locomo.py LOCOMO.json"""
+"""Scores search on the evidence turns of LoCoMo's conversations."""
 
-import argparse
 import json
 import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import retrieval
-from common import scratch_palace
-from retrieval import Question
-
+from eval import retrieval
+from eval.common import scratch_palace
+from eval.retrieval import Question
 from mempalace_mcp import Palace
 
 LIMIT = 10
@@ -45,9 +43,3 @@ def _question(qa: dict[str, Any], drawer_of: dict[str, str]) -> Question:
 
 def report(path: Path) -> str:
     return retrieval.report(retrieval.run(suite(path), LIMIT), LIMIT)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("path", type=Path)
-    print(report(parser.parse_args().path))

@@ -1,4 +1,4 @@
-"""Find parsers that are slower than linear on a long hostile line: python eval/patterns.py [--lines 600] [--seed 1]
+"""Find parsers that are slower than linear on a long hostile line: python -m eval.patterns [--lines 600] [--seed 1]
 
 Each line is timed at one length and at four times that length. Linear gives a ratio near 4, and quadratic near 16.
 A suspect is timed again at greater lengths, where noise counts for less. The exit status is 1 if one stands.
@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 from itertools import islice
 
-import hostile
-from common import table
+from eval import hostile
+from eval.common import table
 
 _LENGTHS = (2_000, 8_000, 32_000, 128_000)
 _SUSPECT = 8.0

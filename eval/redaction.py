@@ -1,8 +1,8 @@
 """Score redaction on the labelled set, and count what it changes in real text.
 
-    python eval/redaction.py [--part NAME] [--show]           the labelled set; --show lists the wrong cases
-    python eval/redaction.py --code FOLDER... [--show]        source files; --show lists the changes
-    python eval/redaction.py --transcripts FOLDER... [--show] the speech, commands and output in JSON transcripts
+    python -m eval.redaction [--part NAME] [--show]           the labelled set; --show lists the wrong cases
+    python -m eval.redaction --code FOLDER... [--show]        source files; --show lists the changes
+    python -m eval.redaction --transcripts FOLDER... [--show] the speech, commands and output in JSON transcripts
 
 To score another release, run this file with that release's Python.
 
@@ -108,6 +108,11 @@ def score(part: Path, seeds: int, show: bool) -> str:
     return f"| {part.stem} | {' | '.join(cells)} |"
 
 
+def report(name: str = "*", seeds: int = 1, show: bool = False) -> str:
+    rows = [score(part, seeds, show) for part in sorted(SET.glob(f"{name}.txt"))]
+    return "\n".join(["| Part | Secrets caught | Look-alikes left alone |", "|---|---|---|", *rows])
+
+
 def _texts(folder: Path, transcripts: bool) -> Iterator[str]:
     """Yield each source file whole, or each distinct string of the transcripts."""
     strings: dict[str, None] = {}
@@ -158,7 +163,6 @@ if __name__ == "__main__":
     if folders := options.code + options.transcripts:
         head = "| folder | lines | markers | characters cut | million characters a second |"
         rows = [survey(folder, folder in options.transcripts, options.show) for folder in folders]
+        print(head, "|---" * 5 + "|", *rows, sep="\n")
     else:
-        head = "| part | caught | verbatim |"
-        rows = [score(part, options.seeds, options.show) for part in sorted(SET.glob(f"{options.part}.txt"))]
-    print(head, "|---" * (head.count("|") - 1) + "|", *rows, sep="\n")
+        print(report(options.part, options.seeds, options.show))

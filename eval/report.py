@@ -1,8 +1,8 @@
-"""Regenerate the figures in docs/benchmarks.md: python eval/report.py --data DATA --locomo FILE --peer PEER
---replay REPLAY
+"""Prints each figure of docs/benchmarks.md that a script can compute.
 
-A section whose input is not given keeps the figures that it has. One that the page does not show is run only by
-`--only`, and is printed.
+    python -m eval.report --data DATA --copies COPIES --work WORK [--beside VENV] [--peer PEER] [--only NAME...]
+
+`--only` takes the names of parts and of histories. `--write` also puts the tables into the page.
 """
 
 import argparse
@@ -13,30 +13,73 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
-import answers
-import benchmark
-import coding
-import conflicts
-import extraction
-import fit
-import index_server
-import load
-import locomo
-import mining
-import pages
-import patterns
-import rederivation
-import scale
-import speed
-import staleness
-import transfer
-import usefulness
+from eval import (
+    answers,
+    coding,
+    commits,
+    cost,
+    extraction,
+    fit,
+    history,
+    locomo,
+    redaction,
+    scale,
+    speed,
+    unasked,
+    verbatim,
+)
+from eval.common import table
+from eval.history import History
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
-HELD_OUT = ("werkzeug", "urllib3", "pytest", "celery", "Sphinx")
+# The option without which a part cannot run.
+NEEDS = {"filing": "beside", "hook": "beside", "speed": "peer"}
+
+
+def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[], str]]:
+    inputs = history.inputs(given)
+    load = cache(partial(history.load, inputs=inputs))
+    other, conversations = given.beside and given.beside.absolute() / "bin/python", inputs.data / "locomo/locomo5.json"
+
+    def each(measure: Callable[[History], dict[str, object]]) -> Callable[[], str]:
+        return lambda: by_history({name: measure(load(name)) for name in names})
+
+    return {
+        "verbatim": each(verbatim.measure),
+        "search": each(answers.measure),
+        "coding": partial(coding.report, inputs.data),
+        "locomo": partial(locomo.report, conversations),
+        "fit": partial(fit.run, inputs, conversations),
+        "unasked": each(unasked.measure),
+        "commits": each(commits.measure),
+        "secrets": redaction.report,
+        "extraction": partial(extraction.report, inputs.data),
+        "filing": each(partial(cost.filing, other=other)),
+        "hook": partial(cost.stop_hook, other),
+        "speed": partial(speed.report, inputs.data, given.peer),
+        "scale": scale.report,
+        "stress": stress,
+    }
+
+
+def by_history(figures: dict[str, dict[str, object]]) -> str:
+    """Make a table with a column for each history that has figures."""
+    if not (columns := {name: found for name, found in figures.items() if found}):
+        return "None of these histories has the labels that this part needs."
+    measures = next(iter(columns.values()))
+    return table(["Measure", *columns], ([name, *(found[name] for found in columns.values())] for name in measures))
+
+
+def stress() -> str:
+    """Run it in a process of its own, which it moves into a mount namespace."""
+    done = subprocess.run([sys.executable, "-m", "eval.stress"], cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise SystemExit(f"{done.stdout}The stress run failed.")
+    return done.stdout.strip()
 
 
 def provenance() -> str:
@@ -52,68 +95,37 @@ def provenance() -> str:
     )
 
 
-def stress() -> str:
-    """In a process of its own, which it moves into a mount namespace."""
-    return subprocess.run(
-        [sys.executable, ROOT / "eval" / "stress.py"], stdout=subprocess.PIPE, text=True
-    ).stdout.strip()
-
-
-def sections(
-    data: Path | None, conversations: Path | None, peer: Path | None, replay: Path | None, repository: Path | None
-) -> dict[str, Callable[[], str]]:
-    possible = {
-        "speed": (data and peer, lambda: speed.report(data, peer)),
-        "identifiers": (True, benchmark.report),
-        "coding": (data, lambda: coding.report(data)),
-        "locomo": (conversations, lambda: locomo.report(conversations)),
-        "history": (data and conversations and repository, lambda: answers.run(data, conversations, repository)),
-        "fit": (data and conversations and repository, lambda: fit.run(data, conversations, repository)),
-        "extraction": (data, lambda: extraction.report(data)),
-        "conflicts": (data, lambda: conflicts.report(data / "conflicts.jsonl")),
-        "scale": (True, scale.report),
-        "stress": (True, stress),
-        "patterns": (True, patterns.report),
-        "transfer": (True, transfer.report),
-        "mining": (True, mining.report),
-        "staleness": (replay, lambda: staleness.report([replay / name for name in HELD_OUT])),
-        "staleness-cost": (replay, lambda: staleness.cost(replay / "pip")),
-        "rederivation": (True, rederivation.report),
-        "usefulness": (data, lambda: usefulness.report(data / "transcripts")),
-        "pages": (True, pages.report),
-        "load": (True, load.report),
-        "index_server": (True, index_server.report),
-    }
-    return {name: run for name, (has_input, run) in possible.items() if has_input}
-
-
-def is_shown(name: str) -> bool:
-    return f"<!-- {name} -->" in PAGE.read_text(encoding="utf-8")
-
-
-def rewrite(name: str, figures: str) -> None:
+def rewrite(page: Path, name: str, figures: str) -> None:
     opening, closing = f"<!-- {name} -->", f"<!-- /{name} -->"
-    before, found, rest = PAGE.read_text(encoding="utf-8").partition(opening)
+    before, found, rest = page.read_text(encoding="utf-8").partition(opening)
     if not found or closing not in rest:
-        raise SystemExit(f"{PAGE} lacks {opening} or {closing}. Put them back where the figures belong.")
-    PAGE.write_text(f"{before}{opening}\n{figures}\n{closing}{rest.partition(closing)[2]}", encoding="utf-8")
+        raise SystemExit(f"{page} lacks {opening} or {closing}. Put them where the figures belong.")
+    page.write_text(f"{before}{opening}\n{figures}\n{closing}{rest.partition(closing)[2]}", encoding="utf-8")
+
+
+def main() -> None:
+    parser = history.arguments(__doc__)
+    parser.add_argument("--beside", type=Path, metavar="VENV", help="the virtual environment of the last release")
+    parser.add_argument("--peer", type=Path, help="the folder that holds upstream MemPalace")
+    parser.add_argument("--write", action="store_true", help="rewrite the tables of docs/benchmarks.md")
+    given = parser.parse_args()
+    known = history.names(given.data)
+    names = [name for name in known if name in given.only]
+    possible = parts(given, names or known)
+    if unknown := set(given.only) - {*known, *possible}:
+        parser.error(f"--only does not know {', '.join(sorted(unknown))}. It takes {', '.join([*possible, *known])}.")
+    if given.write and names:
+        parser.error("--write would drop the other histories' columns. Name only parts with it.")
+    for name in [name for name in possible if name in given.only] or possible:
+        if name in NEEDS and not getattr(given, NEEDS[name]):
+            print(f"## {name}\n\nIt was not run, because it needs --{NEEDS[name]}.\n", flush=True)
+            continue
+        where = provenance()
+        result = f"{possible[name]()}\n\n{where}"
+        print(f"## {name}\n\n{result}\n", flush=True)
+        if given.write:
+            rewrite(PAGE, name, result)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--locomo", type=Path)
-    parser.add_argument("--peer", type=Path)
-    parser.add_argument("--replay", type=Path)
-    parser.add_argument("--repository", type=Path)
-    parser.add_argument("--only", nargs="+", metavar="SECTION")
-    options = parser.parse_args()
-    available = sections(options.data, options.locomo, options.peer, options.replay, options.repository)
-    if unknown := set(options.only or ()) - set(available):
-        parser.error(f"no such section, or its input is not given: {', '.join(sorted(unknown))}")
-    for section in options.only or filter(is_shown, available):
-        where = provenance()
-        result = f"{available[section]()}\n\n{where}"
-        print(f"## {section}\n\n{result}\n", flush=True)
-        if is_shown(section):
-            rewrite(section, result)
+    main()

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from common import share, table
-
+from eval.common import share, table
 from mempalace_mcp import Palace
 from mempalace_mcp.search import candidates, fusion, legs
 from mempalace_mcp.search.query import parse

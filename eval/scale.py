@@ -1,12 +1,12 @@
-"""How cost grows from a palace to one ten times its size: python eval/scale.py
+"""How cost grows from a palace to one ten times its size.
 
 The text is made of lines of Python's own library, and goes through the real write path; a tenth is notes.
 Vectors are synthetic: each passage gets a noisy copy of one of 200 real ones, token vectors included.
 Queries are embedded for real.
 """
 
-import argparse
 import random
+import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -15,10 +15,9 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import retrieval
-from benchmark import library_passages
-from common import file_in_bulk, scratch_palace, table
 
+from eval import retrieval
+from eval.common import file_in_bulk, scratch_palace, table
 from mempalace_mcp import Palace
 from mempalace_mcp.config import Embedding
 from mempalace_mcp.store import embeddings
@@ -31,10 +30,15 @@ _CALLS = 60
 _WINGS = {"small": 1, "tenth": 10, "project": 89}
 
 
+def library_lines() -> Iterator[str]:
+    for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
+        yield from path.read_text(encoding="utf-8", errors="replace").splitlines()
+
+
 class Corpus:
     def __init__(self) -> None:
         self.chance = random.Random(1)
-        lines = {" ".join(line.split()) for _, text in library_passages() for line in text.splitlines()}
+        lines = {" ".join(line.split()) for line in library_lines()}
         self._lines = sorted(
             line for line in lines if len(line) > 55 and sum(map(str.isalpha, line)) > len(line) * 0.72
         )
@@ -117,9 +121,3 @@ def report(size: int = 10_000) -> str:
     rows = [[name, f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}"] for name, (small, large) in results.items()]
     during = f"During a bulk load, a search of the smaller takes {busy:.1f} ms ({left:,} passages still waiting)."
     return table(["Median", f"{size:,} drawers", f"{size * 10:,} drawers", "Growth"], rows) + "\n\n" + during
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--drawers", type=int, default=10_000, help="the smaller palace's size")
-    print(report(parser.parse_args().drawers))

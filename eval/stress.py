@@ -1,4 +1,4 @@
-"""Does any acknowledged write get lost? python eval/stress.py [--kills 200] [--seed 1]
+"""Does any acknowledged write get lost? python -m eval.stress [--kills 200] [--seed 1]
 
 Eight servers, two streams of hooks, a miner and a sync use one palace, while they and the worker are killed
 and one fault follows another. The seed fixes the choices, though not the timing. It needs Linux.
@@ -15,11 +15,10 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from common import git, scratch_palace, table
-from stdio import sandbox
-from stress_actors import Actors, Ledger
-from stress_faults import Faults, enter_own_mounts
-
+from eval.common import git, scratch_palace, table
+from eval.stdio import sandbox
+from eval.stress_actors import Actors, Ledger
+from eval.stress_faults import Faults, enter_own_mounts
 from mempalace_mcp import Palace
 from mempalace_mcp.store import backups
 from mempalace_mcp.store.database import Connection

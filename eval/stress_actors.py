@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stdio import Connection, Sandbox, ToolFailed
-
+from eval.stdio import Connection, Sandbox, ToolFailed
 from mempalace_mcp import Palace
 
 COMMAND = [sys.executable, "-P", "-m", "mempalace_mcp"]

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from stdio import Sandbox
 
+from eval.stdio import Sandbox
 from mempalace_mcp import PalaceError
 from mempalace_mcp.store.database import Store
 
@@ -40,7 +40,7 @@ def enter_own_mounts() -> bool:
     with suppress(OSError):
         mount = ["mount", "-t", "tmpfs", "none", os.path.dirname(__file__)]
         if _IN_NAMESPACE not in os.environ and subprocess.run([*unshare, *mount], capture_output=True).returncode == 0:
-            os.execvpe("unshare", [*unshare, sys.executable, *sys.argv], os.environ | {_IN_NAMESPACE: "1"})
+            os.execvpe("unshare", [*unshare, sys.executable, *sys.orig_argv[1:]], os.environ | {_IN_NAMESPACE: "1"})
     return _IN_NAMESPACE in os.environ
 
 

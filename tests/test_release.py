@@ -106,7 +106,9 @@ def test_a_whole_run_attempts_no_outbound_connection(home, folder, server, monke
 @pytest.mark.soak
 def test_a_short_stress_run_loses_nothing():
     short = ["--kills", "12", "--rounds", "1", "--fault-seconds", "1.5"]
-    done = subprocess.run([sys.executable, support.ROOT / "eval" / "stress.py", *short], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "eval.stress", *short], cwd=support.ROOT, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| lost | 0 |" in done.stdout and "stale socket 1" in done.stdout
 

@@ -18,7 +18,7 @@ class Profile:
     pooling: str
     query_prefix: str
     passage_prefix: str
-    # The weight of each fitted signal of search. `python eval/fit.py` fits them.
+    # The weight of each fitted signal of search. `eval/fit.py` fits them.
     weights: Mapping[str, float]
     # A search is `weak` in a palace of any size if no candidate reaches either of these two.
     answered_in_wording: float

@@ -346,8 +346,14 @@ def test_an_allowance_comes_back_evenly_and_never_piles_up():
     assert [rate.wait("ana") for _ in range(7)] == [0] * 6 + [10]
 
 
-def test_twenty_clients_add_and_search_at_once_with_nothing_lost_or_refused():
-    line = [sys.executable, support.ROOT / "eval" / "load.py", "--rounds", "2", "--drawers", "0"]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=support.PATIENCE * 2)
-    assert done.returncode == 0, done.stderr
-    assert "Of 40 notes sent, 40 are stored" in done.stdout and "| Both | 80 |" in done.stdout
+def test_twenty_clients_add_and_search_at_once_with_nothing_lost_or_refused(team):
+    def work(name, client):
+        note = f"Ticket {name.upper()} is about the ledger."
+        added = client.call("add_drawer", wing="crowd", room="tickets", content=note)["drawer_id"]
+        assert added in [hit["id"] for hit in client.call("search", query=note, wing="crowd")["results"]]
+        return added
+
+    names = [f"crowd-{n}" for n in range(20)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        added = list(pool.map(work, names, [team.client(name) for name in names]))
+    assert [team.palace.get(one).added_by for one in added] == names

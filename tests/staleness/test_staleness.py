@@ -319,16 +319,6 @@ def test_a_read_only_palace_still_flags(palace, code, folder):
         assert cli_json("stale", preexec_fn=support.obey_permissions)["count"] == 1
 
 
-def test_the_replay_judges_by_the_parser(code):
-    code.edit(PATH, "= 3\n", "= 5\n").edit(PATH, "send_invoice", "submit").move("config.yaml", "db.yaml").commit()
-    done = subprocess.run(
-        [sys.executable, support.ROOT / "eval/staleness.py", code.top], capture_output=True, text=True
-    )
-    [row] = [line.split(" | ")[1:] for line in done.stdout.splitlines() if line.startswith("| project")]
-    # The file, and the function and the constant both with their file and without.
-    assert row[1:5] == ["5", "5", "1.000", "1.000"] and float(row[5]) < 0.5
-
-
 def test_a_key_of_an_object_on_one_line_has_its_value(palace, code):
     code.write({"retry.ts": "export const retryConfig = { maxAttempts: 4, backoffMs: 250 } as const;\n"})
     ids = [note(palace, text) for text in ("retryConfig.maxAttempts is 4.", "backoffMs is 250.")]

@@ -1,7 +1,7 @@
 """Judges whether a message that has no telling phrase is worth remembering all the same.
 
 It is a logistic regression over how the message sits in its conversation, which carries over from one person's
-transcripts to another's far better than wording does. `python eval/extraction.py DATA --fit` prints the weights.
+transcripts to another's far better than wording does. `python -m eval.extraction DATA` prints the weights.
 """
 
 import math
