@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from eval import answers, history, locomo, oracle, replay, report, retrieval, sa
 from eval.common import git
 from eval.oracle import Said
 from eval.verbatim import CHANGED, CUT, EXACT, MISPLACED, MISSING, SPACING
+from mempalace_mcp.store import embeddings
 from tests.support import ROOT
 from tests.transcripts import ClaudeCode, Codex, Copilot
 
@@ -77,12 +79,12 @@ def test_a_palace_is_kept_and_keeps_its_vectors_when_it_is_mined_again(inputs):
     loaded = history.load("shop", inputs)
     with loaded.palace(embedded=True) as palace:
         palace.remember("This note shows that the palace was kept.")
-        folder, count = loaded.folder / palace.path, palace.status().total_drawers
+        folder, count = Path(palace.path), palace.status().total_drawers
     with loaded.palace() as palace:
         assert palace.status().total_drawers == count
     folder.rename(f"{folder}-of-other-code")
-    with loaded.palace() as palace:
-        assert (palace.status().total_drawers, palace.status().pending) == (count - 1, 0)
+    with loaded.palace() as palace, palace.store.read() as db:
+        assert (palace.status().total_drawers, embeddings.backlog(db)) == (count - 1, 0)
 
 
 @pytest.mark.pure
