@@ -19,7 +19,8 @@ _RUNNER = (
 )
 _TASK = (
     r"(?:\S*/)?(?:make|just|task|rake|mise|npm|pnpm|yarn|bun|deno|go|cargo|dotnet|mvnw?|gradlew?|mix|swift|zig|bazel"
-    r"|composer|turbo|nx|flutter|dart|sbt|cabal|stack|poe|nox|hatch|uv|manage\.py|rails)(?: -\S+(?: \S+)??)*?(?: run)? "
+    r"|composer|turbo|nx|flutter|dart|sbt|cabal|stack|poe|nox|hatch|uv|manage\.py|rails)"
+    r"(?: -\S+(?: [^\s-]\S*)??)*?(?: run)? "
     r"(?:\w+[:-])?(?P<task>test|lint|build|check|fmt|format|vet|clippy|type-?check|verify|compile|e2e)s?(?:[:_-]\S*)?"
 )
 _TOOL = (

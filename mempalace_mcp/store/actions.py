@@ -3,32 +3,30 @@
 | Kind | `text` | `detail` | `name` |
 |---|---|---|---|
 | edit | the path in the repository | | |
-| command | its text, without documents | | |
-| failure | the same | the lines that name the error | |
+| command, failure or attempt | its text, without documents | the lines that name an error | |
+| tool | the tool's name, and then its path, pattern or address | the line that names its error | |
 | commit | its subject | LATER, if the person made it afterwards | its hash, as long as it is known |
 | branch | its name, or nothing | the working tree | |
 | title | the client's name for the session | CHOSEN, if the person gave it | |
 | todos | the list, as JSON | the key of the step that last changed it | |
+
+A command or a tool call also has the `folder` in which it started and the `status` that the client stated. `piped`
+says that a pipe, `;` or `||` hid the status of one of its steps. `derive.calls` decides a command's kind.
 """
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
-from mempalace_mcp.derive import commands, failures
+from mempalace_mcp.derive import calls
 from mempalace_mcp.store import events, tombstones
 from mempalace_mcp.store.database import Connection, insert
 from mempalace_mcp.store.scope import each
 
-EDIT, COMMAND, FAILURE, COMMIT, BRANCH, TITLE, TODOS = KINDS = (
-    "edit",
-    "command",
-    "failure",
-    "commit",
-    "branch",
-    "title",
-    "todos",
-)
+COMMAND, FAILURE, ATTEMPT = calls.KINDS
+EDIT, TOOL, COMMIT, BRANCH, TITLE, TODOS = "edit", "tool", "commit", "branch", "title", "todos"
+CALLS = (*calls.KINDS, TOOL)
+KINDS = (EDIT, *CALLS, COMMIT, BRANCH, TITLE, TODOS)
 LATER, CHOSEN = "later", "chosen"
 # Why an action no longer counts. Mining it again mends only the first.
 UNDONE, TAKEN_BACK = 1, 2
@@ -113,11 +111,22 @@ def save(db: Connection, session: int, found: Sequence[Action], run: str | None,
     events.witness(db, first + len(found) - 1)
     purged = tombstones.steps_among(db, (one.key for one in found))
     for its_clock, one in enumerate((one for one in found if one.key not in purged), first):
-        checks = "\n".join(commands.checks(one.text)) if one.kind in (COMMAND, FAILURE) else ""
-        signature = failures.signature(one.detail.partition("\n")[0]) if one.kind == FAILURE and one.detail else None
         db.execute("DELETE FROM actions WHERE key = ?", [one.key])
-        derived = {"checks": checks or None, "signature": signature}
-        insert(db, "actions", session=session, run=run, clock=its_clock, **vars(one), **derived)
+        insert(db, "actions", session=session, run=run, clock=its_clock, **vars(one) | _judged(one)._asdict())
+
+
+def rederive(db: Connection, after: int, limit: int) -> int | None:
+    """Judge again a page of the rows past row number `after`. Return its last row's number, or None if it is empty."""
+    page = f"SELECT n, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"
+    rows = db.execute(page, [after, limit]).fetchall()
+    for n, checks, signature, *stored in rows:
+        if (judged := _judged(one := Action(*stored))) != (one.kind, checks, signature):
+            db.execute("UPDATE actions SET kind = ?, checks = ?, signature = ? WHERE n = ?", [*judged, n])
+    return int(rows[-1]["n"]) if rows else None
+
+
+def _judged(one: Action) -> calls.Judged:
+    return calls.judge(one.kind, one.text, one.detail, one.status, bool(one.piped))
 
 
 def withdraw(db: Connection, key: str) -> None:
