@@ -179,7 +179,6 @@ def _stored_command(text: str) -> object:
         stored_commands.is_unsafe(kept),
         stored_commands.brief(kept),
         list(stored_commands.removed(f"rm {kept}")),
-        stored_commands.hides_status(text),
     )
 
 

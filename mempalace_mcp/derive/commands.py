@@ -2,14 +2,18 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-MAX_KEPT = 400
+from mempalace_mcp.text import shell
 
-_PIECE = re.compile(r"""(?P<joint>&&|\|\||[;\n|])|"(?:[^"\\]|\\.)*+"?|'[^']*+'?|\\.|[^"'\\;\n|&]+|.""", re.DOTALL)
-_DOCUMENT = re.compile(r"""<<-?[ \t]*['"\\]?\w""")
-_WRITES_TEXT = re.compile(r"""\b(echo|printf)\s+(?:-\w+\s+)?(?:"(?:[^"\\]|\\.){40,}+"|'[^']{40,}+')(?=\s*>)""")
+# Redaction may lengthen a text, and an export takes 4,000 characters.
+MAX_KEPT = 3_000
+# A longer line is not searched for what is unsafe, and is never suggested.
+_LONGEST_ADVICE = 400
+# From this length on, a text that is written to a file counts as its contents.
+_CONTENTS = 40
+
 _REDIRECT = re.compile(r"\s+(?:[12&]?>>?\s*(?:&[12]|/dev/null))")
 _WRAPPER = re.compile(r"(?:timeout \d+\w? |time )+")
 _SETTING = re.compile(r"(?:\w+=\S* )+")
@@ -35,7 +39,7 @@ _SAME_PURPOSE = {"format": "fmt", "vet": "lint", "clippy": "lint", "compile": "b
 _ONLY_LOOKS = re.compile(
     r"(?:ls|cat|head|tail|grep|rg|find|fd|echo|printf|pwd|which|type|wc|sed -n|awk|jq|tree|stat|file|diff|sleep"
     r"|true|env|test|\[|sort|less|nl|git (?:-C \S+ )?(?:status|diff|log|show|branch|blame|grep|ls-\w+|rev-\w+|remote"
-    r"|cat-file)|gh \w+ (?:view|list|checks|diff))(?= |$)|#|\S+ (?:--help|--version|-h)$"
+    r"|cat-file)|gh \w+ (?:view|list|checks|diff))(?= |$)|\S+ (?:--help|--version|-h)$"
 )
 _UNSAFE = re.compile(
     r"--no-verify|--no-gpg-sign|\bgit\b.*\b(?:commit\b.* -\w*n\b|push\b.* (?:-\w*f|\+\w)|reset\b.*--hard"
@@ -62,37 +66,53 @@ _OVERRIDES = re.compile(
 
 
 def kept(text: str) -> str:
-    """Return what is stored of a command: a few lines at most, and no text that it writes to a file."""
-    if document := _DOCUMENT.search(text):
-        first, _, rest = text[document.start() :].partition("\n")
-        text = text[: document.start()] + first + (" …" if rest else "")
-    text = _WRITES_TEXT.sub(r"\1 …", text[: MAX_KEPT * 50].replace("\\\n", " ")).strip()
+    """Return what is stored of a command: all but its here-documents, and the text that it writes to a file."""
+    text = _elided(text, _contents(text), "…").strip()
     return text if len(text) <= MAX_KEPT else text[: MAX_KEPT - 1] + "…"
+
+
+def _contents(text: str, is_inner: bool = False) -> Iterator[tuple[int, int]]:
+    found = shell.split(text)
+    for step, following in zip(found, [*found[1:], None], strict=False):
+        yield from ((one.start, one.end) for one in step.documents if one.text)
+        yield from ((one.start, one.end) for how, one in step.redirects if how == "<<<" and len(one.text) >= _CONTENTS)
+        # A quoted script, as for `ssh` or `bash -c`, may write a file too.
+        for start, end in (quote for word in step.words for quote in word.quotes if not is_inner):
+            if ">" in (script := text[start + 1 : end - 1]) or "<<" in script:
+                yield from ((start + 1 + first, start + 1 + last) for first, last in _contents(script, True))
+        is_written = any(">" in how and how[-1] != "&" and one.text != "/dev/null" for how, one in step.redirects)
+        is_teed = step.joint == "|" and following and following.command[:1] == ["tee"]
+        if (is_written or is_teed) and (words := step.command)[:1] in (["echo"], ["printf"]):
+            start, end = step.words[-len(words)].end + 1, step.words[-1].end
+            yield from [(start, end)] if end - start >= _CONTENTS else []
+
+
+def _elided(text: str, spans: Iterable[tuple[int, int]], mark: str) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        pieces += [text[done:start], mark] if start >= done else []
+        done = max(done, end)
+    return "".join(pieces) + text[done:]
+
+
+def _quoted_phrases(text: str) -> Iterator[tuple[int, int]]:
+    words = (word for step in shell.split(text) for word in (*step.words, *(one for _, one in step.redirects)))
+    return ((start, end) for word in words for start, end in word.quotes if " " in text[start:end])
 
 
 def steps(text: str) -> list[str]:
     """Split a line into the commands that run in turn, without what only trims or redirects their output."""
-    found, is_piped = [""], False
-    for piece in _PIECE.finditer(text):
-        if not piece["joint"]:
-            found[-1] += "" if is_piped else piece[0]
-        elif not (is_piped := piece[0] == "|"):
-            found.append("")
-    plain = (_REDIRECT.sub("", " ".join(one.split())) for one in found)
+    found = shell.split(text)
+    first = (step for before, step in zip([None, *found], found, strict=False) if not before or before.joint != "|")
+    plain = (_REDIRECT.sub("", " ".join(text[one.start : one.end].replace("\\\n", " ").split())) for one in first)
     return [one[wrapper.end() :] if (wrapper := _WRAPPER.match(one)) else one for one in plain if one]
 
 
 def removed(text: str) -> Iterator[str]:
     """Yield the paths that a line gives to `rm` or `git rm`, until it changes folder."""
-    for step in takewhile(lambda one: program(one) != "cd", steps(text)):
-        if step.startswith(("rm ", "git rm ")) and "--cached" not in step:
-            named = step.partition("rm ")[2].split()
-            yield from (posixpath.normpath(one.strip("'\"")) for one in named if not one.startswith("-"))
-
-
-def hides_status(text: str) -> bool:
-    """Say whether the line can end well although one of its commands failed."""
-    return any(piece["joint"] not in (None, "&&") for piece in _PIECE.finditer(text))
+    for words in takewhile(lambda one: one[:1] != ["cd"], (step.command for step in shell.split(text))):
+        if (words[:1] == ["rm"] or words[:2] == ["git", "rm"]) and "--cached" not in words:
+            yield from (posixpath.normpath(one) for one in words[words.index("rm") + 1 :] if not one.startswith("-"))
 
 
 def checks(text: str) -> list[str]:
@@ -123,12 +143,12 @@ def gist(check: str) -> str:
 
 def brief(text: str) -> str:
     """Return a command on one line, without the long texts that it quotes."""
-    return _PIECE.sub(lambda one: '"…"' if one[0][0] in "'\"" and len(one[0]) > 24 and " " in one[0] else one[0], text)
+    return _elided(text, ((start, end) for start, end in _quoted_phrases(text) if end - start > 24), '"…"')
 
 
 def shape(step: str) -> list[str]:
     """Return a step's words without the numbers and texts that differ from one use to the next."""
-    bare = _PIECE.sub(lambda one: "…" if one[0][0] in "'\"" and " " in one[0] else one[0], step)
+    bare = _elided(step, _quoted_phrases(step), "…")
     return re.sub(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b|\b\d+\b", "#", bare).split()
 
 
@@ -142,7 +162,7 @@ def only_looks(step: str) -> bool:
 
 def is_unsafe(text: str) -> bool:
     """Say whether the line goes round a safeguard, or destroys something."""
-    return bool(_UNSAFE.search(text[:MAX_KEPT]))
+    return len(text) > _LONGEST_ADVICE or bool(_UNSAFE.search(text))
 
 
 def destroys(step: str) -> bool:

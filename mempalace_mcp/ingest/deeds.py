@@ -10,7 +10,7 @@ from mempalace_mcp.readers.turns import digest, one_line
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.text import times
+from mempalace_mcp.text import shell, times
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.work import todos
@@ -123,7 +123,7 @@ class Deeds:
 def _may_hide_failure(text: str, output: str) -> bool:
     """Say whether an error in the output can only be the command's own, and not the text of some file or log."""
     steps = [one for one in commands.steps(text) if not one.startswith(("cd ", "echo ", "source ", "true"))]
-    if not steps or not commands.hides_status(text) or any(map(commands.only_looks, steps)):
+    if not steps or not shell.hides_status(text) or any(map(commands.only_looks, steps)):
         return False
     return all(map(commands.purpose, steps)) or (len(steps) == 1 and output.count("\n") < _SHORT_OUTPUT)
 

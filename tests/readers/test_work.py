@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mempalace_mcp.readers import transcripts
-from mempalace_mcp.readers.agents import commands, shell
+from mempalace_mcp.readers.agents import commands
 from mempalace_mcp.readers.work import Command, Commit, Edit, Title, Todo, TodoChange, Todos
 from tests.readers.steps import growing, of, read, whole
 from tests.transcripts import FORMATS, ClaudeCode, Codex, Gemini
@@ -138,7 +138,7 @@ def test_a_patch_given_to_the_shell_is_an_edit_and_its_text_is_not_kept():
 
 def test_a_long_command_and_its_output_are_bounded():
     output = "first\n" + "noise\n" * 100_000 + "last"
-    [command] = commands.steps("git commit -m " + "x" * shell.MAX_LINE, SHOP, True, output)
+    [command] = commands.steps("git commit -m " + "x" * 200_000, SHOP, True, output)
     assert len(command.text) == commands.MAX_TEXT and len(command.output) < 2 * commands.OUTPUT_END + 10
     assert command.output.startswith("first\n") and command.output.endswith("\nlast")
 

@@ -69,7 +69,7 @@ def test_no_contents_secret_or_outside_path_is_kept(shop, palace, home):
         f"Rotate {secret}"
     )
     shop.mine()
-    assert shop.rows("command") == ["cat > ./a.txt <<'EOF' …"] and shop.rows("edit") == []
+    assert shop.rows("command") == ["cat > ./a.txt <<'EOF'\n…\nEOF"] and shop.rows("edit") == []
     for text in (secret, "file's contents", "whole output", "diary.txt"):
         assert not support.files_holding(palace.path, text)
 

@@ -1,12 +1,14 @@
 """Work out what a finished shell command did: the command itself, its commits and its patches."""
 
+import ntpath
 import re
+import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from mempalace_mcp.derive.commands import hides_status
-from mempalace_mcp.readers.agents import shell
+from mempalace_mcp.readers.agents import paths
 from mempalace_mcp.readers.work import Command, Commit, Edit
+from mempalace_mcp.text import shell
 
 MAX_TEXT = 20_000
 OUTPUT_END = 4_000
@@ -25,42 +27,61 @@ _TAKES_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 # These can make any number of commits, with messages that are not on the command line.
 _REPLAYING = ("cherry-pick", "revert", "rebase", "merge")
 _MESSAGE_FLAG = re.compile(r"-[aeinqsv]*([mF])(.*)|--(message|file)(?:=(.*))?", re.DOTALL)
+_SHELL = re.compile(r"(?:ba|z|da|k|fi)?sh|pwsh|powershell|cmd")
+_SCRIPT_FLAG = re.compile(r"-[a-z]{0,3}c|-Command|/[cC]")
 
 
-@dataclass(frozen=True)
-class _Git:
-    action: str
+class _Run(NamedTuple):
+    """Holds a program, or a subcommand of git, as one step ran it. `folder` is None if only the shell could know."""
+
+    name: str
     arguments: list[str]
     folder: str | None
-    stdin: str
+    input: str
 
 
 def steps(text: str, folder: str | None, failed: bool, output: str) -> Iterator[Command | Commit | Edit]:
     """Yield the steps of one command, without their keys and times."""
-    simple = _commands(text, folder) if "git" in text or "apply_patch" in text else []
-    patches = [one for one in simple if one.program == "apply_patch"]
-    if patches or text.lstrip().startswith("apply_patch"):
-        # Its text is a diff, and no diff is kept.
-        for one in [] if failed else patches or [shell.Simple(stdin=text, folder=folder)]:
-            yield from map(Edit, patched(one.input or "\n".join(one.words[1:]), one.folder))
-    gits = [git for one in simple if one.program == "git" and (git := _git(one))]
-    output = _COLOUR.sub("", output) if failed or gits or hides_status(text[:MAX_TEXT]) else ""
-    if not patches and not text.lstrip().startswith("apply_patch"):
+    runs = list(_runs(text, folder)) if "git" in text or "apply_patch" in text else []
+    patches = [one for one in runs if one.name == "apply_patch"]
+    gits = [git for one in runs if one.name == "git" and (git := _git(one))]
+    output = _COLOUR.sub("", output) if failed or gits or shell.hides_status(text[:MAX_TEXT]) else ""
+    # A patch's text is a diff, and no diff is kept.
+    for one in [] if failed else patches:
+        yield from map(Edit, patched(one.input or "\n".join(one.arguments), one.folder))
+    if not patches:
         yield Command(text[:MAX_TEXT], folder, failed, ends(output.strip()))
     yield from _commits(gits, failed, output)
 
 
 def patched(patch: str, folder: str | None) -> list[str]:
     """Return the paths that a patch in Codex's format names."""
-    return [shell.absolute(folder, path.strip()) for path in _PATCHED.findall(patch)]
+    return [paths.absolute(folder, path.strip()) for path in _PATCHED.findall(patch)]
 
 
-def _commands(text: str, folder: str | None) -> list[shell.Simple]:
-    found = []
-    for one in shell.commands(text, folder):
-        is_wrapper = shell.script(one.words) == one.words[-1] and len(one.words) > 2
-        found += shell.commands(one.words[-1], one.folder) if is_wrapper else [one]
-    return found
+def script(words: list[str]) -> str:
+    """Return the line that a list of arguments stands for, without a `bash -lc` around it."""
+    return words[-1] if _is_shell(words) else shlex.join(words)
+
+
+def _is_shell(words: list[str]) -> bool:
+    return len(words) > 2 and bool(_SHELL.fullmatch(_program(words[0])) and _SCRIPT_FLAG.fullmatch(words[-2]))
+
+
+def _program(word: str) -> str:
+    return ntpath.basename(word).lower().removesuffix(".exe")
+
+
+def _runs(line: str, folder: str | None, is_inner: bool = False) -> Iterator[_Run]:
+    piped_in = ""
+    for step in shell.split(line):
+        if (words := step.command)[:1] == ["cd"]:
+            folder = paths.moved(folder, words[-1]) if len(words) > 1 else None
+        elif _is_shell(words) and not is_inner:
+            yield from _runs(words[-1], folder, True)
+        elif words:
+            yield _Run(_program(words[0]), words[1:], folder, step.input or piped_in)
+        piped_in = step.input if words == ["cat"] and step.joint == "|" else ""
 
 
 def ends(output: str) -> str:
@@ -72,28 +93,28 @@ def ends(output: str) -> str:
     return (head.rpartition("\n")[0] or head) + CUT + (tail.partition("\n")[2] or tail)
 
 
-def _git(command: shell.Simple) -> _Git | None:
-    folder, words = command.folder, iter(command.words[1:])
+def _git(command: _Run) -> _Run | None:
+    folder, words = command.folder, iter(command.arguments)
     for word in words:
         if not word.startswith("-"):
-            return _Git(word, list(words), folder, command.input)
+            return _Run(word, list(words), folder, command.input)
         value = next(words, "") if word in _TAKES_A_VALUE else ""
-        folder = shell.moved(folder, value) if word == "-C" else folder
+        folder = paths.moved(folder, value) if word == "-C" else folder
     return None
 
 
-def _commits(gits: list[_Git], failed: bool, output: str) -> Iterator[Commit]:
+def _commits(gits: list[_Run], failed: bool, output: str) -> Iterator[Commit]:
     """Pair the commits that git announced with the messages on the command line."""
     waiting: dict[str, list[Commit]] = {}
     unnamed = []
     for git in gits:
-        if git.action == "commit" and {"--dry-run", "--help", "-h"}.isdisjoint(git.arguments):
+        if git.name == "commit" and {"--dry-run", "--help", "-h"}.isdisjoint(git.arguments):
             message = _message(git)
             commit = Commit("", " ".join(message.partition("\n\n")[0].split()), message, folder=git.folder)
             waiting.setdefault(commit.subject, []).append(commit)
             if not message or _EXPANDED.search(commit.subject):
                 unnamed.append(commit)
-    replaying = next((git for git in gits if git.action in _REPLAYING), None)
+    replaying = next((git for git in gits if git.name in _REPLAYING), None)
     unnamed.reverse()
     for line in _ANNOUNCED.finditer(output) if waiting or replaying else []:
         if alike := waiting.get(" ".join(line[3].split())):
@@ -113,7 +134,7 @@ def _commits(gits: list[_Git], failed: bool, output: str) -> Iterator[Commit]:
         yield from (commit for commit in silent if commit.subject and not commit.subject.startswith(("$", "`")))
 
 
-def _message(git: _Git) -> str:
+def _message(git: _Run) -> str:
     paragraphs, words = [], iter(git.arguments)
     for word in words:
         if word == "--":
@@ -123,5 +144,5 @@ def _message(git: _Git) -> str:
             if (flag[1] or flag[3]) in ("m", "message"):
                 paragraphs.append(value.strip())
             elif value in ("-", "/dev/stdin"):
-                paragraphs = [git.stdin.strip()]
+                paragraphs = [git.input.strip()]
     return "\n\n".join(filter(None, paragraphs)).replace("\r\n", "\n")[:MAX_TEXT]

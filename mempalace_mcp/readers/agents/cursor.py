@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mempalace_mcp import clients
 from mempalace_mcp.readers import folder_names
-from mempalace_mcp.readers.agents import commands, markup, shell
+from mempalace_mcp.readers.agents import commands, markup, paths
 from mempalace_mcp.readers.agents.base import AgentReader
 from mempalace_mcp.readers.agents.recorder import MAX_LINE, MAX_PATH, MAX_TODOS
 from mempalace_mcp.readers.turns import Record, Step, ToolCall, as_dict, as_parts, as_text, digest, without_tags
@@ -117,5 +117,5 @@ def _project_name(transcript: Path) -> str:
 def _start_of(path: str, name: str) -> str | None:
     """Return the start of a file's path that the project's name spells."""
     ends = [found.start() for found in re.finditer(r"[/\\]|$", path[: 2 * len(name) + 20])]
-    starts = (path[:end] for end in ends if shell.is_absolute(path) and path[end : end + 1] in "/\\")
+    starts = (path[:end] for end in ends if paths.is_absolute(path) and path[end : end + 1] in "/\\")
     return next((one for one in starts if name and folder_names.dash_between_words(one).lower() == name.lower()), None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mempalace_mcp import clients
 from mempalace_mcp.readers import opencode_database
-from mempalace_mcp.readers.agents import commands, markup, shell
+from mempalace_mcp.readers.agents import commands, markup, paths
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.turns import Record, Step, ToolCall, ToolResult, as_dict, as_parts, as_text, without_tags
 from mempalace_mcp.text.frame import FRAME
@@ -87,7 +87,7 @@ class OpenCodeReader(AgentReader):
             code = details.get("exit")
             if code is not None or _TIMED_OUT in output[-1000:]:
                 named = as_text(arguments.get("workdir"))
-                folder = shell.absolute(recorder.folder, named) if named else recorder.folder
+                folder = paths.absolute(recorder.folder, named) if named else recorder.folder
                 printed = without_tags(output, f"{FRAME}|shell_metadata").removeprefix("(no output)")
                 yield from recorder.ran(key, as_text(arguments.get("command")), folder, code not in (0, "0"), printed)
         elif tool in ("write", "edit", "multiedit"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import fields
 
-from mempalace_mcp.readers.agents import commands, shell
+from mempalace_mcp.readers.agents import commands, paths
 from mempalace_mcp.readers.agents.history import History
 from mempalace_mcp.readers.turns import PLAN, SUMMARY, Record, State, Step, Turn, as_parts, as_text, clean, digest
 from mempalace_mcp.readers.work import ACTIVE, DONE, Command, Commit, Edit, Title, Todo, Todos, Work
@@ -50,13 +50,13 @@ class Recorder:
 
     def edited(self, call: str, path: str, folder: str | None) -> Iterator[Work]:
         if path.strip() and len(path) <= MAX_PATH:
-            path = shell.absolute(folder, path)
+            path = paths.absolute(folder, path)
             self._state.note_edit(path)
             yield from self.record(call, Edit(path), path)
 
     def file_tool(self, call: str, path: str, folder: str | None, arguments: Record) -> Iterator[Step]:
         """Yield the edit that a file tool made or, for a plan file, the plan as it now stands."""
-        if len(path) > MAX_PATH or not _PLAN_FILE.search(shell.absolute(folder, path).replace("\\", "/")):
+        if len(path) > MAX_PATH or not _PLAN_FILE.search(paths.absolute(folder, path).replace("\\", "/")):
             yield from self.edited(call, path, folder)
             return
         name = path.replace("\\", "/").rpartition("/")[2]

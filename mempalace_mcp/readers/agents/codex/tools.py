@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from mempalace_mcp.readers.agents import commands, shell
+from mempalace_mcp.readers.agents import commands, paths
 from mempalace_mcp.readers.agents.recorder import Recorder
 from mempalace_mcp.readers.turns import Record, Step, as_dict, as_parts, as_text, from_json
 
@@ -19,6 +19,7 @@ _CODE = re.compile(r"(-?\d{1,10})(?:\.0)?")
 _RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _STOPPED = re.compile(r"(?:exec command |command |patch )?(?:rejected|aborted) by user")
 _INTERRUPTED = 130
+_MAX_SCRIPT = 200_000
 _STRING = r"""(?:"((?:[^"\\\n]|\\.){1,500})"|'([^'\n]{1,500})')"""
 _SCRIPTED_STEP = re.compile(rf"""\bstep"?: ?{_STRING},\s{{0,40}}"?status"?: ?["'](\w+)""")
 
@@ -51,7 +52,7 @@ class CodexWork:
         elif tool == "exec" and (script := as_text(item.get("input")).rpartition("tools.update_plan("))[1]:
             steps = [
                 {"step": from_json(f'"{double}"') or double or single, "status": status}
-                for double, single, status in _SCRIPTED_STEP.findall(script[2][: shell.MAX_LINE])
+                for double, single, status in _SCRIPTED_STEP.findall(script[2][:_MAX_SCRIPT])
             ]
             yield from self._recorder.todos(key, steps or None, "step")
 
@@ -103,14 +104,14 @@ class CodexWork:
                 yield from self._recorder.edited(key, _path(one), self._recorder.folder)
 
     def _ran(self, key: str, command: object, folder: str | None, code: int, output: str) -> Iterator[Step]:
-        text = shell.script(list(map(as_text, command))) if isinstance(command, list) else as_text(command)
+        text = commands.script(list(map(as_text, command))) if isinstance(command, list) else as_text(command)
         if text and (not key or key not in self._ended):
             self._ended.add(key)
             if code != _INTERRUPTED and not (code and _STOPPED.match(output)):
                 yield from self._recorder.ran(key, text, folder, code != 0, output)
 
     def _folder(self, named: object) -> str | None:
-        return shell.absolute(self._recorder.folder, _path(as_text(named))) if as_text(named) else self._recorder.folder
+        return paths.absolute(self._recorder.folder, _path(as_text(named))) if as_text(named) else self._recorder.folder
 
 
 def output_text(item: Record) -> str:

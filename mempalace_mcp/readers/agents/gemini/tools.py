@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from mempalace_mcp.readers.agents import markup, shell
+from mempalace_mcp.readers.agents import markup, paths
 from mempalace_mcp.readers.agents.recorder import Recorder
 from mempalace_mcp.readers.turns import Record, Step, as_dict, as_parts, as_text, from_json, without_tags
 
@@ -23,16 +23,16 @@ def steps(recorder: Recorder, call: Record) -> Iterator[Step]:
         return
     if call.get("name") == "run_shell_command":
         if outcome := _outcome(_output(call) or _unwrapped(as_text(response.get("error")))):
-            named = as_text(arguments.get("dir_path") or arguments.get("directory"))
-            folder = shell.absolute(recorder.folder, named) if named else recorder.folder
+            given = as_text(arguments.get("dir_path") or arguments.get("directory"))
+            folder = paths.absolute(recorder.folder, given) if given else recorder.folder
             yield from recorder.ran(key, as_text(arguments.get("command")), folder, *outcome)
     elif call.get("status") == "error" or response.get("error"):
         return
     elif call.get("name") in ("write_file", "replace"):
         written = _WRITTEN.match(_output(call))
         name = as_text(arguments.get("file_path"))
-        paths = [as_text(as_dict(call.get("resultDisplay")).get("filePath")), written[1] if written else ""]
-        whole = next((path for path in paths if shell.is_absolute(path) and path[-3:] == name[-3:]), name)
+        named = [as_text(as_dict(call.get("resultDisplay")).get("filePath")), written[1] if written else ""]
+        whole = next((path for path in named if paths.is_absolute(path) and path[-3:] == name[-3:]), name)
         yield from recorder.file_tool(key, whole, recorder.folder, arguments)
     elif call.get("name") == "write_todos":
         yield from recorder.todos(key, arguments.get("todos"), "description")
