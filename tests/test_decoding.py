@@ -1,10 +1,9 @@
 import io
-import json
 
 import pytest
 
 from mempalace_mcp.decoding import decode
-from mempalace_mcp.readers import json_array, json_lines
+from mempalace_mcp.readers import json_lines
 
 pytestmark = pytest.mark.pure
 
@@ -20,15 +19,19 @@ CODE = "def total(order):\n    return sum(order.lines)\n" * 100
 
 
 @pytest.mark.parametrize(("encoding", "text"), [*(("cp1252", text) for text in WESTERN), *OTHERS.items()])
-def test_a_code_page_is_read_alone_and_as_a_comment(encoding, text):
-    for whole in (text, f"{CODE}# {text}\n{CODE}"):
-        assert decode(whole.encode(encoding)) == decode(whole.encode()) == whole
+def test_a_code_page_is_read(encoding, text):
+    assert decode(text.encode(encoding)) == text
 
 
-def test_an_export_in_shift_jis_is_read_across_blocks():
-    texts = ["ソフトの設定を表示することができます。"] * 5000  # Two of these characters end in a backslash's byte.
-    file = io.BytesIO(json.dumps(texts, ensure_ascii=False).encode("shift_jis"))
-    assert [value for _, value in json_array.elements(file, "a")] == texts
+@pytest.mark.parametrize("text", [*WESTERN, *OTHERS.values(), "", "\x1b[31mrouge é", "# coding: latin-1\né"])
+def test_utf8_is_read_wherever_its_first_accent_stands(text):
+    for whole in (text, f"{CODE * 60}# {text}\n"):
+        assert decode(whole.encode()) == whole
+
+
+def test_a_damaged_byte_in_a_transcript_costs_one_character_and_is_reported():
+    [line] = json_lines.lines(io.BytesIO('{"a": "Grüße ? 上"}\n'.encode().replace(b"?", b"\xff")), 0)
+    assert line.record == {"a": "Grüße \ufffd 上"} and "UTF-8" in line.problem
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eval import hostile
-from mempalace_mcp import PalaceError, decoding
+from mempalace_mcp import PalaceError
 from mempalace_mcp.derive.claims import numeric
 from mempalace_mcp.readers import json_array, timeline, transcripts
 from mempalace_mcp.readers.files import manifests
@@ -94,7 +94,7 @@ def test_the_streaming_reader_agrees_with_json(home, elements, encoding, indent)
     data = json.dumps(elements, ensure_ascii=False, indent=indent).encode(encoding)
     (home / "array.json").write_bytes(data)
     with (home / "array.json").open("rb") as file:
-        assert [value for _, value in json_array.elements(file, "array.json")] == json.loads(decoding.decode(data))
+        assert [value for _, value in json_array.elements(file, "array.json")] == json.loads(data)
 
 
 @cases

@@ -43,6 +43,7 @@ _HISTORIES = "|".join(
 _CLIENTS_OWN = re.compile(rf"/(?:tool-results|tool-outputs|{_HISTORIES})/")
 _STRAY = "not a transcript"
 _NOBODY = "no conversation with a person"
+_CUT_SHORT = "its last line is cut off, and the rest was read"
 _CAPTURE_OFF = "capture is off in config.toml"
 
 
@@ -193,7 +194,7 @@ class Backfill:
         if reading.problems:
             self._tally.fail(source.path, complaint(source, reading))
         if reading.cut_short:
-            self._tally.skip(source.path, "its last line is cut off, and the rest was read")
+            self._tally.skip(source.path, _CUT_SHORT)
         if reading.is_ambiguous or not reading.steps:
             return _NOBODY
         reader = READERS.get(str(reading.cursor.client))
@@ -246,6 +247,8 @@ def preview(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[Ex
             raise SourceError(complaint(Source.of(path), reading))
         if reading.problems:
             warn(complaint(Source.of(path), reading))
+        if reading.cut_short:
+            warn(f"{path}: {_CUT_SHORT}.")
         for previous, turn in zip([None, *reading.turns], reading.turns, strict=False):
             for passage in speech.passages_of(turn, previous):
                 if passage.is_extracted:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from mempalace_mcp import decoding
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.readers import json_array, json_lines, opencode_database, transcripts
 from mempalace_mcp.readers.agents.registry import recognise
@@ -38,7 +37,8 @@ def holds_speech(source: Source) -> bool:
         if _format(_first(source)) or (source.archive is None and _is_manifest(source)):
             return True
         with source.open() as file:
-            return bool(_TRANSCRIPT.search(_head(source))) and transcripts.starts_like_one(file)
+            is_telling = bool(_TRANSCRIPT.search(json_lines.head(file)))
+            return transcripts.speaks_in_array(file) or (is_telling and transcripts.starts_like_one(file))
     except SourceError:
         return False
 
@@ -103,7 +103,7 @@ def _first(source: Source) -> Record:
     if not is_named and _opens_as_a_transcript(source):
         return {}
     head = _head(source)
-    if not head or not (is_named or _CHAT.search(head) or (head.startswith(("[", "//")) and _SLACK.search(head))):
+    if not head or not (is_named or _CHAT.search(head) or (head.startswith("[") and _SLACK.search(head))):
         return {}
     try:
         with source.open() as file:
@@ -130,7 +130,7 @@ def _is_manifest(source: Source) -> bool:
 
 def _head(source: Source) -> str:
     with source.open() as file:
-        return decoding.decode(file.read(_HEAD)).lstrip()
+        return json_lines.head(file)
 
 
 def _format(record: Record) -> type | None:

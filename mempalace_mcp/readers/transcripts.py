@@ -5,17 +5,16 @@ database joins at `Source.open`, which gives it as such a file.
 """
 
 import copy
-import io
-import json
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO
 
-from mempalace_mcp import clients, decoding
+from mempalace_mcp import clients
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.readers import json_array, json_lines
 from mempalace_mcp.readers.agents.base import AgentReader
@@ -26,13 +25,23 @@ from mempalace_mcp.readers.source import Source
 from mempalace_mcp.readers.turns import Record, State, Turn, as_dict
 from mempalace_mcp.text import times
 
-__all__ = ["Cursor", "NotATranscript", "Reading", "read", "read_source", "starts_like_one", "subagent_files"]
+__all__ = [
+    "Cursor",
+    "NotATranscript",
+    "Reading",
+    "read",
+    "read_source",
+    "speaks_in_array",
+    "starts_like_one",
+    "subagent_files",
+]
 
 _SNIFFED_LINES = 50
+_SNIFFED_ELEMENTS = 500
 _CHECKED_BYTES = 4096
 _MAX_DOCUMENT = 4 * json_lines.MAX_RECORD
 # Without one of these near its start, a JSON document is not worth loading.
-_TELLING = re.compile(r'"(?:sessionId|projectHash|messages?|payload|leafUuid|sessionID)"')
+_TELLING = re.compile(r'"(?:sessionId|projectHash|messages?|payload|leafUuid|sessionID|gemini)"')
 _MESSAGES = re.compile(r'"messages"\s*:\s*(?=\[)')
 
 
@@ -79,15 +88,35 @@ def starts_like_one(file: IO[bytes]) -> bool:
     return bool(recognise(head) or _document_header(file))
 
 
+def speaks_in_array(file: IO[bytes]) -> bool:
+    """Say whether it is a transcript saved as one array. Other data can have the same keys, so it must hold speech."""
+    if reader_type := _array_reader(file):
+        reader = reader_type(State())
+        return any(isinstance(step, Turn) for record in _first_elements(file) for step in reader.read(record))
+    return False
+
+
+def _array_reader(file: IO[bytes]) -> type[AgentReader] | None:
+    start = json_lines.head(file)
+    return recognise(_first_elements(file)) if start.startswith("[") and _TELLING.search(start) else None
+
+
+def _first_elements(file: IO[bytes]) -> Iterator[Record]:
+    with suppress(json_array.Damaged):
+        yield from (as_dict(element) for _, element in islice(json_array.elements(file, ""), _SNIFFED_ELEMENTS))
+
+
 def _read_whole(path: Path, file: IO[bytes], keep: Keep) -> Reading:
+    if reader_type := _array_reader(file):
+        return _read_elements(path, file, keep, reader_type)
     head = list(islice(json_lines.lines(file, 0), _SNIFFED_LINES))
     first = head[0].record if head else None
     if head and (first is None or "messages" in first) and (reading := _read_document(path, file, keep)):
         return reading
     if reader_type := recognise(line.record for line in head if line.record):
         return _read_lines(path, file, Cursor(reader_type.client), keep, History())
-    if head and first is None and (reading := _read_damaged_document(path, file, keep)):
-        return reading
+    if head and first is None and (found := _document_header(file)):
+        return _read_elements(path, file, keep, *found)
     if not head or (len(head) == 1 and not head[0].complete and first is None and path.suffix == ".jsonl"):
         return Reading(Cursor(), cut_short=bool(head))  # Its first line is still on its way.
     cause = "it is no JSON record" if first is None else "it is no record of theirs"
@@ -108,54 +137,46 @@ def _with_erased(reading: Reading, before: Cursor) -> Reading:
 
 
 def _read_document(path: Path, file: IO[bytes], keep: Keep) -> Reading | None:
-    file.seek(0)
-    if not _TELLING.search(decoding.decode(file.read(1 << 16))):
+    if not _TELLING.search(json_lines.head(file)):
         return None
     if file.seek(0, os.SEEK_END) > _MAX_DOCUMENT:
         raise SourceError(f"{path} is one JSON document past the limit of {_MAX_DOCUMENT >> 20} MB. Split it.")
-    records = json_lines.document(file)
-    if not (reader_type := recognise(records)):
+    file.seek(0)
+    record = json_lines.parse(file.read()) or {}
+    if not (reader_type := recognise([record])):
         return None
     reader = reader_type(State(), path=path)
     reading = Reading(Cursor(reader.client, state=reader.state), keep=keep)
-    for record in records:
-        reading.take(reader, record, 1)
+    reading.take(reader, record, 1)
     _finish(reading, reader)
     # Only a second reading, message by message, can tell which line a problem is on.
-    return (reading.problems and _read_damaged_document(path, file, keep, is_whole=True)) or reading
+    found = reading.problems and _document_header(file)
+    return _read_elements(path, file, keep, *found) if found else reading
 
 
-def _read_damaged_document(path: Path, file: IO[bytes], keep: Keep, is_whole: bool = False) -> Reading | None:
-    """Read the messages that come before the damage in a transcript that is one JSON document."""
-    if not (found := _document_header(file)):
-        return None
-    reader_type, header, start = found
-    file.seek(0)
-    text = decoding.decode(file.read(_MAX_DOCUMENT))
-    messages = io.BytesIO(("\n" * text.count("\n", 0, start) + text[start:]).encode("utf-8", "replace"))
+def _read_elements(
+    path: Path, file: IO[bytes], keep: Keep, reader_type: type[AgentReader], header: Record | None = None
+) -> Reading:
+    """Read an array of records, or the `messages` after a document's header, as far as they are whole."""
     reader = reader_type(State(), path=path)
     reading = Reading(Cursor(reader.client, state=reader.state), keep=keep)
-    reading.take(reader, header, 1)
+    if header:
+        reading.take(reader, header, 1)
     try:
-        for line, message in json_array.elements(messages, str(path)):
-            reading.take(reader, as_dict(message), line)
+        for line, record in json_array.elements(file, str(path), "messages" if header else ""):
+            reading.take(reader, as_dict(record), line)
     except json_array.Damaged as damage:
-        # The document's own end follows the array, and its loss costs nothing.
-        if not is_whole and damage.cause != json_array.MORE_FOLLOWS:
-            reading.problems.append((damage.line, damage.cause))
+        reading.problems.append((damage.line, damage.cause))
     _finish(reading, reader)
     return reading
 
 
-def _document_header(file: IO[bytes]) -> tuple[type[AgentReader], Record, int] | None:
-    """Return a document's reader, what comes before its messages, and where they start."""
-    file.seek(0)
-    head = decoding.decode(file.read(1 << 16))
-    if messages := _MESSAGES.search(head):
-        with suppress(ValueError, RecursionError):
-            header = as_dict(json.loads(head[: messages.end()] + "[]}"))
-            if (reader_type := recognise([header])) and reader_type.has_documents:
-                return reader_type, header, messages.end()
+def _document_header(file: IO[bytes]) -> tuple[type[AgentReader], Record] | None:
+    """Return a document's reader, and what comes before its messages."""
+    start = json_lines.head(file)
+    header = (messages := _MESSAGES.search(start)) and json_lines.parse(start[: messages.end()] + "[]}")
+    if header and (reader_type := recognise([header])) and reader_type.has_documents:
+        return reader_type, header
     return None
 
 
@@ -174,10 +195,8 @@ def _read_lines(path: Path, file: IO[bytes], cursor: Cursor, keep: Keep, history
             reading.cut_short = True  # The client may still be writing it.
             break
         cursor.offset = line.end
-        if line.record is None:
-            too_long = line.end - line.start > json_lines.MAX_RECORD
-            limit = f"it is longer than the limit of {json_lines.MAX_RECORD >> 20} MB"
-            taker.problems.append((line.number, limit if too_long else "it is not a JSON record"))
+        if line.problem:
+            taker.problems.append((line.number, line.problem))
         for turn in taker.take(reader, line.record or {}, line.number):
             cursor.context = line.start if turn.role == "assistant" else None
     _finish(reading, reader)

@@ -3,11 +3,10 @@
 import os
 from pathlib import Path
 
-from mempalace_mcp import decoding
+from mempalace_mcp.readers import json_lines
 from mempalace_mcp.readers.palaces import locate
 
 OWN, ARCHIVE, PALACE = "export", "drawers_export", "palace"
-_HEAD = 1 << 16
 
 
 def form_of(path: Path) -> str | None:
@@ -18,7 +17,7 @@ def form_of(path: Path) -> str | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            lines = decoding.decode(file.read(_HEAD)).splitlines()
+            lines = json_lines.head(file).splitlines()
     except OSError:
         return None
     head = "".join("".join(line.split()) for line in lines if not line.lstrip().startswith(("//", "#")))

@@ -293,13 +293,12 @@ def read(path: Path, name: str, progress: Progress = unwatched) -> Iterator[Reco
     with path.open("rb") as file:
         for one in json_lines.lines(file, 0):
             where = f"{name}, line {one.number}"
-            if one.record is not None:
+            if one.record is not None and not one.problem:
                 yield parse(one.record, where)
-            elif one.end - one.start > json_lines.MAX_RECORD:
-                yield Problem(f"{where}: it is longer than the limit of {json_lines.MAX_RECORD >> 20} MB. Remove it.")
+            elif one.record is None and not one.complete:
+                yield Problem(f"{where}: it is cut off. Copy it again.")
             else:
-                cause = "is not one JSON object. Mend or remove it" if one.complete else "is cut off. Copy it again"
-                yield Problem(f"{where}: it {cause}.")
+                yield Problem(f"{where}: {one.problem}. Mend or remove it.")
             progress(one.end, size)
 
 

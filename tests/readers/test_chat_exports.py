@@ -4,17 +4,16 @@ import re
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.ingest.api import holds_conversations
-from mempalace_mcp.readers import json_array
+from mempalace_mcp.ingest.conversations import preview
+from mempalace_mcp.readers import json_array, transcripts
 from mempalace_mcp.readers.chats import plain_text
 from mempalace_mcp.text import times
 from tests.exports import chatgpt, claude_ai, slack, tree, write, zipped
 from tests.support import cli, configure, repository, stored
-from tests.transcripts import DECISION, FORMATS, ClaudeCode
+from tests.transcripts import DECISION, EVERY_FORMAT, FORMATS, ClaudeCode
 
 ASKED = "We decided that Zoë’s café bills in € because the bank charges for dollars."
 ANSWER = "The invoice totals are now rounded to cents in `totals.py`."
@@ -163,7 +162,6 @@ FORMS = {
     "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
     "UTF-32": lambda text: text.encode("utf-32"),
     "UTF-32 with no mark": lambda text: text.encode("utf-32-le"),
-    "Windows-1252": lambda text: text.encode("cp1252"),
     "blank lines": lambda text: f"\n \n{text}\n\n\t\n".encode(),
     "no last line end": lambda text: text.rstrip().encode(),
 }
@@ -182,6 +180,17 @@ def test_every_reader_gives_the_same_for_every_form(palace, home, kind):
         path.write_bytes(form(clean.read_text(encoding="utf-8")))
         assert not mine(path.parent).failed, name
         assert speech(palace) == expected, name
+
+
+@pytest.mark.parametrize("kind", [*FORMATS, *IN_JSON, "dialogue", "note"])
+def test_text_may_be_in_a_code_page_and_json_may_not(palace, home, kind):
+    path = sample(kind, home / "old", SAID)
+    path.write_bytes(path.read_text(encoding="utf-8").encode("cp1252"))
+    failed = palace.mining.conversations(path).failed
+    if kind in ("dialogue", "note"):
+        assert not failed and ASKED in speech(palace)[0][1]
+    else:
+        assert f"{path}, line " in failed[str(path)] and "not UTF-8" in failed[str(path)]
 
 
 @pytest.mark.parametrize("kind", [*FORMATS, *IN_JSON])
@@ -268,24 +277,19 @@ def test_an_element_past_the_limit_is_refused_before_it_is_read(monkeypatch):
 
 
 @pytest.mark.pure
-def test_an_array_as_people_and_programs_leave_it_is_read():
-    data = b'// it"s mine\n[{"a": "x\ty\\ud83d\\u0041"},\n[1e400, %d],\n]\0\x1a' % 10**30
-    assert list(json_array.elements(io.BytesIO(data), "a")) == [(2, {"a": "x\ty\ud83dA"}), (3, [float("inf"), 10**30])]
+def test_half_an_emoji_a_long_number_and_padding_are_read():
+    data = b'\n[{"a": "\\ud83d\\u0041 \\ude00"},\n\n[1.5,\n%d]\n]\0\x1a' % 10**30
+    found = list(json_array.elements(io.BytesIO(data), "a"))
+    assert found == [(2, {"a": "\ud83dA \ude00"}), (4, [1.5, 10**30])]
 
 
-_VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text('aé€😀"\\\n '),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ké"), inner, max_size=3),
-    max_leaves=6,
-)
-
-
-@given(st.lists(_VALUES), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]), st.integers(1, 9), st.booleans())
-def test_an_array_reads_the_same_wherever_its_blocks_end(values, encoding, block, escaped):
-    data = json.dumps(values, ensure_ascii=escaped, indent=1).encode(encoding)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_array, "_BLOCK", block)
-        assert [value for _, value in json_array.elements(io.BytesIO(data), "a")] == values
+@pytest.mark.pure
+@pytest.mark.parametrize("damage", [b"2 3]", b'"a\tb"]', b"]", b"2] 3", b"{1}]"])
+def test_an_array_is_read_up_to_the_line_that_is_not_json(damage):
+    found = []
+    with pytest.raises(SourceError, match="a, line 2: it is not valid JSON"):
+        found.extend(json_array.elements(io.BytesIO(b"[1,\n" + damage + b"\n"), "a"))
+    assert found[0] == (1, 1)
 
 
 @pytest.mark.pure
@@ -294,3 +298,43 @@ def test_an_array_that_is_cut_anywhere_says_so():
     for end in range(1, len(data)):
         with pytest.raises(SourceError, match="cut off"):
             list(json_array.elements(io.BytesIO(data[:end]), "a"))
+
+
+def as_array(transcript, path, indent=None):
+    records = [json.loads(line) for line in transcript.path.read_text(encoding="utf-8").splitlines()]
+    return write(path, json.dumps(records, indent=indent))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("kind", EVERY_FORMAT)
+def test_a_transcript_saved_as_one_array_is_that_conversation(palace, home, kind, indent):
+    transcript = kind(home / "t.jsonl", cwd="/srv/shop").user(SAID[0]).assistant(SAID[1])
+    path = as_array(transcript, home / "saved/chat.json", indent)
+    assert holds_conversations(path) and holds_conversations(path.parent)
+    assert not palace.mining.conversations(path).failed
+    assert [text for _, text in speech(palace)] == SAID
+    assert [turn.key for turn in transcripts.read(path).turns] == [
+        turn.key for turn in transcripts.read(transcript.path).turns
+    ]
+
+
+def test_an_array_of_records_that_is_cut_off_is_read_up_to_there(palace, home):
+    path = as_array(ClaudeCode(home / "t.jsonl").user(SAID[0]).assistant(SAID[1]).user(LAST), home / "chat.json", 2)
+    path.write_bytes(path.read_bytes().rpartition(b"warehouse")[0])
+    assert "cut off" in cli("mine", path, code=1).stderr
+    assert [text for _, text in speech(palace)] == SAID
+
+
+@pytest.mark.pure
+def test_an_array_of_other_data_with_a_transcripts_keys_is_no_conversation(home):
+    assert not holds_conversations(write(home / "clicks.json", [{"sessionId": "s1", "type": "click"}]))
+
+
+@pytest.mark.pure
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+@pytest.mark.parametrize("kind", EVERY_FORMAT)
+def test_extract_says_that_the_last_line_is_damaged(home, kind, ending):
+    path, warnings = kind(home / "t.jsonl").user(DECISION).assistant(LAST).path, []
+    path.write_bytes(path.read_bytes().rpartition(b"warehouse")[0] + ending)
+    assert [one.text for one in preview(path, warnings.append)] == [DECISION]
+    assert len(warnings) == 1 and str(path) in warnings[0]

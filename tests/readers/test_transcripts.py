@@ -114,7 +114,7 @@ def test_older_gemini_is_one_document(home, indent):
 
 
 @pytest.mark.parametrize("kind", EVERY_FORMAT)
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_line_ends_and_blank_lines(home, kind, encoding, newline):
     t = kind(home / "t.jsonl").user("Zoë’s café costs €5.").assistant("Noté.")

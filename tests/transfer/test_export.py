@@ -16,7 +16,6 @@ FORMS = {
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
-    "windows-1252": lambda text: text.encode("cp1252"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "other dates": lambda text: text.replace("2026-03-01T09:30", "2026-03-01 09:30").encode(),
 }
@@ -131,7 +130,7 @@ def test_bad_lines_are_named_and_the_rest_is_taken(machine, home):
 
     errors = support.cli("import", home / "bad.jsonl", code=1).stderr
     assert "bad.jsonl, line 3: kind must be one of" in errors
-    assert "line 4: it is not one JSON object" in errors and "line 7: it is cut off" in errors
+    assert "line 4: it is not a JSON record" in errors and "line 7: it is cut off" in errors
     assert support.cli_json("status")["total_drawers"] == 2
     assert not support.files_holding(home / ".mempalace-mcp", SECRET)
     assert '"recorded_at": "29' not in support.cli("export", "-").stdout

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mempalace_mcp import clients
-from mempalace_mcp.decoding import decode
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.readers import databases
 from mempalace_mcp.readers.agents import commands, markup
@@ -102,7 +101,9 @@ class CopilotReader(AgentReader):
         with suppress(OSError):
             if (about := self.path.with_name("workspace.yaml")).is_file():
                 with about.open("rb") as file:
-                    fields = dict(line.partition(": ")[::2] for line in decode(file.read(1 << 16)).splitlines())
+                    fields = dict(
+                        line.partition(": ")[::2] for line in file.read(1 << 16).decode(errors="replace").splitlines()
+                    )
                 # Unless the person chose it, the name may be only the first prompt.
                 if fields.get("user_named") == "true":
                     yield from self.recorder.title(fields.get("name", "").strip("'\"|>-"), chosen=True)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mempalace_mcp import decoding
 from mempalace_mcp.errors import SourceError
 
 CHROMA, GRAPH, ARCHIVE = "chroma.sqlite3", "knowledge_graph.sqlite3", "drawers_export.json"
@@ -63,7 +62,7 @@ def small_json(path: Path) -> object:
     """Read a small JSON file, or return None if it is missing or broken. The import can do without these files."""
     with suppress(OSError, ValueError, RecursionError):
         if path.is_file():
-            return json.loads(decoding.decode(path.read_bytes()))
+            return json.loads(path.read_bytes())
     return None
 
 

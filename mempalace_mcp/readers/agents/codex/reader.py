@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from mempalace_mcp import clients
-from mempalace_mcp.decoding import decode
 from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.agents.codex import prompts
@@ -79,7 +78,7 @@ class CodexReader(AgentReader):
                         tail = file.read(MAX_INDEX)
             if (at := tail.rfind(f'"{self.state.session}"'.encode(errors="replace"))) >= 0:
                 line = tail[tail.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
-                yield from self.recorder.title(as_dict(from_json(decode(line))).get("thread_name"))
+                yield from self.recorder.title(as_dict(from_json(line.decode(errors="replace"))).get("thread_name"))
 
     def note_session(self, record: Record) -> None:
         if record.get("type") == "session_meta":

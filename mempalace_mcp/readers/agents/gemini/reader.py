@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from mempalace_mcp import clients
-from mempalace_mcp.decoding import decode
 from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.agents.gemini import tools
@@ -47,7 +46,7 @@ class GeminiReader(AgentReader):
         if len(transcript.parents) < 4 or transcript.parent.name != "chats":
             return None
         try:
-            known = as_dict(json.loads(decode((transcript.parents[3] / "projects.json").read_bytes())))
+            known = as_dict(json.loads((transcript.parents[3] / "projects.json").read_bytes()))
         except (OSError, ValueError):
             return None
         names = as_dict(known.get("projects")) or known
