@@ -13,7 +13,6 @@ from mempalace_mcp.derive.claims.quantities import Quantity
 from mempalace_mcp.derive.claims.vocabulary import EVENT_VERBS, NUMBERED_THINGS, is_link, subject_words
 from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.text import passages
-from mempalace_mcp.text.caseless import Caseless
 from mempalace_mcp.text.words import STOPWORDS
 
 _MAX_TEXT = 20_000
@@ -26,7 +25,7 @@ _DATE = re.compile(
     rf"|\d\d? {_MONTH}(?: \d{{4}})?|{_MONTH} \d{{4}}|(?<=\bin )(?:19|20)\d\d|\d\d?(?::\d\d)? ?[ap]m)\b",
     re.IGNORECASE,
 )
-_DATELINE = Caseless(rf"^\W*(?:{_DATE.pattern})\W*[:—-] |\b(?:as of|since) (?:{_DATE.pattern})")
+_DATELINE = re.compile(rf"(?i)^\W*(?:{_DATE.pattern})\W*[:—-] |\b(?:as of|since) (?:{_DATE.pattern})")
 _MARKUP = re.compile(r"^[#>*\s-]*+(?:\d{1,2}[.)] )?|\*\*|[`\"“”]|(?<=\w)==(?=\d)")
 _HOST_PORT = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(?=\d{2,5}\b)")
 _REASON = re.compile(
@@ -44,9 +43,11 @@ _FORMER = re.compile(
 )
 _ARROW = re.compile(r" ?(?:->|→|=>)")
 _SCOPE = re.compile(r"(?:in|on|for|at|during|when|under|with|per|only|except)\b", re.IGNORECASE)
-_UNSETTLED = Caseless(r"\b(?:if|would|could|might|maybe|e\.g|for example|such as|like|say|try|never|don't|isn't)\b")
+_UNSETTLED = re.compile(
+    r"(?i)\b(?:if|would|could|might|maybe|e\.g|for example|such as|like|say|try|never|don't|isn't)\b"
+)
 # Every quantity holds one of these.
-_NUMERAL = Caseless(rf"\d|\b(?:{quantities.NUMBER_WORDS})")
+_NUMERAL = re.compile(rf"(?i)\d|\b(?:{quantities.NUMBER_WORDS})")
 _PRONOUN = re.compile(r"(?:it|this|that|they|these|those|there|here|each|both|all)\b", re.IGNORECASE)
 
 

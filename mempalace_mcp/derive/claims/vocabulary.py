@@ -3,7 +3,6 @@
 import re
 
 from mempalace_mcp.text import porter
-from mempalace_mcp.text.caseless import Caseless
 from mempalace_mcp.text.words import STOPWORDS, find_all, is_english, marks_as_letters, stem, unaccent
 
 _LINKS = """
@@ -46,14 +45,14 @@ _SPELLINGS = (
 _SPELLING_CUES = ("up to", " than", "upper ", "lower ", "e-mail", " out", "'", "postgresql", "++", "#")
 
 # What happened once is no standing value: "added 3 tests" and "added 5 tests" are both true.
-EVENT_VERBS = Caseless(
-    r"\b(?:add(?:ed|s|ing)?|fixed|merged|deployed|found|removed?s?|deleted|pass(?:ed|es|ing)?|fail(?:ed|s|ing)|took"
+EVENT_VERBS = re.compile(
+    r"(?i)\b(?:add(?:ed|s|ing)?|fixed|merged|deployed|found|removed?s?|deleted|pass(?:ed|es|ing)?|fail(?:ed|s|ing)|took"
     r"|creat(?:ed|es?)|closed|opened|wrote|ran|saw|spent|shipped|released|committed|pushed|reviewed|finished|left"
     r"|complete[d]?|implemented|resolved|modified|touched|returned|reported|processed|received|sent|tried|bought"
     r"|insertions?|deletions?|files changed|happened|occurred|crashed|see|seen|shows?|remaining|done)\b"
 )
-NUMBERED_THINGS = Caseless(
-    r"\b(?:issues?|prs?|pull request|tickets?|bug|commit|lines?|column|row|steps?|phases?|stage|rfc|adr|pep|cve|chapter"
+NUMBERED_THINGS = re.compile(
+    r"(?i)\b(?:issues?|prs?|pull request|tickets?|bug|commit|lines?|column|row|steps?|phases?|stage|rfc|adr|pep|cve|chapter"
     r"|section|page|option|item|task|note|part|figure|table|sprint|week|day|round|attempt|case|scenario|example|no\."
     r"|id|error|code|status|http|migration|(?<!we )(?<!to )(?:build|run)"
     r"|job|release|milestone|tier|agent|message|entry|chunk|test)"

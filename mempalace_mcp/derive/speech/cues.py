@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from mempalace_mcp.text.caseless import Caseless
 from mempalace_mcp.text.words import keywords
 
 DECISIONS, PREFERENCES, MILESTONES, PROBLEMS, EMOTIONAL = ROOMS = (
@@ -23,11 +22,11 @@ STRONG, FAIR, FAINT = 1.0, 0.6, 0.3
 class Cue(NamedTuple):
     room: str
     weight: float
-    pattern: Caseless
+    pattern: re.Pattern[str]
 
 
-def any_of(*alternatives: str) -> Caseless:
-    return Caseless(r"\b(?:" + "|".join(alternatives) + r")(?!\w)")
+def any_of(*alternatives: str) -> re.Pattern[str]:
+    return re.compile(r"\b(?:" + "|".join(alternatives) + r")(?!\w)", re.IGNORECASE)
 
 
 _WE = r"(?:we|i)(?:'ve| have|'re| are|'m| am)?(?: (?:just|also|now|already|finally|recently|all|explicitly))?"
@@ -56,7 +55,7 @@ DIAGNOSED = any_of(
 _REMEDIED = any_of(
     r"(?:the|a) (?:\w+ )?(?:fix|solution|workaround) (?:is|was) (?:to|that)|(?:fixed|solved|resolved) (?:it |this )?by"
 )
-_EXPLAINED = Caseless(f"{DIAGNOSED.pattern}|{_REMEDIED.pattern}")
+_EXPLAINED = any_of(DIAGNOSED.pattern, _REMEDIED.pattern)
 _SYMPTOM = any_of(
     r"(?:a|the|this|another) (?:bug|regression|race condition|deadlock|memory leak|vulnerability)",
     r"(?:getting|got|seeing) (?:an?|this|the following) (?:\w+ )?(?:error|exception|crash|timeout)",
@@ -226,8 +225,8 @@ REQUEST = re.compile(
     r"|read|search|try|help|go ahead|continue|commit|push|give|review)\b",
     re.IGNORECASE,
 )
-HYPOTHETICAL = Caseless(
-    r"^(?:if|what if|suppose|maybe|perhaps|unless)\b|\b(?:haven't|not yet|not|never) decided\b"
+HYPOTHETICAL = re.compile(
+    r"(?i)^(?:if|what if|suppose|maybe|perhaps|unless)\b|\b(?:haven't|not yet|not|never) decided\b"
     r"|\bnot sure\b|\bi wonder\b"
     r"|\b(?:might|may|could) be\b"
 )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 
 from mempalace_mcp.text import passages
-from mempalace_mcp.text.caseless import Caseless
 from mempalace_mcp.text.frame import FRAME
 from mempalace_mcp.text.passages import Span
 
@@ -20,8 +19,8 @@ _MEMORY = (
     r"(?:(?:earlier|previous|prior|stored|saved|recalled) (?:notes?|memories|memory(?= (?:says|said|shows|notes)))"
     r"|(?:mem)?palace|briefing)"
 )
-_RECALLING = Caseless(
-    rf"\b(?:{_MEMORY}|(?:my|our|your) memory|memory search(?: results?)?) "
+_RECALLING = re.compile(
+    rf"(?i)\b(?:{_MEMORY}|(?:my|our|your) memory|memory search(?: results?)?) "
     r"(?:also )?(?:says?|said|shows?|mentions?|records?|notes|states?|returned|indicates?|confirms?)\b"
     rf"|\b(?:according to|per|from|found in) (?:the |my |an? |our |your )?{_MEMORY}"
     r"|\b(?:according to|per) (?:the |my |our |your )?memory\b|^from (?:my )?memory[,:]|\bi recall(?:ed)? that\b"
