@@ -18,7 +18,7 @@ from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph.facts import Facts
 from mempalace_mcp.graph.rooms import Graph
 from mempalace_mcp.ingest.backfill import state as backfill_state
-from mempalace_mcp.memory import curation, duplicates, filing, notes, review, trust, views
+from mempalace_mcp.memory import curation, duplicates, filing, notes, review, summaries, trust, views
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.metrics import recurring
 from mempalace_mcp.metrics.api import Metrics
@@ -27,7 +27,6 @@ from mempalace_mcp.recall import hits as recall_hits
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.recall import working_set as working_sets
 from mempalace_mcp.recall.listings import Browsing
-from mempalace_mcp.recall.log_buffer import RecallCounts
 from mempalace_mcp.search.finder import Finder, Findings
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.search.query import parse as parse_query
@@ -75,7 +74,6 @@ class Palace:
         self.store = Store(self.path)
         self.worker = WorkerHandle(self.store, self.settings)
         folder, origin = os.path.abspath(home.from_here(project or ".")), "tool" if agent else "human"
-        self._recalls = RecallCounts(self.store, self.settings)
         # What its searches are logged as, if they are.
         self._source: str | None = recall_log.SEARCH if agent else recall_log.LIBRARY
         self._stand_at(Context(self.store, self.settings, folder, clock, origin, self.worker.wake))
@@ -88,10 +86,10 @@ class Palace:
         self.diary = Diaries(context)
         self.browse = Browsing(context)
         self.staleness = Staleness(context)
-        self.metrics = Metrics(context, self.staleness, self._recalls, self.worker.await_capture)
+        self.metrics = Metrics(context, self.staleness, self.worker.await_capture)
         self.sync = Sync(context)
-        self.unasked = Unasked(context, self.staleness.checker, self._catch_up)
         self.work = Work(context, self._find, self.worker.await_capture, self._keeps_actions)
+        self.unasked = Unasked(context, self.staleness.checker, self.work._catch_up)
         for part in ("mining", "transfer", "upkeep"):
             vars(self).pop(part, None)
 
@@ -139,7 +137,6 @@ class Palace:
         self.close()
 
     def close(self) -> None:
-        self._recalls.flush(last=True)
         self.worker.close()
         self.store.close()
 
@@ -224,9 +221,14 @@ class Palace:
             places = [only] if only else sorted(wings.every(db), key=lambda one: one != own)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, places, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
-        if counted and self._source:
-            self._recalls.add(times.stamp(now), self._source, session, asked, found)
+        if counted and self._source and not recall_log.is_probe(asked, self.settings().metrics.probes):
+            ids, logged = [hit.id for hit in found.results], recall_log.as_logged(asked)
+            listed = [one for hit in found.results for one in summaries.listed(hit.wing, hit.room, hit.text)]
+            self._log(recall_log.LoggedRecall(times.stamp(now), self._source, session, ids, listed, found.weak, logged))
         return found
+
+    def _log(self, *entries: recall_log.LoggedRecall) -> None:
+        recall_log.write_or_spool(self.store, self.settings().metrics.keep_recalls, *entries)
 
     def _find(self, query: str | Query, scope: Scope, limit: int, floor: float | None = None) -> Findings:
         with self.store.read() as db:
@@ -264,7 +266,6 @@ class Palace:
         """Return a drawer, hidden or not. `depth` is how far to follow links and neighbouring turns."""
         validate.whole("depth", depth, 0, views.MAX_DEPTH)
         validate.whole("offset", offset, 0, validate.MAX_TEXT * 8)
-        self._recalls.flush(wait=0)
         with self.store.read() as db:
             drawer = drawers.require(db, drawer_id)
             return views.view(db, drawer, depth, offset, page, self._context.now(), self.staleness.checker())
@@ -291,7 +292,7 @@ class Palace:
         self, wing: str | None = None, room: str | None = None, *, dry_run: bool = False
     ) -> models.Consolidated:
         """Roll each room's new memories into its summary, and promote those recalled in several sessions."""
-        self._recalls.flush()
+        self._log()
         return curation.consolidate(self._context, wing, room, dry_run)
 
     def archive(
@@ -304,7 +305,7 @@ class Palace:
         dry_run: bool = False,
     ) -> models.Archived:
         """Hide what is that old, that unimportant, and was never recalled. `trust.restore` undoes it."""
-        self._recalls.flush()
+        self._log()
         return curation.archive(self._context, older_than_days, max_importance, wing, room, dry_run)
 
     def working_set(
@@ -326,10 +327,6 @@ class Palace:
     def briefing(self, wing: str | None = None) -> str:
         """Return what an agent is told at the start of a session, which is empty if there is nothing to tell."""
         return self.unasked._briefing(wing).text
-
-    def _catch_up(self) -> None:
-        self.work._catch_up()
-        self._recalls.flush(wait=0)
 
     def wait_until_indexed(self, progress: Callable[[int], None] | None = None) -> None:
         """Return when everything saved or spooled is searchable by meaning. Raises ModelUnavailable."""
@@ -373,7 +370,7 @@ class Palace:
 
     def stats(self, since: datetime | str = "7d", *, weeks: int | None = None) -> Stats:
         """Return the scorecard as the last scans left it, with what is kept and the errors that recur."""
-        self._recalls.flush(wait=0, spooled=True)
+        self._log()
         scorecard = self.metrics.scorecard(since, weeks=weeks)
         with self.store.read() as db:
             kept, errors = curation.stats(db, self._context.now()), recurring.errors(db, scorecard.since)

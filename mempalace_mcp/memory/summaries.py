@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+from mempalace_mcp.derive.speech.echoes import DRAWER_ID
 from mempalace_mcp.memory import conflicts
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
@@ -62,3 +63,8 @@ def _opening(text: str) -> str:
     lines = [line.strip() for line in text[:2000].splitlines() if line.strip()] or [text.strip()[:_LINE]]
     line = next((line for line in lines if not line.endswith(":") and not line.startswith(("#", "```"))), lines[0])
     return passages.cut(line, limit=_LINE)[0].of(line)
+
+
+def listed(wing: str, room: str, text: str) -> list[str]:
+    """Return the ids of the drawers that a text lists, if it is that room's summary."""
+    return DRAWER_ID.findall(text) if text.startswith(heading(wing, room)) else []

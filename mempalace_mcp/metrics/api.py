@@ -12,9 +12,7 @@ from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.metrics.results import Explanation, LoggedRecall, Pair, ReDerivations, Scorecard, UsefulScan
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.recall import log as recall_log
-from mempalace_mcp.recall.log_buffer import RecallCounts
 from mempalace_mcp.staleness.api import Staleness
-from mempalace_mcp.store.database import WRITE_WAIT
 from mempalace_mcp.text import times, validate
 
 Since = datetime | str
@@ -32,12 +30,9 @@ class Metrics:
     The modules that do the work load at first use, so that they cost a search nothing.
     """
 
-    def __init__(
-        self, context: Context, staleness: Staleness, buffered: RecallCounts, await_capture: Callable[[], None]
-    ) -> None:
+    def __init__(self, context: Context, staleness: Staleness, await_capture: Callable[[], None]) -> None:
         self._context = context
         self._staleness = staleness
-        self._buffered = buffered
         self._await_capture = await_capture
 
     def scorecard(self, since: Since = "7d", *, weeks: int | None = None) -> Scorecard:
@@ -47,7 +42,6 @@ class Metrics:
         now = self._context.now()
         start = _start(since, now)
         weeks = _weeks(weeks, start, now)
-        self._buffered.flush(wait=0)
         cites = self._staleness.survey()
         with self._context.store.read() as db:
             return Scorer(db, cites).scorecard(start, now, weeks)
@@ -64,7 +58,7 @@ class Metrics:
     def recalls(self, since: Since = "7d") -> list[LoggedRecall]:
         """Return the log, latest first."""
         start = times.stamp(_start(since, self._context.now()))
-        self._buffered.flush(spooled=True)
+        recall_log.write_or_spool(self._context.store, self._context.settings().metrics.keep_recalls)
         with self._context.store.read() as db:
             rows = db.execute("SELECT * FROM recalls WHERE at > ? ORDER BY at DESC, n DESC", [start]).fetchall()
         return [
@@ -138,13 +132,9 @@ class Metrics:
             return pairs.mark(db, self._context.actor(by), pair_id, verdict)
 
     def _catch_up(self) -> None:
-        """Write out the recalls that are waiting.
-
-        A recall that is not in the log yet would make a false re-derivation.
-        """
+        """Log the spooled recalls, since one that is missing from the log would make a false re-derivation."""
         self._await_capture()
-        self._buffered.flush(last=True)
-        recall_log.write(self._context.store, self._context.settings().metrics.keep_recalls, wait=WRITE_WAIT)
+        recall_log.write(self._context.store, self._context.settings().metrics.keep_recalls)
 
 
 def _start(since: object, now: datetime) -> datetime:

@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mempalace_mcp import home
+from mempalace_mcp.errors import StorageError
 from mempalace_mcp.store import drawers, recalls
-from mempalace_mcp.store.database import Connection, Store, get_meta
+from mempalace_mcp.store.database import WRITE_WAIT, Connection, Store, get_meta
 from mempalace_mcp.store.scope import MEMORY_KINDS, each
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.words import words
@@ -20,6 +21,8 @@ SEARCHES = SEARCH, REMOTE, LIBRARY = "search", "remote", "library"
 BRIEFING, REMINDER, FAILURE, FILE = "briefing", "reminder", "failure", "file"
 SPOOL = "recall-spool"
 _MAX_QUERY = 500
+# The seconds that a caller waits for the write lock before it leaves its entry in the spool.
+_BRIEF_WAIT = 0.05
 
 
 class LoggedRecall(NamedTuple):
@@ -60,11 +63,20 @@ def waiting(folder: str) -> list[str]:
         return []
 
 
-def write(store: Store, keep: int, entries: Sequence[LoggedRecall] = (), wait: float = 0.2) -> None:
+def write_or_spool(store: Store, keep: int, *entries: LoggedRecall) -> None:
+    """Log these and all that are spooled, unless that means waiting for another writer."""
+    try:
+        write(store, keep, entries, _BRIEF_WAIT)
+    except StorageError:
+        if entries:
+            spool(store.folder, entries)
+
+
+def write(store: Store, keep: int, entries: Sequence[LoggedRecall] = (), wait: float = WRITE_WAIT) -> None:
     """Log these and all that are spooled, and keep the latest `keep`. Raises StorageError."""
     if not entries and not waiting(store.folder):
         return
-    with store.write(wait) as db:
+    with store.write(wait, flush=False) as db:
         names = waiting(store.folder)
         for name in names:
             for place, entry in enumerate(_spooled(os.path.join(store.folder, SPOOL, name))):

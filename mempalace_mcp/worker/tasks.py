@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from mempalace_mcp import clients, home
 from mempalace_mcp.config import SettingsFile
-from mempalace_mcp.errors import ConfigError, PalaceBusy, PalaceError, StorageError
+from mempalace_mcp.errors import ConfigError, PalaceBusy, PalaceError
 from mempalace_mcp.memory import judge
 from mempalace_mcp.progress import unwatched
 from mempalace_mcp.recall import log as recall_log
@@ -118,8 +118,8 @@ class Tasks:
         for path in paths:
             with suppress(FileNotFoundError):
                 os.unlink(path)
-        with suppress(StorageError, ConfigError):
-            recall_log.write(self._store, self._settings().metrics.keep_recalls)
+        with suppress(ConfigError):
+            recall_log.write_or_spool(self._store, self._settings().metrics.keep_recalls)
 
     def _run(self, job: Job) -> None:
         self._settings()  # Broken settings are no fault of the job's.

@@ -8,7 +8,6 @@ from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.metrics.results import FIGURES
 from mempalace_mcp.models import plain
 from mempalace_mcp.recall import log as recall_log
-from mempalace_mcp.recall import log_buffer
 from mempalace_mcp.text import times
 from tests import support
 from tests.commands import command, command_json
@@ -101,12 +100,10 @@ def test_a_search_is_logged_in_the_end_although_the_palace_was_locked(agent, fol
     assert agent.get(note).recalls == 1 and recall_log.waiting(str(folder)) == []
 
 
-def test_a_first_search_is_logged_without_waiting_for_more(agent, monkeypatch):
-    monkeypatch.setattr(log_buffer, "_SPACING", 3600)
+def test_a_search_is_in_the_log_when_it_returns(agent):
     agent.remember(DECISION)
     agent.recall("invoice queue")
     with Palace() as other:
-        support.eventually(other.metrics.recalls)
         assert [one.query for one in other.metrics.recalls()] == ["invoice queue"]
 
 

@@ -52,8 +52,8 @@ EVENT_VERBS = re.compile(
     r"|insertions?|deletions?|files changed|happened|occurred|crashed|see|seen|shows?|remaining|done)\b"
 )
 NUMBERED_THINGS = re.compile(
-    r"(?i)\b(?:issues?|prs?|pull request|tickets?|bug|commit|lines?|column|row|steps?|phases?|stage|rfc|adr|pep|cve|chapter"
-    r"|section|page|option|item|task|note|part|figure|table|sprint|week|day|round|attempt|case|scenario|example|no\."
+    r"(?i)\b(?:issues?|prs?|pull request|tickets?|bug|commit|lines?|column|row|steps?|phases?|stage|rfc|adr|pep|cve"
+    r"|chapter|section|page|option|item|task|note|part|figure|table|sprint|week|day|round|attempt|case|scenario|example|no\."
     r"|id|error|code|status|http|migration|(?<!we )(?<!to )(?:build|run)"
     r"|job|release|milestone|tier|agent|message|entry|chunk|test)"
     r"(?: number)? $"
