@@ -1,7 +1,7 @@
 """A session that did something of everything, and what a palace holds of such work."""
 
 from mempalace_mcp.store import actions, jobs
-from mempalace_mcp.worker.tasks import Tasks
+from mempalace_mcp.worker.runner import Runner
 from tests.transcripts import ClaudeCode
 
 
@@ -18,8 +18,8 @@ def worked(path, word, cwd=None, session=None, writer=ClaudeCode, branch=None):
 
 def upgrade(palace):
     """Run the jobs that a migration leaves, as the worker does."""
-    tasks = Tasks(palace.store, palace.settings, lambda: None)
-    while tasks.step(jobs.UPGRADING):
+    runner = Runner(palace.store, palace.settings)
+    while runner.step(jobs.UPGRADING):
         pass
     with palace.store.read() as db:
         assert jobs.failing(db) == []

@@ -18,10 +18,11 @@ from mempalace_mcp.ingest.backfill import order, queue, survey
 from mempalace_mcp.ingest.backfill import state as queue_state
 from mempalace_mcp.ingest.backfill.survey import Conversation, Place
 from mempalace_mcp.models import Backfilling
-from mempalace_mcp.store import wings
+from mempalace_mcp.store import jobs, wings
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.work import linking
 from mempalace_mcp.worker import link
+from mempalace_mcp.worker.runner import Runner
 
 if TYPE_CHECKING:
     from mempalace_mcp.ingest.runs import Mined
@@ -115,11 +116,12 @@ class FirstMinute:
     def file_newest(self) -> Backfilling | None:
         """File the first few, leave the rest to the worker, and return how far that has got."""
         ordered = order.newest_first(survey.wanted(self._context, self._found), self._context.project)
-        with queue_state.claimed(self._palace.path) as is_ours:
+        runner = Runner(self._palace.store, self._palace.settings)
+        with runner.claimed(jobs.BACKFILLING) as is_ours:
             run = queue.fill(self._context, self._found, ordered)
             try:
                 if is_ours:
-                    self._file_some(len(ordered))
+                    self._file_some(runner, len(ordered))
                 self._show(ordered)
             finally:
                 # Even with the worker turned off, one does what is queued and then leaves.
@@ -135,12 +137,12 @@ class FirstMinute:
         self._say(f"To undo: {mine.command(self._command, 'undo', run)}")
         return state
 
-    def _file_some(self, total: int) -> None:
-        runner, deadline, goal = queue.Runner(self._context), time.monotonic() + _PATIENCE, min(total, _AT_ONCE)
+    def _file_some(self, runner: Runner, total: int) -> None:
+        deadline, goal = time.monotonic() + _PATIENCE, min(total, _AT_ONCE)
         with output.progress("Reading the newest conversations") as report:
             for done in range(goal):
                 report(done, goal)
-                if not runner.step() or time.monotonic() > deadline:
+                if not runner.step(jobs.BACKFILLING) or time.monotonic() > deadline:
                     break
         linking.link(self._palace.store, self._context.project, hurried=True)
 

@@ -8,7 +8,9 @@ from mempalace_mcp.errors import ModelUnavailable, PalaceError
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.worker.handle import WorkerHandle
-from mempalace_mcp.worker.loops import REHEARSAL
+
+# Any common words would do: the answer is thrown away.
+_QUERY = "why did we change this test after the error in the build"
 
 
 class _NoWorker:
@@ -32,7 +34,7 @@ def opened(folder: str | None, project: str | None) -> Palace | None:
     trial = copy.copy(palace)
     trial.worker = cast("WorkerHandle", _NoWorker())
     try:
-        trial.recall(REHEARSAL, counted=False)
+        trial.recall(_QUERY, counted=False)
         # A folder with no commit may become a repository before the first call.
         if palace._context.project.head:
             return palace

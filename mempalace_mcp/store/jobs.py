@@ -9,10 +9,10 @@ from typing import Any
 from mempalace_mcp.store.database import Connection
 
 MAX_ATTEMPTS = 5
-# Each has a loop of its own, so that neither a slow judge nor a slow remote holds up anything else.
-URGENT, BACKGROUND, CITING, SYNCING, UPGRADING, BACKFILLING = 0, 1, 2, 3, 4, 5
-# What mined memories cite. It shares the loop of CITING, and waits for that and for the vectors of a bulk load.
-CITING_MINED = 6
+# The priorities. Each has a lock of its own, so that neither a slow judge nor a slow remote holds up a capture.
+URGENT, BACKGROUND, CITING, SYNCING, UPGRADING, BACKFILLING, CITING_MINED = range(7)
+# Work on the whole past. Each of these waits for those before it.
+BULK = (UPGRADING, BACKFILLING, CITING_MINED)
 # No job is put off for longer, so a later time can only come from a clock that has since been set back.
 _LONGEST_DELAY = 86_400
 _PROBLEM_LIFE, _PROBLEMS_SHOWN = 7 * 86_400, 5

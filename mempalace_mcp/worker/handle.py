@@ -49,7 +49,7 @@ class WorkerHandle:
 
     def await_capture(self) -> None:
         """Give what a hook has just queued a moment to be filed, so that the next read includes it."""
-        if not self._store.writable or not self._own.tasks.due():
+        if not self._store.writable or not self._own.runner.due():
             self._stuck_capture = False
             return
         if self._stuck_capture or not self._store.is_free():
@@ -57,14 +57,14 @@ class WorkerHandle:
             return
         self.wake(surely=True)
         deadline = time.monotonic() + _CAPTURE_WAIT
-        while self._own.tasks.due() and time.monotonic() < deadline:
+        while self._own.runner.due() and time.monotonic() < deadline:
             time.sleep(0.02)
-        self._stuck_capture = self._own.tasks.due()
+        self._stuck_capture = self._own.runner.due()
 
     def finish_upgrade(self) -> None:
         """Return once the work that a migration left is done, doing it here unless another process is."""
-        while self._store.writable and self._own.tasks.due(jobs.UPGRADING):
-            if not self._own.tasks.step(jobs.UPGRADING):
+        while self._store.writable and self._own.runner.due(jobs.UPGRADING):
+            if not self._own.runner.step(jobs.UPGRADING):
                 time.sleep(0.05)
 
     def pending(self) -> int:

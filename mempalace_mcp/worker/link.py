@@ -20,7 +20,7 @@ _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2", "HF_HUB_DI
 
 
 def numbers(version: str) -> list[int]:
-    """Return a version's first three numbers, by which versions compare."""
+    """Return a version's first three numbers, by which versions compare. A text with none is older than any."""
     return [int(part) for part in "".join(c if c.isdigit() else " " for c in version).split()[:3]]
 
 
@@ -42,8 +42,7 @@ def connect(folder: str, timeout: float) -> tuple[_socket.socket, str, str]:
     except OSError:
         connection.close()
         raise
-    # Version 1.0 did not name itself.
-    return connection, token, str(card.get("version", "1.0.0"))
+    return connection, token, str(card.get("version"))
 
 
 def request(token: str, op: str, arguments: dict[str, object]) -> bytes:

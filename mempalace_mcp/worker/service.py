@@ -37,7 +37,7 @@ class Service:
         self._leaving = threading.Event()
         self._asked_at = time.monotonic()
         # A window has closed, and nobody has searched or typed since.
-        self._dismissed = self._loops.tasks.session_ended
+        self._dismissed = self._loops.runner.session_ended
         self._open_windows = 0
 
     def run(self, warm: bool = False) -> bool:

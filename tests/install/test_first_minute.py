@@ -12,7 +12,8 @@ import pytest
 from mempalace_mcp import Palace
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest.backfill import order, queue, state, survey
-from mempalace_mcp.store import sessions
+from mempalace_mcp.store import jobs, sessions
+from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.support import cli, eventually
 from tests.transcripts import DECISION, ClaudeCode, Codex
@@ -40,8 +41,8 @@ def queued(palace, home):
 
 
 def work_off(palace):
-    runner = queue.Runner(palace._context)
-    while runner.step():
+    runner = Runner(palace.store, palace.settings)
+    while runner.step(jobs.BACKFILLING):
         pass
 
 
@@ -90,7 +91,7 @@ def test_all_clients_and_notes_are_one_run_and_an_undo_stops_it(palace, home):
     (note := home / ".claude/projects/project/memory/MEMORY.md").parent.mkdir()
     note.write_text("The staging cluster is rebuilt every Monday.\n", encoding="utf-8")
     run, _ = queued(palace, home)
-    assert queue.Runner(palace._context).step()
+    assert Runner(palace.store, palace.settings).step(jobs.BACKFILLING)
     with palace.store.read() as db:
         assert vars(state.progress(db)) == {"filed": 1, "total": 3, "run": run}
     assert [(one.id, one.status) for one in palace.mining.runs()] == [(run, "running")]
@@ -158,7 +159,7 @@ def test_it_runs_at_low_priority_and_resumes_after_a_kill(served, home):
     queued(served, home)
     assert "Filing past conversations: 0 of 150" in cli("status").stdout
     eventually(served.wings)
-    [filer] = [one for one in support.our_processes() if "mempalace_mcp.ingest.backfill" in one.cmdline()]
+    [filer] = [one for one in support.our_processes() if "mempalace_mcp.worker.background" in one.cmdline()]
     assert filer.nice() > psutil.Process().nice()
     support.end(support.workers())
     eventually(lambda: not support.our_processes())

@@ -16,7 +16,8 @@ from mempalace_mcp.install import doctor, setup
 from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.readers import folder_names
 from mempalace_mcp.server import caller
-from mempalace_mcp.store import spool
+from mempalace_mcp.store import jobs, spool
+from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.commands import command_json
 from tests.transcripts import DECISION, ClaudeCode, Copilot, Cursor, OpenCodeDatabase
@@ -194,8 +195,8 @@ def test_opencodes_sessions_are_queued_one_by_one_and_a_fork_after_its_source(pa
     ordered = order.newest_first(found.conversations, context.project)
     assert [one.session for one in ordered] == ["ses_a", "ses_fork", "ses_b", "ses_c"]
     queue.fill(context, found, ordered)
-    runner = queue.Runner(context)
-    while runner.step():
+    runner = Runner(palace.store, palace.settings)
+    while runner.step(jobs.BACKFILLING):
         pass
     assert [one.wing_name for one in support.stored(palace)] == ["project"] * 3 + ["other"]
 

@@ -90,7 +90,7 @@ def test_what_was_mined_is_cited_after_it_is_embedded_and_a_note_at_once(code, p
     loops, embedding = Loops(palace.store, palace.settings, with_index=False), SimpleNamespace(problem=None)
 
     def left():
-        while loops._cite(embedding):
+        while loops.runner.step(jobs.CITING) or loops._bulk(embedding):
             pass
         with palace.store.read() as db:
             return jobs.waiting(db, jobs.CITING), jobs.waiting(db, jobs.CITING_MINED)

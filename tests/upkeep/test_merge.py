@@ -4,7 +4,7 @@ import pytest
 
 from mempalace_mcp import Palace
 from mempalace_mcp.errors import InvalidInput, NotFound
-from mempalace_mcp.worker.tasks import Tasks
+from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.palaces import exported
 
@@ -14,7 +14,7 @@ BOTH = "Parcels are weighed twice."
 
 
 def settle(palace):
-    while Tasks(palace.store, palace.settings, None).step():
+    while Runner(palace.store, palace.settings).step():
         pass
 
 

@@ -11,7 +11,7 @@ import pytest
 from mempalace_mcp.erase import traces
 from mempalace_mcp.errors import StorageError
 from mempalace_mcp.store import backups, embeddings
-from mempalace_mcp.worker.chores import Chores
+from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.exports import tree
 from tests.palaces import exported
@@ -173,10 +173,10 @@ with Palace({str(home / "one")!r}) as p:
 def test_a_failed_backup_is_reported_until_one_succeeds(machine):
     (palace := machine("one")).remember(GOOD, wing="shop")
     backups.folder_of(palace.store).touch()
-    Chores(palace.store, palace.settings).step()
+    Runner(palace.store, palace.settings).keep_house()
     assert "backup failed" in backups.problems(palace.store)[0]
     backups.folder_of(palace.store).unlink()
-    Chores(palace.store, palace.settings).step()
+    Runner(palace.store, palace.settings).keep_house()
     assert backups.problems(palace.store) == []
 
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from mempalace_mcp.store import actions, jobs, sessions
+from mempalace_mcp.worker.runner import Runner
 from mempalace_mcp.worker.speaker import Speaker
-from mempalace_mcp.worker.tasks import Tasks
 from tests import capturing, support
 from tests.work.shop import Shop
 
@@ -153,8 +153,8 @@ def test_a_start_links_in_the_background_and_then_nothing_runs_git(shop, palace,
     shop.commit(MESSAGE, 5)
     repository = {path: path.stat().st_mtime_ns for path in (shop.top / ".git").rglob("*")}
     capturing.stop(palace, fresh := shop.talk("next", 60), event="start")
-    tasks = Tasks(palace.store, palace.settings, None)
-    support.eventually(lambda: not tasks.step(jobs.CITING) and stored(palace))
+    runner = Runner(palace.store, palace.settings)
+    support.eventually(lambda: not runner.step(jobs.CITING) and stored(palace))
     capturing.stop(palace, fresh, event="start")
     with palace.store.read() as db:
         assert jobs.of_kind(db, "link", None) == []

@@ -6,7 +6,7 @@ import pytest
 from mempalace_mcp import Palace
 from mempalace_mcp.store import jobs
 from mempalace_mcp.worker import link
-from mempalace_mcp.worker.tasks import Tasks
+from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.support import cli, cli_json, eventually, texts, workers
 from tests.transcripts import DECISION, ClaudeCode
@@ -136,5 +136,5 @@ def test_a_job_that_meets_a_damaged_keyword_index_shows_in_status(palace, home):
         pointer = {"event": "stop", "client": None, "session": None, "cwd": str(home), "ending": None, "at": 0}
         transcript = ClaudeCode(home / "t.jsonl").user(CAT)
         jobs.enqueue(db, "capture", "one", pointer | {"transcript": str(transcript)}, jobs.URGENT)
-    assert Tasks(palace.store, palace.settings, None).step()
+    assert Runner(palace.store, palace.settings).step()
     assert any("A capture job failed" in problem for problem in palace.status().problems)

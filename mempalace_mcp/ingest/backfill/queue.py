@@ -1,25 +1,21 @@
 """Files past conversations from a queue of jobs, one for each, so that a kill costs one conversation's time at most."""
 
 import os
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mempalace_mcp.context import Context
-from mempalace_mcp.errors import ConfigError, NotFound, PalaceBusy, PalaceError
+from mempalace_mcp.errors import NotFound
 from mempalace_mcp.ingest import conversations, cursors
 from mempalace_mcp.ingest.backfill import survey
-from mempalace_mcp.ingest.backfill.state import KIND, due
+from mempalace_mcp.ingest.backfill.state import KIND
 from mempalace_mcp.ingest.backfill.survey import Conversation, Survey
 from mempalace_mcp.ingest.runs import ActiveRun, FinishedRun, Mined
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.readers import source
-from mempalace_mcp.store import jobs, spool
-from mempalace_mcp.store.database import Connection, PalaceUnwritable
-from mempalace_mcp.text.secrets import redact
-
-_RETRY, _CAPTURE_PATIENCE = 5.0, 5.0
+from mempalace_mcp.store import jobs
+from mempalace_mcp.store.database import Connection
 
 
 def fill(context: Context, found: Survey, ordered: Sequence[Conversation]) -> str:
@@ -55,33 +51,15 @@ def file_now(context: Context, roots: Sequence[Path], progress: Progress) -> dic
     return {root: tally.result(conversations.MODE, False, finished) for root, tally in tallies.items()}
 
 
-class Runner:
-    """Takes the jobs in order. Its process must have claimed the queue."""
+class Filer:
+    """Runs the queued jobs, with one miner for each run and folder."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._store = context, context.store
         self._miners: dict[tuple[str, str], conversations.Backfill] = {}
         cursors.catch_up_on_withheld(self._store)
 
-    def step(self) -> bool:
-        """Run the next job. Returns False if none is due."""
-        self._let_captures_pass()
-        with self._store.write(flush=False) as db:
-            if (job := due(db)) is None:
-                return False
-            jobs.begin(db, job)
-        try:
-            self._run(job)
-        except Exception as failure:
-            cause = redact(str(failure) if isinstance(failure, PalaceError) else repr(failure)).text[:500]
-            is_blameless = isinstance(failure, PalaceBusy | PalaceUnwritable | ConfigError)
-            with self._store.write() as db:  # After an undo the job has gone, and this does nothing.
-                jobs.put_off(db, job, 0 if is_blameless else _RETRY, None if is_blameless else cause)
-            if is_blameless:
-                raise
-        return True
-
-    def _run(self, job: jobs.Job) -> None:
+    def run_job(self, job: jobs.Job) -> None:
         run, root = FinishedRun(self._store, job.payload["run"]), job.payload["root"]
         if (run.id, root) not in self._miners:
             self._miners[run.id, root] = survey.miner(self._context, Path(root), run)
@@ -95,19 +73,9 @@ class Runner:
         if is_last:
             with suppress(NotFound):
                 run.finish()
-        with self._store.write(flush=is_last) as db:
-            for problem in miner.tally.failed.values():
-                jobs.note_problem(db, problem)
-            jobs.finish(db, job)
-        miner.tally.failed.clear()
-
-    def _let_captures_pass(self) -> None:
-        deadline = time.monotonic() + _CAPTURE_PATIENCE
-        while time.monotonic() < deadline:
-            with self._store.read() as db:
-                if not (spool.waiting(self._store.folder) or jobs.due(db, jobs.URGENT)):
-                    return
-            time.sleep(0.05)
+        while miner.tally.failed:
+            with self._store.write() as db:
+                jobs.note_problem(db, miner.tally.failed.popitem()[1])
 
 
 def _drop(db: Connection, roots: Sequence[Path]) -> None:
