@@ -133,9 +133,11 @@ def _replace_action(db: Connection, actor: Actor, old: actions.Action) -> None:
     traces.purge_marks(db, actor, [tombstones.step_mark(old.key)])
 
 
-def _copy_history(db: Connection, history: list[events.Event], old: str, new: str) -> None:
+def _copy_history(db: Connection, history: list[events.Stored], old: str, new: str) -> None:
+    copies: dict[str | None, str] = {}  # An undo must name the copy of the event that it cancels.
     for event in history:
         target, other = (new if one == old else one for one in (event.target, event.other))
         if target and target != other:
-            actor = Actor(event.actor, event.at)
-            events.append(db, actor, event.kind, target, other=other, value=event.value, note=_clean(event.note))
+            actor, value = Actor(event.actor, event.at), copies.get(event.value, event.value)
+            copy = events.append(db, actor, event.kind, target, other=other, value=value, note=_clean(event.note))
+            copies[event.id] = copy.id

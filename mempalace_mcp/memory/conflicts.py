@@ -13,7 +13,7 @@ from mempalace_mcp.memory import trust
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
-from mempalace_mcp.store.events import Event
+from mempalace_mcp.store.events import Stored
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.text import times
 
@@ -139,7 +139,7 @@ def share_a_key(db: Connection, one: DrawerRow, other: DrawerRow) -> bool:
     return bool({side.key for side in _claims_of(db, one)} & {side.key for side in _claims_of(db, other)})
 
 
-def settlements(db: Connection, one: str, other: str) -> list[Event]:
+def settlements(db: Connection, one: str, other: str) -> list[Stored]:
     """Return the settlements between two drawers that were not reopened."""
     return [e for e in trust.in_force(db, one) if e.kind == "settle" and other in (e.target, e.other)]
 

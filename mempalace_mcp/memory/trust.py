@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import FIRST_CONFIDENCE
-from mempalace_mcp.store.events import Actor, Event
+from mempalace_mcp.store.events import Actor, Event, Stored
 
 _VERIFY_GAIN = 0.05
 _CHALLENGE_LOSS = 0.1
 HIDING = ("supersede", "delete", "archive")
-# It cancels one earlier event, which has the same two ends, and whose kind and time are its value.
+# It cancels the earlier event whose id is its value, and names the same drawers.
 UNDO = "undo"
 # What a drawer's row keeps of its standing.
 _COLUMNS = (
@@ -87,13 +87,15 @@ class Standing:
                 self.long_term = True
 
 
-def in_force(db: Connection, drawer_id: str) -> list[Event]:
+def in_force(db: Connection, drawer_id: str) -> list[Stored]:
     """Return the events that name a drawer, in order, without those that were undone. An undo can be undone too."""
     cancelled: Counter[tuple[str, str | None, str | None]] = Counter()
     kept = []
     for event in reversed(events.about(db, drawer_id)):
-        if cancelled and cancelled[key := (event.target, event.other, _label(event))]:
-            cancelled[key] -= 1
+        # Release 1.1 named an event by its kind and time, in place of its id.
+        names = (event.id, f"{event.kind} {event.at}") if cancelled else ()
+        if found := next((key for name in names if cancelled[key := (event.target, event.other, name)]), None):
+            cancelled[found] -= 1
             continue
         if event.kind == UNDO:
             cancelled[event.target, event.other, event.value] += 1
@@ -101,12 +103,8 @@ def in_force(db: Connection, drawer_id: str) -> list[Event]:
     return kept[::-1]
 
 
-def cancel(db: Connection, actor: Actor, event: Event) -> None:
-    record(db, actor, UNDO, event.target, other=event.other, value=_label(event), note=f"of {event.kind}")
-
-
-def _label(event: Event) -> str:
-    return f"{event.kind} {event.at}"
+def cancel(db: Connection, actor: Actor, event: Stored) -> None:
+    record(db, actor, UNDO, event.target, other=event.other, value=event.id, note=f"of {event.kind}")
 
 
 def standing(db: Connection, drawer_id: str) -> Standing:
@@ -141,7 +139,7 @@ def record(
 
 def hidden_at(db: Connection, drawer_id: str) -> str:
     history = events.about(db, drawer_id)
-    return max((e.at for e in history if e.target == drawer_id and e.kind in HIDING), default="")
+    return max((e.at for e in history if e.target == drawer_id and e.kind in (*HIDING, UNDO)), default="")
 
 
 def refresh(db: Connection, drawer_id: str) -> Standing:

@@ -6,7 +6,7 @@ from mempalace_mcp.memory import corrections, trust
 from mempalace_mcp.staleness import citations
 from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.store.events import Actor, Event
+from mempalace_mcp.store.events import Actor, Event, Stored
 
 # A change is named after the first of these that it holds.
 KINDS = (
@@ -22,17 +22,15 @@ KINDS = (
     "importance",
     "emotion",
 )
-# Each kind of event that keeps a drawer hidden, with the other drawer that it names.
-_Hiding = dict[str, str | None]
 
 
-def last_change(db: Connection, drawer_id: str) -> list[Event]:
+def last_change(db: Connection, drawer_id: str) -> list[Stored]:
     """Return the events of the last change that named a drawer, with what it did to others. The chief one is first."""
     own = [event for event in trust.in_force(db, drawer_id) if event.kind in KINDS]
     if not own:
         return []
     made = (own[-1].at, own[-1].actor)
-    found: dict[Event, None] = {}
+    found: dict[Stored, None] = {}
     reached = [drawer_id]
     for one in reached:
         found |= {e: None for e in trust.in_force(db, one) if e.kind in KINDS and (e.at, e.actor) == made}
@@ -50,22 +48,17 @@ def ends(change: Iterable[Event]) -> list[str]:
     return list(dict.fromkeys(end for event in change for end in (event.target, event.other) if end))
 
 
-def take_back(db: Connection, actor: Actor, change: list[Event]) -> None:
+def take_back(db: Connection, actor: Actor, change: list[Stored]) -> None:
     for event in change:
         older = drawers.find(db, event.target)
         if older and older.superseded_by == event.other and corrections.is_correction(db, event):
             # Cancelling it would leave the correction standing, and newer than what it corrected.
             corrections.restore(db, actor, older, corrections.displaced_by(db, older))
             return
-    before = {one: _hidden_by(trust.standing(db, one)) for one in ends(change)}
     for event in change:
         trust.cancel(db, actor, event)
         if event.kind == "verify":
             _cite_as_before(db, event)
-    after = {one: _hidden_by(trust.standing(db, one)) for one in before}
-    for one in before:
-        if before[one] != after[one]:
-            _restate(db, actor, one, before[one], after[one])
 
 
 def _swapped(db: Connection, drawer_id: str, change: Iterable[Event]) -> list[str]:
@@ -73,23 +66,6 @@ def _swapped(db: Connection, drawer_id: str, change: Iterable[Event]) -> list[st
     if not any(event.target == drawer_id and event.kind in ("archive", "restore") for event in change):
         return []
     return ends(event for event in events.about(db, drawer_id) if event.kind == "supersede")
-
-
-def _hidden_by(state: trust.Standing) -> _Hiding:
-    flags = {"delete": state.deleted, "archive": state.archived, "retire": state.retired}
-    kinds: _Hiding = {kind: None for kind, is_set in flags.items() if is_set}
-    return kinds | {"supersede": state.superseded_by} if state.superseded_by else kinds
-
-
-def _restate(db: Connection, actor: Actor, drawer_id: str, before: _Hiding, after: _Hiding) -> None:
-    """Say again what is hidden, in events that release 1.0 knows, since it passes an undo on without applying it."""
-    values = {event.kind: event.value for event in trust.in_force(db, drawer_id) if event.target == drawer_id}
-    lifted = not before.keys() <= after.keys()
-    if lifted:
-        trust.record(db, actor, "restore", drawer_id, value=values.get("restore"), note="by the undo")
-    for kind, other in after.items():
-        if lifted or (kind, other) not in before.items():
-            trust.record(db, actor, kind, drawer_id, other=other, value=values.get(kind), note="by the undo")
 
 
 def _cite_as_before(db: Connection, verified: Event) -> None:

@@ -74,10 +74,7 @@ class Baseline:
         """Return as many citations as fit in a note. One that looks like a secret is left out."""
         kept = [one for one in self.citations if one.is_sound and _is_harmless(_json(one))][:MOST]
         while True:
-            # Quotes stand apart, since release 1.0 refuses a whole list for one kind that it does not know.
-            data = plain(Baseline(self.repository, self.commit, tuple(one for one in kept if one.kind != QUOTE)))
-            quotes = [one for one in kept if one.kind == QUOTE]
-            note = _json(data | {"quotes": quotes} if quotes else data)
+            note = _json(Baseline(self.repository, self.commit, tuple(kept)))
             if not kept or (len(note) <= MAX_REMARK and _is_harmless(note)):
                 return note
             kept.pop()
@@ -89,7 +86,7 @@ def load(note: str | None) -> Baseline | None:
         return None
     try:
         data = json.loads(note)
-        # A later version may record more.
+        # Release 1.1 listed quotes apart, and a later version may record more fields.
         listed = [*data["citations"], *data.get("quotes", ())]
         cited = (Citation(**{f.name: one[f.name] for f in fields(Citation) if f.name in one}) for one in listed)
         found = Baseline(tuple(data["repository"]), data["commit"], tuple(cited))

@@ -1,5 +1,6 @@
 """Keeps the append-only history. Events hold ids, never a drawer's text."""
 
+import hashlib
 from dataclasses import dataclass
 
 from mempalace_mcp.store.database import Connection, get_meta, insert, set_meta
@@ -24,6 +25,17 @@ class Event:
     note: str | None
 
 
+@dataclass(frozen=True)
+class Stored(Event):
+    replica: str
+    seq: int
+
+    @property
+    def id(self) -> str:
+        """Return an id that is the same on every machine. A copied palace reuses numbers, so the time is part of it."""
+        return "e_" + hashlib.sha256(f"{self.replica} {self.seq} {self.at} {self.kind}".encode()).hexdigest()[:14]
+
+
 def tick(db: Connection) -> int:
     """Advance the logical clock, which orders changes however wrong the wall clock is."""
     clock = int(get_meta(db, "clock")) + 1
@@ -46,11 +58,12 @@ def append(
     other: str | None = None,
     value: str | None = None,
     note: str | None = None,
-) -> None:
+) -> Stored:
     replica = get_meta(db, "replica")
     last = db.execute("SELECT max(seq) FROM events WHERE replica = ?", [replica]).fetchone()[0]
-    event = Event(kind, target, other, value, actor.name, actor.at, note)
-    insert(db, "events", replica=replica, seq=(last or 0) + 1, clock=tick(db), **vars(event))
+    event = Stored(kind, target, other, value, actor.name, actor.at, note, replica, (last or 0) + 1)
+    insert(db, "events", clock=tick(db), **vars(event))
+    return event
 
 
 def adopt(db: Connection, event: Event, replica: str, seq: int, clock: int) -> None:
@@ -70,11 +83,11 @@ def are_about(db: Connection, record_id: str) -> bool:
     return db.execute(either, [record_id]).fetchone() is not None
 
 
-def about(db: Connection, record_id: str) -> list[Event]:
+def about(db: Connection, record_id: str) -> list[Stored]:
     """Return every event that names the record, in an order that does not depend on their arrival."""
     rows = db.execute(
-        "SELECT kind, target, other, value, actor, at, note FROM events"
+        "SELECT kind, target, other, value, actor, at, note, replica, seq FROM events"
         " WHERE target = ?1 OR other = ?1 ORDER BY clock, replica, seq, at, kind, target",
         [record_id],
     )
-    return [Event(**row) for row in rows]
+    return [Stored(**row) for row in rows]

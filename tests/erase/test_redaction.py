@@ -28,6 +28,9 @@ def test_it_previews_and_then_leaves_the_secret_nowhere_and_the_ids_resolving(re
     release_1.cli("sync", "init", remote)
     release_1.cli("--palace", (other := machine("other")).path, "sync", "init", remote)
 
+    palace.trust.challenge(leak)
+    palace.trust.undo(leak)
+
     preview = cli("repair", "--redact").stdout
     assert "Would redact 3 records" in preview and "sshpass -p [REDACTED" in preview and SECRET not in preview
     assert SECRET in palace.get(leak).text
@@ -38,6 +41,7 @@ def test_it_previews_and_then_leaves_the_secret_nowhere_and_the_ids_resolving(re
         assert support.files_holding(one.path, SECRET) == []
         drawer = one.get(leak)
         assert drawer.text.endswith("] ssh ci@host") and drawer.importance == 300
+        assert drawer.trust_status == "current"
         assert one.get(old).superseded_by == drawer.id and one.get(noted).trust_status == "contested"
         assert [fact.valid_from for fact in one.facts.query("cache").facts] == ["2026-01"]
     assert "No secret was found" in cli("repair", "--redact").stdout

@@ -8,9 +8,7 @@ import pytest
 from mempalace_mcp import Palace
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.memory import trust
-from mempalace_mcp.store import jobs
 from mempalace_mcp.store.events import Actor
-from mempalace_mcp.upkeep import upgrade
 from tests import support
 from tests.commands import command
 from tests.repositories import CLIENT, Repository, note
@@ -163,31 +161,30 @@ def test_a_correction_keeps_the_importance_and_the_code_of_another_wing(palace, 
     assert palace.trust.undo(old).hid == (new,) and [hit.id for hit in palace.recall("send_invoice").results] == [old]
 
 
-def test_undos_pass_through_release_1_which_catches_up_when_upgraded(machine, remote, home, release_1):
-    here, relayed = machine("here"), home / "relayed.jsonl"
-    old, _ = corrected(here)
-    here.trust.undo(old)
-    short, long = (here.remember(f"The cache timeout is {seconds} seconds.").drawer_id for seconds in (5, 9))
-    here.trust.reopen(here.trust.settle(here.trust.conflicts()[0].id).id)
-    here.trust.challenge(long, "Too long.")
-    here.trust.resolve(long, short)
-    here.trust.undo(long)
-    here.sync.init(remote)
-    here.sync.run()
-    support.configure(home / "old", "[worker]\nenabled = false\n[sync]\nafter_capture = false")
-    printed = release_1.python(f"""
-from mempalace_mcp import Palace
-p = Palace({str(home / "old")!r})
-p.sync.init({remote!r})
-assert not p.sync.run().problems
-with open({str(relayed)!r}, "w") as file:
-    p.transfer.export(file)
-print(sorted(card.text for card in p.browse.drawers().items))""")
-    assert printed.strip() == str(sorted(card.text for card in here.browse.drawers().items))
-    third, upgraded = machine("third"), machine("old")
-    third.transfer.load(relayed)
-    upgrade.run_job(upgraded.store, upgraded.settings(), jobs.Job(0, "upgrade", "2", {}, 0, None))
-    for palace in (here, third, upgraded):
-        assert OLD in answers(palace) and NEW not in answers(palace)
-        assert [one.older for one in palace.trust.conflicts()] == [short]
-        assert [one.drawer_id for one in palace.trust.contested()] == [long]
+def test_an_undo_cancels_its_own_event_although_another_has_the_same_kind_and_time(palace):
+    drawer, at = palace.remember(OLD).drawer_id, "2026-01-01T00:00:00.000000Z"
+    with palace.store.write() as db:
+        for name in ("ana", "ben"):
+            trust.record(db, Actor(name, at), "challenge", drawer)
+        trust.cancel(db, Actor(None, at), trust.in_force(db, drawer)[-2])
+    assert [one.by for one in palace.trust.challenges(drawer)] == ["ben"]
+
+
+def test_an_undo_as_release_1_1_stored_it_applies_and_can_be_undone(palace):
+    drawer, at = palace.remember(OLD).drawer_id, "2026-01-01T00:00:00.000000Z"
+    with palace.store.write() as db:
+        trust.record(db, Actor(None, at), "archive", drawer)
+        later = Actor(None, "2026-01-02T00:00:00.000000Z")
+        assert not trust.record(db, later, "undo", drawer, value=f"archive {at}", note="of archive").archived
+        trust.record(db, later, "restore", drawer, note="by the undo")
+    assert palace.trust.undo(drawer).hid == (drawer,) and answers(palace) == []
+
+
+def test_an_undo_holds_on_another_machine(machine, remote):
+    here, there = machine("here"), machine("there")
+    here.trust.archive(drawer := here.remember(OLD).drawer_id)
+    here.trust.undo(drawer)
+    for palace in (here, there):
+        palace.sync.init(remote)
+        palace.sync.run()
+    assert answers(there) == [OLD]

@@ -151,11 +151,9 @@ def test_a_quoted_string_that_only_tests_and_comments_still_have(palace, code, m
     assert flags(palace) == {text: reason for text, reason in said.items() if reason}
 
 
-def test_quotes_are_kept_where_an_earlier_release_does_not_look(palace, code):
+def test_quotes_are_read_where_release_1_1_kept_them(palace, code):
     drawer_id = note(palace, "`loadOrders` reads `shop/sessions`.")
     with palace.store.read() as db:
-        kept = json.loads(citations.latest(db, drawer_id)[0])
-    assert [[one["name"] for one in kept[key]] for key in ("citations", "quotes")] == [
-        ["loadOrders"],
-        ["shop/sessions"],
-    ]
+        stored = citations.latest(db, drawer_id)[0]
+    symbol, quote = (kept := json.loads(stored))["citations"]
+    assert citations.load(json.dumps(kept | {"citations": [symbol], "quotes": [quote]})) == citations.load(stored)
