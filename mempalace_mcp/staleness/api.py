@@ -6,9 +6,9 @@ from mempalace_mcp.context import Context
 from mempalace_mcp.errors import NotFound
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.staleness import citations, groups
-from mempalace_mcp.staleness.checker import Memo, StalenessChecker
+from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.staleness.groups import StaleGroup
-from mempalace_mcp.staleness.inspector import Freshness
+from mempalace_mcp.staleness.inspector import Freshness, Memo
 from mempalace_mcp.store import drawers, jobs
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import visible

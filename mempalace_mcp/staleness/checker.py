@@ -3,7 +3,6 @@
 The hook uses it, so it is standard library only, and loads what reads the code only once a memory cites some.
 """
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mempalace_mcp.config import Settings
@@ -12,29 +11,20 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 
 if TYPE_CHECKING:
-    from mempalace_mcp.staleness.citations import Baseline
-    from mempalace_mcp.staleness.code.git_tree import Stamp
-    from mempalace_mcp.staleness.inspector import Checked, Freshness, Inspector
-
-
-@dataclass
-class Memo:
-    """Holds what earlier replies found out. A verdict stands while the files that it rests on are unchanged."""
-
-    baselines: "dict[str | None, Baseline | None]" = field(default_factory=dict)
-    checked: "dict[tuple[str, str, str | None], Checked]" = field(default_factory=dict)
-    projects: "dict[str, tuple[Stamp, Project]]" = field(default_factory=dict)
+    from mempalace_mcp.staleness.inspector import Freshness, Inspector, Memo
 
 
 class StalenessChecker:
     """Serves one reply. What it cannot tell within `patience` seconds is unknown, never stale."""
 
-    def __init__(self, settings: Settings, project: Project, patience: float | None, memo: Memo | None = None) -> None:
+    def __init__(
+        self, settings: Settings, project: Project, patience: float | None, memo: "Memo | None" = None
+    ) -> None:
         # A caller from another machine has no folder, and is told nothing of this one's files.
         self._enabled = settings.staleness.enabled and bool(project.folder)
         self._project = project
         self._patience = patience
-        self._memo = memo or Memo()
+        self._memo = memo
         self._verdicts: dict[str, Freshness | None] = {}
         self._inspector: Inspector | None = None
 
@@ -50,9 +40,9 @@ class StalenessChecker:
         return self._verdicts[drawer.id]
 
     def _inspect(self, db: Connection, drawer: DrawerRow) -> "Freshness | None":
-        from mempalace_mcp.staleness.inspector import Inspector
+        from mempalace_mcp.staleness.inspector import Inspector, Memo
 
-        self._inspector = self._inspector or Inspector(self._project, self._patience, self._memo)
+        self._inspector = self._inspector or Inspector(self._project, self._patience, self._memo or Memo())
         return self._inspector.verdict(db, drawer)
 
 

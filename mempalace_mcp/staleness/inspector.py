@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mempalace_mcp.projects import Project
@@ -16,7 +16,6 @@ from mempalace_mcp.store.wings import recognition
 from mempalace_mcp.text.secrets import redact
 
 if TYPE_CHECKING:
-    from mempalace_mcp.staleness.checker import Memo
     from mempalace_mcp.staleness.code.index import Codebase
 
 _SHOWN = 3
@@ -52,8 +51,17 @@ class Checked:
     until: float
 
 
+@dataclass
+class Memo:
+    """Caches what earlier replies found out. A verdict stands while the files that it rests on are unchanged."""
+
+    baselines: dict[str | None, Baseline | None] = field(default_factory=dict)
+    checked: dict[tuple[str, str, str | None], Checked] = field(default_factory=dict)
+    projects: dict[str, tuple[Stamp, Project]] = field(default_factory=dict)
+
+
 class Inspector:
-    def __init__(self, project: Project, patience: float | None, memo: "Memo") -> None:
+    def __init__(self, project: Project, patience: float | None, memo: Memo) -> None:
         self._project = project
         self._patience = patience
         self._began = time.time()
