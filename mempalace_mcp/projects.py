@@ -3,22 +3,19 @@
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
+from mempalace_mcp import git
 from mempalace_mcp.text import validate
 from mempalace_mcp.text.secrets import redact
 
 # The wing of whatever is filed outside any project.
 GENERAL = "general"
 
-_GIT_WAIT = 3.0
 _MOST_REMOTES = 8
 _SUBMODULE_MODE = "160000"
-# No refreshing of the index, and no fetching, which could run whatever the repository's settings name.
-_HARMLESS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
 
 
 # Outside git, one of these shows that a folder is a project, and not just where projects are kept.
@@ -57,7 +54,7 @@ class Project:
         return [f"{kind}:{value}" for kind, value in known if value]
 
     def has_commit(self, commit: str) -> bool:
-        return commit in (self.head, self.first_commit) or git(Path(self.folder), "cat-file", "-t", commit) == "commit"
+        return commit in (self.head, self.first_commit) or git.ask(self.folder, "cat-file", "-t", commit) == "commit"
 
 
 # Given a project's folder, it returns commits that were seen there, each with its first commit. That is None if the
@@ -81,7 +78,7 @@ def identify(folder: str | os.PathLike[str], known: KnownRoots | None = None) ->
         # With the repository gone too, only the path still says whose worktree this was.
         path = Path(re.sub(r"(?<=.)/(?:\.worktrees|\.claude/worktrees)/.*", "", path.as_posix()))
         return _project(path.name, str(path))
-    answer = git(top, "rev-parse", "--is-shallow-repository", "--git-common-dir", "--revs-only", "HEAD")
+    answer = git.ask(top, "rev-parse", "--is-shallow-repository", "--git-common-dir", "--revs-only", "HEAD")
     if answer is None:
         return replace(_project(top.name, str(top)), tree=str(top), is_unreadable=True)
     shallow, _, rest = answer.partition("\n")
@@ -101,16 +98,20 @@ def superproject(project: Project) -> Project | None:
     above = identify(Path(project.tree).parent)
     if above.tree is None:
         return None
-    entry = git(Path(above.tree), "--literal-pathspecs", "ls-files", "--stage", "--", project.tree)
+    entry = git.ask(above.tree, "--literal-pathspecs", "ls-files", "--stage", "--", project.tree)
     return above if entry and entry.startswith(_SUBMODULE_MODE) else None
 
 
 def refusal(project: Project) -> str | None:
     """Say why git will not read the project's repository, and how to mend that. None if it will."""
-    done = run_git(str(project.tree), "rev-parse", "--git-dir") if project.is_unreadable else None
-    if done is None or done.returncode == 0:
+    said = ""
+    try:
+        if project.is_unreadable:
+            git.read(str(project.tree), "rev-parse", "--git-dir")
+    except git.Unreadable as error:
+        said = str(error)
+    if not said:
         return None
-    said = os.fsdecode(done.stderr)
     if "safe.directory" in said:
         command = shlex.join(["git", "config", "--global", "--add", "safe.directory", str(project.tree)])
         cause = f"it belongs to another user. If you trust it, run: {command}"
@@ -154,14 +155,13 @@ def _first_commit(top: Path, head: str, roots: dict[str, str | None]) -> str | N
         return roots[head]
     walk = ("rev-list", "--max-parents=0", "--first-parent", head)
     for seen, root in roots.items():
-        done = run_git(top, *walk, f"^{seen}", "--")
-        if done and done.returncode == 0:
-            return os.fsdecode(done.stdout).strip() or root
-    return git(top, *walk, "--")
+        if (found := git.ask(top, *walk, f"^{seen}", "--")) is not None:
+            return found or root
+    return git.ask(top, *walk, "--") or None
 
 
 def _remotes(top: Path) -> tuple[str, ...]:
-    listed = git(top, "config", "--null", "--get-regexp", r"^remote\..*\.url$") or ""
+    listed = git.ask(top, "config", "--null", "--get-regexp", r"^remote\..*\.url$") or ""
     entries = sorted((entry.partition("\n") for entry in listed.split("\0")), key=lambda e: e[0] != "remote.origin.url")
     # A relative path would be the same for unrelated projects.
     urls = (os.path.realpath(top / url) if url.startswith(".") else url for _, _, url in entries if url)
@@ -174,24 +174,3 @@ def _project(name: str, folder: str) -> Project:
 
 def _home() -> Path:
     return Path(os.path.realpath(os.path.expanduser("~")))
-
-
-def git(folder: Path, *arguments: str, wait: float = _GIT_WAIT) -> str | None:
-    done = run_git(folder, *arguments, wait=wait)
-    return os.fsdecode(done.stdout).strip() or None if done and done.returncode == 0 else None
-
-
-def run_git(folder: Path | str, *arguments: str, wait: float = _GIT_WAIT) -> subprocess.CompletedProcess[bytes] | None:
-    """Run a git command that only reads. Returns None if git is missing or too slow."""
-    # A hook may run with GIT_DIR set for some other repository.
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
-    try:
-        return subprocess.run(
-            ["git", "-C", str(folder), "-c", "core.fsmonitor=", *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=wait,
-            env=environment | _HARMLESS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None

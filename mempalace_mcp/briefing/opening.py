@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
-from mempalace_mcp import projects
+from mempalace_mcp import git, projects
 from mempalace_mcp.briefing import memories, recent
 from mempalace_mcp.briefing.memories import Memories
 from mempalace_mcp.derive import commands
@@ -19,7 +19,7 @@ from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import frame
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.frame import Line, Said, inert
-from mempalace_mcp.work import checkout, pitfalls
+from mempalace_mcp.work import pitfalls
 from mempalace_mcp.work.story import Story
 
 MAX_CHARACTERS = 2500
@@ -52,7 +52,7 @@ def for_project(db: Connection, project: Project, occasion: Occasion, code: Stal
     """Compose a project's briefing. A submodule is also told what is known of the repository that holds it."""
     places = filter(None, [project, projects.superproject(project)])
     found = list(dict.fromkeys(filter(None, (wings.of_project(db, one) for one in places))))
-    here = replace(occasion, branch=checkout.branch(project), tree=project.tree)
+    here = replace(occasion, branch=git.branch(project.tree), tree=project.tree)
     return compose(db, found, here, code) if found else Said()
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mempalace_mcp import clients, projects
+from mempalace_mcp import clients, git, projects
 from mempalace_mcp.config import Settings
 from mempalace_mcp.ingest import cursors, modes
 from mempalace_mcp.ingest.capture import Filer
@@ -20,7 +20,7 @@ from mempalace_mcp.store import jobs, sessions, spool, wings
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.wings import recognition
 from mempalace_mcp.text import times, validate
-from mempalace_mcp.work import checkout, linking
+from mempalace_mcp.work import linking
 
 if TYPE_CHECKING:
     from mempalace_mcp.store.spool import Pointer
@@ -89,7 +89,7 @@ def _capture(store: Store, settings: Settings, pointer: "Pointer", path: Path) -
     project, mode = _place(store, settings, pointer, reading, identify)
     setting = modes.setting(store, settings, project, mode, identify)
     if reading.steps and not reading.cursor.state.branch:
-        setting = replace(setting, branch=checkout.branch(project))
+        setting = replace(setting, branch=git.branch(project.tree))
     filer = Filer(store, Source.of(path), project, mode, judge_in=settings.judge.delay, setting=setting)
     _file(filer, saved, reading)
     for child in transcripts.subagent_files(path):

@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass, replace
 
+from mempalace_mcp.git.trees import Commit, WorkingTree
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness import citations, mentions, resolver
 from mempalace_mcp.staleness.citations import Baseline, Citation
-from mempalace_mcp.staleness.code.git_tree import Commit, WorkingTree
 from mempalace_mcp.staleness.code.index import Codebase
 from mempalace_mcp.staleness.drift import Drift
 from mempalace_mcp.staleness.mentions import Mention

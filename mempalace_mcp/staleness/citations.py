@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
+from mempalace_mcp.git.trees import is_inside
 from mempalace_mcp.models import plain
 from mempalace_mcp.projects import Project
-from mempalace_mcp.staleness.code.git_tree import is_inside
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text.secrets import redact

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.trees import Commit, WorkingTree
 from mempalace_mcp.staleness import mentions, quotes, resolver
 from mempalace_mcp.staleness.citations import FILE, QUOTE, SYMBOL, WORD, Baseline, Citation
 from mempalace_mcp.staleness.code import definitions, literals
-from mempalace_mcp.staleness.code.git_tree import Commit, Unknown, WorkingTree
 from mempalace_mcp.staleness.code.index import Codebase, DefinitionSite, ends_with, is_test
 from mempalace_mcp.staleness.code.line_patterns import FUNCTION, LOCAL, TYPE
 from mempalace_mcp.staleness.endings import SORT
@@ -41,7 +42,7 @@ class Drift:
                 if fate.reason and self._was_foretold(citation):
                     fate = Fate(fate.now)
                 found[citation] = None if fate.now is None and self._code.tree.is_sparse else fate
-            except Unknown:
+            except Unreadable:
                 found[citation] = None
         return found
 
@@ -95,7 +96,7 @@ class Drift:
             if self._baseline.commit:
                 then = self._code.at(Commit(tree.top, self._baseline.commit, tree.deadline))
                 return set(then.tree.files if cited.kind == FILE else then.folders)
-        except Unknown:
+        except Unreadable:
             tree.mind_the_time()  # Otherwise the commit is not in this clone, and likeness alone must do.
         return set()
 

@@ -6,10 +6,11 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.trees import Stamp, WorkingTree, digest
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness import citations
 from mempalace_mcp.staleness.citations import FILE, Baseline, Citation
-from mempalace_mcp.staleness.code.git_tree import Stamp, Unknown, WorkingTree, digest
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.wings import recognition
@@ -159,7 +160,7 @@ def _is_untouched(tree: WorkingTree, cited: Citation) -> bool:
         if cited.is_place:
             return bool(tree.status(cited.path)) and (cited.kind == FILE or tree.holds_files(cited.path))
         return bool(cited.digest) and cited.digest == digest(tree.read(cited.path) or "")
-    except Unknown:
+    except Unreadable:
         return False
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import cast
 
-from mempalace_mcp import projects
+from mempalace_mcp import git
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.trees import WorkingTree
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness import baseline, citations, record, resolver
-from mempalace_mcp.staleness.code.git_tree import Unknown, WorkingTree
 from mempalace_mcp.staleness.code.index import Codebase
 from mempalace_mcp.store import drawers, events, jobs, wings
 from mempalace_mcp.store.database import Connection, Store
@@ -97,9 +97,9 @@ class _Batch:
         try:
             maker = baseline.BaselineMaker(drawer.text, self.said[job.id], project, code)
             return maker.survey(baseline.Moment(request["time"], request["exact"]), earlier)
-        except Unknown as error:
+        except Unreadable as error:
             # Where git is missing or refuses the folder, trying again is no use.
-            if projects.git(Path(top), "rev-parse", "--git-dir"):
+            if git.ask(top, "rev-parse", "--git-dir"):
                 raise SourceError(f"git failed in {top}, so {job.key} is not checked. Try 'git fsck'.") from error
             return None
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mempalace_mcp.git import Unreadable
 from mempalace_mcp.staleness import quotes
 from mempalace_mcp.staleness.citations import FILE, FOLDER, LONGEST_VALUE, MOST, SYMBOL, WORD, Citation
 from mempalace_mcp.staleness.code import definitions, literals
-from mempalace_mcp.staleness.code.git_tree import Unknown
 from mempalace_mcp.staleness.code.index import Codebase, DefinitionSite, ends_with, is_test
 from mempalace_mcp.staleness.code.line_patterns import FUNCTION, LOCAL, TYPE, VALUE
 from mempalace_mcp.staleness.mentions import LIKELY, SURE, Mention
@@ -20,7 +20,7 @@ _DISTINCTIVE = re.compile(r"[^_]_+[^_]|[a-z][A-Z]|^_[a-z]")
 
 
 def resolve(said: Sequence[Mention], code: Codebase[Any], roots: Sequence[str]) -> list[Citation]:
-    """Return the citations for these mentions. An absolute path may begin with one of `roots`. Raises Unknown."""
+    """Return the citations for these mentions. An absolute path may begin with one of `roots`. Raises Unreadable."""
     named = _names(said)
     places = {one.text: _place(one, named, code, roots) for one in said if one.may_be_path}
     found = [place for place in places.values() if place]
@@ -170,7 +170,7 @@ class _Resolver:
     def _in_named_files(self, name: str) -> list[DefinitionSite]:
         places = []
         for path in self.files:
-            with suppress(Unknown):
+            with suppress(Unreadable):
                 places += self.code.defined_in(path, name)
         return places
 

@@ -10,13 +10,13 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from mempalace_mcp.derive.speech import forms
+from mempalace_mcp.git.history import GitCommit, Repository
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store import actions, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
 from mempalace_mcp.text import times
 from mempalace_mcp.text.words import stems
-from mempalace_mcp.work.repository import GitCommit, Repository
 
 # How a session can be tied to a commit, the closest first. docs/work.md says what each means.
 MADE, LATER, SQUASHED, REWROTE, EDITED, DISCUSSED = LINKS = (

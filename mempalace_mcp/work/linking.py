@@ -15,6 +15,8 @@ from datetime import datetime
 
 from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.errors import PalaceBusy
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.history import GitCommit, Repository
 from mempalace_mcp.memory import filing, trust
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store import actions, drawers, jobs, occurrences, sessions, wings
@@ -24,7 +26,6 @@ from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import passages, times
 from mempalace_mcp.work import attribution, checkout
 from mempalace_mcp.work.attribution import WINDOW, Sources
-from mempalace_mcp.work.repository import GitCommit, Repository, Unreadable
 from mempalace_mcp.work.story import Story
 
 JOB = "link"

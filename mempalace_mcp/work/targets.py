@@ -13,15 +13,16 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from mempalace_mcp.derive.speech import forms
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.history import REVISION, GitCommit, Repository
+from mempalace_mcp.git.trees import Commit, Tree, WorkingTree, is_inside
 from mempalace_mcp.staleness.code import definitions
-from mempalace_mcp.staleness.code.git_tree import Commit, Tree, Unknown, WorkingTree, is_inside
 from mempalace_mcp.store import actions, fulltext
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.text import times
 from mempalace_mcp.text.words import words
 from mempalace_mcp.work import attribution, listing
 from mempalace_mcp.work.attribution import WINDOW, Sources
-from mempalace_mcp.work.repository import REVISION, GitCommit, Repository
 
 _LINE = re.compile(r"(.+?)(?::|#L)(\d{1,9})(?:[-:]L?\d{1,9})?")
 _SYMBOL = re.compile(r"(?:[\w$]+(?:\.|::|#))*([^\W\d][\w$]+)(?:\(\))?")
@@ -121,7 +122,7 @@ class Tracer:
         for base in dict.fromkeys([os.path.realpath(self._folder), self._tree]):
             whole = os.path.normpath(os.path.join(base, named.replace("\\", "/"))).replace("\\", "/")
             path = whole.removeprefix(self._tree.replace("\\", "/") + "/")
-            with suppress(Unknown):
+            with suppress(Unreadable):
                 if self._files.status(path) and os.path.isfile(whole):
                     return path
         return None
@@ -249,7 +250,7 @@ class Tracer:
     def _text(self, path: str) -> str | None:
         try:
             return self._files.read(path) if self._repository else None
-        except Unknown:
+        except Unreadable:
             return None
 
     def _defining(self, name: str, then: Tree | None = None) -> list[str]:
@@ -261,7 +262,7 @@ class Tracer:
             lines = (one for one in tree.lines_with([name]) if definitions.is_code(one[0]))
             likely = list(dict.fromkeys(path for path, line in lines if definitions.may_define(path, line, name)))
             found = [one for one in likely[:20] if definitions.SourceCode(one, tree.read(one) or "").definitions(name)]
-        except Unknown:
+        except Unreadable:
             return []
         return sorted(found, key=lambda path: "test" in path.lower())[:_MOST_FILES]
 

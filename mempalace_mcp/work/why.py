@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.history import Repository
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store import actions, sessions, wings
 from mempalace_mcp.store.actions import Action
@@ -12,7 +14,6 @@ from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import attribution, handoff
 from mempalace_mcp.work.attribution import Sources
 from mempalace_mcp.work.reasons import Reasons
-from mempalace_mcp.work.repository import Repository, Unreadable
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.targets import Lead, Tracer, Trail
 from mempalace_mcp.work_models import Commit, Origin, Why

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from mempalace_mcp import clients, projects
+from mempalace_mcp import clients, git, projects
 from mempalace_mcp.briefing import opening
 from mempalace_mcp.briefing.opening import Occasion
 from mempalace_mcp.briefing.told import Told
@@ -103,7 +103,7 @@ class Speaker:
         def compose(db: Connection, wing: Wing, project: Project, code: StalenessChecker) -> Said:
             top, occasion = (
                 Path(project.tree or project.folder),
-                Occasion(self._now, self._session, branch=checkout.branch(project)),
+                Occasion(self._now, self._session, branch=git.branch(project.tree)),
             )
             inside = (validate.storable(path.relative_to(top).as_posix()) for path in paths if path.is_relative_to(top))
             found = (said for path in inside for said in hints.at_file(db, wing, path, occasion, code))

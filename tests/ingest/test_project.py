@@ -6,9 +6,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mempalace_mcp import Palace, projects
+from mempalace_mcp import Palace
 from mempalace_mcp.config import Capture, Settings
 from mempalace_mcp.errors import InvalidInput, NotFound, SourceError
+from mempalace_mcp.git import ask
 from mempalace_mcp.ingest import documents, pointers
 from mempalace_mcp.readers.files.walk import Walk
 from mempalace_mcp.store import reindexing
@@ -391,7 +392,7 @@ _RULES = st.lists(st.tuples(st.sampled_from(["", "!"]), st.sampled_from(_PATTERN
 def test_the_files_are_those_that_git_lists(shop, outer, inner):
     names = ["x.log", "k.py", "a/x.log", "a/k.py", "a/b/x.log", "a/b/c/k.py", "b/k.py", "b/a/x.log", "c"]
     tree(shop, dict.fromkeys(names, "") | {".gitignore": "\n".join(outer), "a/.gitignore": "\n".join(inner)})
-    listed = projects.git(shop, "ls-files", "--others", "--exclude-standard", wait=PATIENCE) or ""
+    listed = ask(shop, "ls-files", "--others", "--exclude-standard", wait=PATIENCE) or ""
     assert {found.path for found in Walk(shop, shop).files()} == {shop / name for name in listed.split()}
 
 

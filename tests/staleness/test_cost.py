@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+import mempalace_mcp.git
 from mempalace_mcp import projects
-from mempalace_mcp.staleness.code import git_tree
 from mempalace_mcp.store import jobs
 from mempalace_mcp.store.wings import recognition
 from mempalace_mcp.worker.loops import Loops
@@ -28,9 +28,8 @@ def code(home):
 
 @pytest.fixture
 def commands(monkeypatch):
-    seen, run = [], projects.run_git
-    for module in (projects, git_tree):
-        monkeypatch.setattr(module, "run_git", lambda top, *a, **k: seen.append(a) or run(top, *a, **k))
+    seen, run = [], mempalace_mcp.git.read
+    monkeypatch.setattr("mempalace_mcp.git.read", lambda top, *a, **k: seen.append(a) or run(top, *a, **k))
     return seen
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from mempalace_mcp import git
 from mempalace_mcp.staleness import citations, mentions
 from mempalace_mcp.staleness.citations import Baseline, Citation
-from mempalace_mcp.staleness.code import git_tree
 from mempalace_mcp.store import events
 from tests.repositories import Repository, note
 
@@ -129,8 +129,9 @@ def test_a_verb_a_changing_variable_and_a_foreseen_move_are_no_reason(palace, co
 
 @pytest.mark.parametrize("has_pcre", [True, False])
 def test_a_quoted_string_that_only_tests_and_comments_still_have(palace, code, monkeypatch, has_pcre):
-    run = git_tree.run_git
-    monkeypatch.setattr(git_tree, "run_git", lambda *a, **k: run(*a, **k) if has_pcre or "-P" not in a else None)
+    read = git.read
+    unknown = {} if has_pcre else {"-P": "--no-such-option"}
+    monkeypatch.setattr(git, "read", lambda *words, **k: read(*(unknown.get(one, one) for one in words), **k))
     said = {
         "Metadata is pushed to `shop/sessions`.": '"shop/sessions" is gone from the code',
         "Never rebase the shop/sessions branch.": '"shop/sessions" is gone from the code',

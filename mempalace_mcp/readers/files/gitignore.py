@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from mempalace_mcp import decoding, projects
+from mempalace_mcp import decoding, git
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.readers.files import filters
 
@@ -71,10 +71,11 @@ def _by_rules(folder: Path, more_rules: bytes, which: str = "--exclude-per-direc
 
 
 def _list(folder: Path, *arguments: str) -> frozenset[str] | None:
-    done = projects.run_git(folder, "--work-tree=.", *arguments, wait=_WAIT)
-    if done is None or done.returncode:
+    try:
+        listed = os.fsdecode(git.read(folder, "--work-tree=.", *arguments, wait=_WAIT))
+    except git.Unreadable:
         return None
-    paths = {folder / name for name in os.fsdecode(done.stdout).split("\0") if name}
+    paths = {folder / name for name in listed.split("\0") if name}
     # Git also lists a folder that merely holds nothing but ignored files, and then lists those as well.
     holders = {parent for path in paths for parent in path.parents}
     return frozenset(map(_spelled, paths - holders))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mempalace_mcp import projects
+from mempalace_mcp import git
 from mempalace_mcp.readers.files import filters
 from mempalace_mcp.readers.turns import Record, as_dict, as_text
 from mempalace_mcp.text import validate
@@ -62,7 +62,7 @@ def _read(path: Path) -> Record:
 def _git_authors(root: Path) -> Iterator[str]:
     """Yield the authors, busiest first. One who commits under several names goes by the fullest."""
     within = [] if (root / ".git").exists() else ["--", "."]
-    log = projects.git(root, "log", f"-{_COMMITS}", "--no-show-signature", "--format=%aE %aN", *within, wait=20) or ""
+    log = git.ask(root, "log", f"-{_COMMITS}", "--no-show-signature", "--format=%aE %aN", *within, wait=20) or ""
     commits: Counter[str] = Counter()
     names: dict[str, Counter[str]] = {}
     for line in log.split("\n"):

@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from mempalace_mcp.staleness.code import git_tree, line_patterns
+from mempalace_mcp.git import trees
+from mempalace_mcp.staleness.code import line_patterns
 from mempalace_mcp.staleness.code.line_patterns import FUNCTION, IF_MEMBER, LOCAL, SCOPE, TYPE, VALUE, Definition
 
 _PROSE = re.compile(
@@ -53,7 +54,7 @@ class SourceCode:
 
     @cached_property
     def digest(self) -> str:
-        return git_tree.digest(self._text)
+        return trees.digest(self._text)
 
     @cached_property
     def uncommented(self) -> str:

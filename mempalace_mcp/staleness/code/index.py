@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
+from mempalace_mcp.git import Unreadable
+from mempalace_mcp.git.trees import Commit, Tree
 from mempalace_mcp.staleness.code import definitions, literals
 from mempalace_mcp.staleness.code.definitions import SourceCode
-from mempalace_mcp.staleness.code.git_tree import Commit, Tree, Unknown
 from mempalace_mcp.staleness.code.line_patterns import Definition
 
 T = TypeVar("T", bound=Tree)
@@ -61,7 +62,7 @@ class Codebase(Generic[T]):
         return then
 
     def source(self, path: str) -> SourceCode | None:
-        """Return a file's code, or None if there is no such file. Raises Unknown."""
+        """Return a file's code, or None if there is no such file. Raises Unreadable."""
         key = (path, self.tree.version(path))
         if key not in self._sources:
             text = self.tree.read(path)
@@ -181,7 +182,7 @@ class Codebase(Generic[T]):
     def _text(self, path: str) -> str:
         try:
             return self.tree.read(path) or ""
-        except Unknown:
+        except Unreadable:
             return ""
 
     def _readable(self, paths: set[str]) -> Iterator[str]:
@@ -189,6 +190,6 @@ class Codebase(Generic[T]):
             self.tree.mind_the_time()
             try:
                 self.source(path)
-            except Unknown:
+            except Unreadable:
                 continue
             yield path

@@ -3,7 +3,6 @@
 Only a hash or a checked name reaches git as a revision, and a path goes after "--", to be taken literally.
 """
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,14 +11,13 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import islice, takewhile
 
+from mempalace_mcp import git
 from mempalace_mcp.derive.speech.commit_messages import without_trailers
-from mempalace_mcp.projects import run_git
 from mempalace_mcp.text import validate
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.secrets import redact
 
 REVISION = re.compile(r"(?:[0-9a-fA-F]{7,64}|HEAD)(?:[~^]\d{0,4}){0,4}")
-_HASH = re.compile(r"[0-9a-f]{40,64}")
 _FORMAT = "--format=@%H %at %ct %P%x00%an%x00%ae%x00%B"
 _RECENT_AUTHORS = 2000
 # The repository's settings could change the output, or name a program to run.
@@ -29,10 +27,6 @@ _LAST_SECOND = 250_000_000_000
 _SUBJECT, _MESSAGE = 200, 20_000
 _RECENT_MOVES, _CONTEXT = 200, 10
 _MOST_CHANGED_LINES = 2000
-
-
-class Unreadable(Exception):
-    """Git is missing, failed or took too long."""
 
 
 @dataclass(frozen=True)
@@ -62,23 +56,14 @@ class GitCommit:
 
 
 class Repository:
-    """Reads one git repository.
-
-    Its methods raise Unreadable. `wait` is the most seconds that one git command may take.
-    """
+    """Reads one repository's history. Its methods raise Unreadable if one git command takes over `wait` seconds."""
 
     def __init__(self, tree: str, wait: float = 5.0) -> None:
         self.tree, self._wait = tree, wait
 
     def head(self) -> str | None:
         """Return the commit that is checked out. Git is started only if the usual files do not say."""
-        folder = os.path.join(self.tree, ".git")
-        if os.path.isfile(folder):
-            folder = os.path.join(self.tree, _first_line(folder).removeprefix("gitdir: "))
-        named = _first_line(os.path.join(folder, "HEAD"))
-        if named.startswith("ref: refs/heads/"):
-            named = _first_line(os.path.join(folder, _first_line(os.path.join(folder, "commondir")), named[5:]))
-        return named if _HASH.fullmatch(named) else self.resolve("HEAD")
+        return git.head(self.tree) or self.resolve("HEAD")
 
     def resolve(self, revision: str) -> str | None:
         if not REVISION.fullmatch(revision):
@@ -118,7 +103,7 @@ class Repository:
 
     def first_authored(self, tips: Sequence[str], seen: Sequence[str], start: datetime, most: int) -> datetime | None:
         """Return when the oldest commit was written that the tips have gained since `seen`, if there is one."""
-        known = [f"^{one}" for one in seen if _HASH.fullmatch(one)]
+        known = [f"^{one}" for one in seen if git.HASH.fullmatch(one)]
         options = (f"-n{most}", _after(start), "--ignore-missing", "--format=%at")
         return min(map(_moment, self._git("log", *_PLAINLY, *options, *tips, *known, "--").split()), default=None)
 
@@ -159,10 +144,7 @@ class Repository:
 
     def _git(self, *arguments: str, allowed: Sequence[int] = ()) -> str:
         settings = ("--literal-pathspecs", "-c", "log.follow=false", "-c", "core.quotePath=false")
-        done = run_git(self.tree, *settings, *arguments, wait=self._wait)
-        if done is None or done.returncode not in (0, *allowed):
-            raise Unreadable
-        return "" if done.returncode else done.stdout.decode(errors="replace")
+        return git.read(self.tree, *settings, *arguments, wait=self._wait, allowed=allowed).decode(errors="replace")
 
 
 def _parsed(log: str) -> Iterator[GitCommit]:
@@ -205,11 +187,3 @@ def _after(start: datetime) -> str:
 def _moment(seconds: str) -> datetime:
     """Read git's count of seconds. Any date can be written into a commit, so it is kept to those that we can hold."""
     return datetime.fromtimestamp(min(int(seconds), _LAST_SECOND) if seconds.isdecimal() else 0, UTC)
-
-
-def _first_line(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return os.fsdecode(file.readline(4096)).strip()
-    except (OSError, ValueError):
-        return ""

@@ -14,7 +14,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
-from mempalace_mcp.projects import run_git
+from mempalace_mcp import git
+from mempalace_mcp.git import Unreadable
 
 _LARGEST = 2 << 20
 _WAIT = 60.0
@@ -26,10 +27,6 @@ _GREP = "grep -I -z --no-color --no-textconv --no-line-number --no-column --no-r
 _BULKY = [f":!*.{suffix}" for suffix in ("min.js", "map", "svg", "lock", "csv", "ipynb", "po")]
 
 Stamp = tuple[int, ...] | None
-
-
-class Unknown(Exception):
-    """Means that the answer cannot be told from here: git failed or took too long, or the way leads through a link."""
 
 
 def is_inside(path: str) -> bool:
@@ -65,7 +62,7 @@ class Tree(ABC):
 
     @abstractmethod
     def read(self, path: str) -> str | None:
-        """Return a file's text, or None if there is no such file. Raises Unknown."""
+        """Return a file's text, or None if there is no such file. Raises Unreadable."""
 
     @abstractmethod
     def lines_with(self, words: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -77,28 +74,27 @@ class Tree(ABC):
 
     def mind_the_time(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
-            raise Unknown
+            raise Unreadable
 
     def _grep(self, words: Sequence[str], where: str, prefix: str = "") -> Iterator[tuple[str, str]]:
         def search(*patterns: str) -> bytes:
-            return self._git(*_GREP.split(), *patterns, where, "--", ".", *_BULKY, allowed=1)
+            return self._git(*_GREP.split(), *patterns, where, "--", ".", *_BULKY, allowed=(1,))
 
         try:
             # Git reads the text once for each pattern, so one pattern for all the words is far faster.
             found = search("-P", "-e", rf"(?:(?<![A-Za-z0-9_])|(?<=\\[nt])){_any_of(words)}(?![A-Za-z0-9_])")
-        except Unknown:  # Some builds of git lack -P.
+        except Unreadable:  # Some builds of git lack -P.
             found = search("-F", *(part for word in words for part in ("-e", word)))
         for record in found.split(b"\n"):
             path, _, line = record.partition(b"\0")
             if is_inside(name := os.fsdecode(path).removeprefix(prefix)):
                 yield name, line[:1000].decode(errors="replace")
 
-    def _git(self, *arguments: str, allowed: int = 0) -> bytes:
+    def _git(self, *arguments: str, allowed: Sequence[int] = ()) -> bytes:
         wait = _WAIT if self.deadline is None else self.deadline - time.monotonic()
-        done = run_git(self.top, f"--work-tree={self.top}", *arguments, wait=wait) if wait > 0 else None
-        if done is None or done.returncode not in (0, allowed):
-            raise Unknown
-        return done.stdout
+        if wait <= 0:
+            raise Unreadable
+        return git.read(self.top, f"--work-tree={self.top}", *arguments, wait=wait, allowed=allowed)
 
 
 class Commit(Tree):
@@ -139,9 +135,9 @@ class WorkingTree(Tree):
         return any(one.startswith("S") and is_inside(one[2:]) and self.status(one[2:]) is None for one in entries)
 
     def status(self, path: str) -> os.stat_result | None:
-        """Return a path's status, or None if it is not there. Raises Unknown at a link, wherever that leads."""
+        """Return a path's status, or None if it is not there. Raises Unreadable at a link, wherever that leads."""
         if not is_inside(path):
-            raise Unknown
+            raise Unreadable
         reached, found = self.top, None
         for part in path.split("/"):
             reached = f"{reached}/{part}"
@@ -150,9 +146,9 @@ class WorkingTree(Tree):
             except (FileNotFoundError, NotADirectoryError):
                 return None
             except (OSError, ValueError) as error:
-                raise Unknown from error
+                raise Unreadable from error
             if stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", None) == _JUNCTION:
-                raise Unknown
+                raise Unreadable
         return found
 
     def holds_files(self, folder: str) -> bool:
@@ -169,7 +165,7 @@ class WorkingTree(Tree):
         """Return a stamp that changes whenever the file does. The first number is when it last did."""
         try:
             found = self.status(path)
-        except Unknown:
+        except Unreadable:
             return (0,)
         return found and (found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_ino)
 
@@ -190,7 +186,7 @@ class WorkingTree(Tree):
                     return time.time()
                 with os.scandir(f"{self.top}/{folder}") as entries:
                     times = [entry.stat(follow_symlinks=False).st_ctime for entry in entries if entry.name != ".git"]
-            except (OSError, Unknown):
+            except (OSError, Unreadable):
                 return time.time()
             latest = max([latest, self.changed_at(folder), *times])
         return latest
@@ -200,13 +196,13 @@ class WorkingTree(Tree):
         if found is None or stat.S_ISDIR(found.st_mode):
             return None
         if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
-            raise Unknown
+            raise Unreadable
         try:
             flags = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
             with open(f"{self.top}/{path}", "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
                 return _text(file.read(_LARGEST + 1))
         except OSError as error:
-            raise Unknown from error
+            raise Unreadable from error
 
     def lines_with(self, words: Sequence[str]) -> Iterator[tuple[str, str]]:
         return self._grep(words, "--untracked")
@@ -228,6 +224,6 @@ def _any_of(words: Sequence[str], depth: int = 3) -> str:
 
 def _text(data: bytes) -> str:
     if len(data) > _LARGEST:
-        raise Unknown
+        raise Unreadable
     # No code page is guessed: an edit elsewhere in the file could change the guess, and so a cited value.
     return data.decode(json.detect_encoding(data), errors="replace")
