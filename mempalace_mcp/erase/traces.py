@@ -1,7 +1,6 @@
 """Erases a drawer, a fact or an action, together with what capture and mining know of where it came from.
 
 Actions are purged by an ordinary purge event that names them in `other`, and whose target is an id that nothing has.
-Release 1.0 keeps such an event and passes it on.
 """
 
 import secrets
@@ -18,7 +17,7 @@ from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.wings import recognition
 
 _RECORDS = "(SELECT id, wing FROM drawers UNION ALL SELECT id, wing FROM facts)"
-# Release 1.0 refuses an event whose `other` is longer than 4,096 characters.
+# Many marks make several events, so that no line of an export is huge.
 _MARKS_LENGTH = 4000
 
 
@@ -94,20 +93,8 @@ def repeats_of(db: Connection, drawer_id: str, anywhere: bool = False) -> list[s
     return marks
 
 
-def sessions_of(db: Connection, drawer_id: str) -> set[int]:
-    said = "SELECT session FROM occurrences WHERE drawer = (SELECT n FROM drawers WHERE id = ?) AND session"
-    return {row[0] for row in db.execute(said, [drawer_id])}
-
-
 def sessions_in(db: Connection, wing: int) -> list[int]:
     return [row[0] for row in db.execute("SELECT id FROM sessions WHERE wing = ?", [wing])]
-
-
-def purge_silenced(db: Connection, actor: Actor, touched: Iterable[int]) -> None:
-    """Purge the work of those sessions whose every drawer was purged, which is all that release 1.0 can do."""
-    for session in touched:
-        if not db.execute("SELECT 1 FROM occurrences WHERE session = ?", [session]).fetchone():
-            purge_marks(db, actor, marks_of(actions.held(db, session)))
 
 
 def purge_named_sessions(db: Connection, actor: Actor, other: str | None, until: str) -> None:

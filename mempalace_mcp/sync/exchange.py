@@ -16,10 +16,9 @@ from mempalace_mcp import __version__, home
 from mempalace_mcp.config import Settings
 from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import SourceError, SyncError
-from mempalace_mcp.ingest import runs
 from mempalace_mcp.memory import novelty_tags
 from mempalace_mcp.progress import Progress
-from mempalace_mcp.store import drawers, locks, occurrences, tombstones, wings
+from mempalace_mcp.store import drawers, locks, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.scope import each
@@ -33,7 +32,6 @@ from mempalace_mcp.transfer.merge import Merger
 from mempalace_mcp.transfer.records import Problem, Record
 
 _ROUNDS = 8
-_UNDONE = "SELECT d.id, o.source_key, o.clock FROM occurrences o CROSS JOIN drawers d ON d.n = o.drawer WHERE o.undone"
 # What a hosting service offers to put in a new repository.
 _HARMLESS = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|\.git(ignore|attributes|keep)")
 
@@ -47,22 +45,14 @@ class Exchange:
         self._repository = Repository(Path(store.folder, home.SYNC_COPY), settings.sync.url, interactive)
         self._arrival = Merger(store, actor, synced=True, dry_run=dry_run)
         self._holds_purged_text = False
-        # The other branches that hold a palace, and whether the copy has gained lines from them.
-        self._others: list[str] = []
-        self._has_joined = False
-        # The marks of the occurrences that are undone here, and those of them that the repository says are not.
-        self._undone: set[int] = set()
-        self._disputed: set[tuple[str, str, int]] = set()
+        self._has_moved = False
         # An upgrade may read lines and fields that this version passes over.
         reader = [__version__, records.FIELDS]
         chosen = json.dumps([settings.sync.url, settings.sync.exclude_wings, settings.sync.conversation, reader])
         self._basis = hashlib.sha256(chosen.encode()).hexdigest()
 
     def pull(self) -> Files:
-        """Return our files in the repository, with the lines of all its branches. Raises SyncError if it is not ours.
-
-        A machine on 1.0 keeps to the branch that it first saw, whatever the default has become since.
-        """
+        """Return our files in the repository. Raises SyncError if it is not ours."""
         branch, branches = self._repository.pull(_choose)
         palaces = [name for name, files in branches.items() if sync_files.MARKER in files]
         judged = [branch] if branch in branches else [] if palaces else list(branches)
@@ -72,21 +62,12 @@ class Exchange:
                 f"{shown(self._settings.sync.url)} holds other things, such as {other!r}, so nothing was sent to it. "
                 "Make an empty private repository for the palace. To read another MemPalace's, clone and import it."
             )
-        self._others, self._has_joined = [name for name in palaces if name != branch], False
-        files = _ours(branches.get(branch, {}))
-        if differing := {name: _ours(branches[name]).items() - files.items() for name in self._others}:
-            for name, entries in differing.items():
-                self._join(name, [path for path, _ in entries])
-            return _ours(self._repository.stage())
-        return files
-
-    def _join(self, branch: str, paths: list[str]) -> None:
-        if paths:
-            with self._repository.unpacked(branch) as folder:
-                for path in paths:
-                    self._has_joined |= sync_files.join(self._repository.folder / path, folder / path)
-            with self._store.read() as db:
-                self._holds_purged_text |= bool(tombstones.count(db))
+        # The default branch is new, so the palace moves there.
+        self._has_moved = bool(palaces) and branch not in palaces
+        if self._has_moved:
+            tops = {path.partition("/")[0] for path in _ours(branches[palaces[0]])}
+            return _ours(self._repository.copy_from(palaces[0], sorted(tops)))
+        return _ours(branches.get(branch, {}))
 
     def run(self, progress: Progress, wait: float = locks.PATIENCE) -> Synced:
         with locks.held(self._store, home.SYNC_LOCK, wait):
@@ -120,7 +101,7 @@ class Exchange:
             erasure.scrub(self._store, self._settings.backup)
 
     def _rounds(self, progress: Progress) -> Counts:
-        attempt, sent = 0, Counter[str]()
+        attempt = 0
         while True:
             with self._store.read() as db:
                 self._holds_purged_text |= unsent.has_purges(db)
@@ -128,10 +109,7 @@ class Exchange:
                 return self._foresee(self.pull(), progress)
             self._receive(self.pull(), progress)
             try:
-                sent += self._send()
-                for branch in self._others:
-                    self._repository.mirror(branch, sync_files.TOP)
-                return Counts.of(sent)
+                return Counts.of(self._send())
             except Rejected:
                 if (attempt := attempt + 1) == _ROUNDS:
                     raise
@@ -150,8 +128,6 @@ class Exchange:
                 note_refused(db, rest | {path: why} if why else rest)
                 db.execute("DELETE FROM sync_files WHERE path = ?", [path])
                 _note_file(db, path, files[path], held)
-        self._insist()
-        self._arrival.finish()
 
     def _foresee(self, files: Files, progress: Progress) -> Counts:
         """Count what a sync would send."""
@@ -174,7 +150,6 @@ class Exchange:
         """Yield each file once it is taken, with the marks of all its records, and what was refused of it."""
         with self._store.read() as db:
             read, unread = self._read_before(db), refused(db)
-            self._undone = {sync_files.mark(*row) for row in db.execute(_UNDONE)}
         # In this order the marker comes first, then the purges, the wings and their work.
         changed = sorted(path for path, blob in files.items() if read.get(path) != blob or path in unread)
         tally, problems = self._arrival.tally, self._arrival.problems
@@ -205,33 +180,7 @@ class Exchange:
                 return
             held += (marks := sync_files.marks(record))
             if not (marks and seen.issuperset(marks)) and not self._is_left_out(record):
-                yield from self._undisputed(record)
-
-    def _undisputed(self, record: Record | Problem) -> Iterator[Record | Problem]:
-        """Yield the record without occurrences that lack only their `undone` mark, as release 1.0 writes them."""
-        if isinstance(record, records.Drawer) and self._undone:
-            kept = []
-            for one in record.occurrences:
-                version = (record.id, one.source_key, one.clock)
-                if not one.undone and sync_files.mark(*version) in self._undone:
-                    self._disputed.add(version)
-                else:
-                    kept.append(one)
-            record.occurrences = kept
-        if not isinstance(record, records.Drawer) or record.occurrences:
-            yield record
-
-    def _insist(self) -> None:
-        """Give each disputed occurrence a fresh clock, so that it is sent with its mark, unless it was filed anew."""
-        for some in runs.batches(sorted(self._disputed)):
-            with self._store.write() as db:
-                for identity, source_key, clock in some:
-                    same = "SELECT drawer FROM occurrences WHERE source_key = ? AND drawer = ? AND clock = ? AND undone"
-                    if (drawer := drawers.find(db, identity)) and db.execute(
-                        same, [source_key, drawer.n, clock]
-                    ).fetchone():
-                        occurrences.revise(db, source_key, drawer.n)
-        self._disputed.clear()
+                yield record
 
     def _is_excluded(self, wing: records.Wing) -> bool:
         with self._store.read() as db:
@@ -259,7 +208,7 @@ class Exchange:
             for item in unsent.items(db, self._settings.sync):
                 writer.add(item.wing, item.record)
                 sent[item.counts_as] += 1
-        if writer.added or struck or self._has_joined:
+        if writer.added or struck or self._has_moved:
             files = self._repository.push(f"Add {Counts.of(sent).in_words()}" if sent else "Tidy the palace's files")
             for path, marks in writer.added.items():
                 with self._store.write() as db:

@@ -1,6 +1,6 @@
 """Writes the files of the sync repository: a folder for each wing, of small exports that are only ever added to.
 
-Actions have folders of their own, which release 1.0 does not look at.
+Messages and actions have folders of their own, which a machine that syncs no conversation does not read.
 """
 
 import hashlib
@@ -19,7 +19,6 @@ from mempalace_mcp.transfer.records import Record
 MARKER = "mempalace.jsonl"
 PURGED = "purged"
 WINGS, WORK = "wings", "work"
-TOP = (MARKER, PURGED, WINGS, WORK)
 OURS = re.compile(rf"{re.escape(MARKER)}|({PURGED}|({WINGS}|{WORK})/[^/]+)/\d{{6}}\.jsonl")
 _FULL = 128 << 10
 
@@ -55,9 +54,11 @@ class Writer:
     _last: dict[str, int] = field(default_factory=dict)
 
     def begin(self) -> None:
-        """Mark the repository as ours, unless it is already."""
-        if not (self.root / MARKER).exists():
-            self._append(MARKER, records.line(records.HEADER))
+        """Mark the repository as ours, and of this format. An older release stops at that, and changes nothing."""
+        marker, header = self.root / MARKER, records.line(records.HEADER)
+        if not marker.exists() or marker.read_bytes() != header.encode():
+            marker.unlink(missing_ok=True)
+            self._append(MARKER, header)
 
     def add(self, wing: records.Wing | None, record: Record) -> None:
         """Append a record to its wing's last file. Without a wing, it goes with the purges."""
@@ -87,16 +88,6 @@ class Writer:
         with (self.root / name).open("a", encoding="utf-8", newline="") as file:
             file.write(text)
         self.added.setdefault(name, [])
-
-
-def join(path: Path, other: Path) -> bool:
-    """Add to a file the lines that only another branch's version of it has. Returns whether there were any."""
-    held = path.read_bytes().splitlines() if path.exists() else []
-    known = set(held)
-    if lacking := [line for line in other.read_bytes().splitlines() if line not in known]:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"".join(line + b"\n" for line in [*held, *lacking]))
-    return bool(lacking)
 
 
 def strike(db: Connection, path: Path) -> list[int] | None:

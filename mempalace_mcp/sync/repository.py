@@ -4,8 +4,8 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mempalace_mcp.erase import erasure
@@ -19,7 +19,6 @@ Chooser = Callable[[str, dict[str, Files]], str]
 
 _PATIENCE = 600.0
 _FETCHED = "refs/fetched/"
-_UNPACKED = ".git/unpacked"
 # Whatever the user's own git settings say, nothing here signs, converts, follows a link or runs a hook.
 _SETTINGS = {
     "init.defaultBranch": "main",
@@ -86,15 +85,10 @@ class Repository:
         (self.folder / ".git" / "info" / "attributes").write_bytes(b"* -text -filter -ident -working-tree-encoding\n")
         return self._follow(self._ask() or self._branch(), choose)
 
-    @contextmanager
-    def unpacked(self, branch: str) -> Iterator[Path]:
-        """Yield a folder that holds the files of another branch."""
-        self._git("read-tree", self._tips[branch])
-        self._git("checkout-index", "--all", "--force", f"--prefix={_UNPACKED}/")
-        try:
-            yield self.folder / _UNPACKED
-        finally:
-            erasure.remove(self.folder / _UNPACKED)
+    def copy_from(self, branch: str, paths: Sequence[str]) -> Files:
+        """Give the copy these paths as another branch has them, and return its files."""
+        self._git("checkout", self._tips[branch], "--", *paths)
+        return self.stage()
 
     def stage(self) -> Files:
         """Return the files as they now stand in the copy."""
@@ -105,23 +99,11 @@ class Repository:
         """Publish the files as they now stand, and return them."""
         files = self.stage()
         self._git("commit", "--quiet", "--allow-empty", "--message", message)
-        self._push("HEAD", self._branch())
-        return files
-
-    def mirror(self, branch: str, paths: Sequence[str]) -> None:
-        """Give another branch these paths as the one in use has them, by a commit on top of its own."""
-        tip = self._tips[branch]
-        self._git("read-tree", tip)
-        self._git("reset", "--quiet", "HEAD", "--", *paths)
-        if (tree := self._git("write-tree")) != self._git("rev-parse", f"{tip}^{{tree}}"):
-            commit = self._git("commit-tree", "-p", tip, "-m", "Follow the default branch", tree.strip())
-            self._push(commit.strip(), branch)
-
-    def _push(self, commit: str, branch: str) -> None:
         try:
-            self._git("push", "--quiet", "origin", f"{commit}:{branch}")
+            self._git("push", "--quiet", "origin", f"HEAD:{self._branch()}")
         except SyncError as error:
             raise Rejected(str(error)) from error
+        return files
 
     def _ask(self) -> str | None:
         """Return the remote's default branch. None if it does not exist yet, when only a clone learns its name."""

@@ -40,7 +40,6 @@ def load(context: Context, source: Path, wing: str | None, dry_run: bool, progre
             arrival.take(converter.palace(parts))
     except OSError as error:
         raise SourceError(f"Cannot read {error.filename or source}: {error.strerror}. Check it.") from error
-    arrival.finish()
     run = active_run.finish()
     if not dry_run:
         erasure.scrub(context.store, context.settings().backup)

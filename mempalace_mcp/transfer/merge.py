@@ -42,8 +42,6 @@ class Merger:
     tally: Counter[str] = field(default_factory=Counter)
     by_wing: Counter[str] = field(default_factory=Counter)
     _announced: dict[str, records.Wing] = field(default_factory=dict)
-    # The sessions that a purge has taken drawers from.
-    _thinned: set[int] = field(default_factory=set)
 
     @property
     def counts(self) -> Counts:
@@ -60,12 +58,6 @@ class Merger:
                 if self.counts and not (self.synced or self.dry_run):
                     events.tick(db)  # Their own clocks may be old, and a sync is due only when the clock has moved.
             self.store.make_way()
-
-    def finish(self) -> None:
-        """Purge the work of sessions that have lost every drawer. Purges come first, so this waits for all the rest."""
-        while self._thinned:
-            with self.store.write() as db:
-                traces.purge_silenced(db, self.actor, [self._thinned.pop()])
 
     def refuse(self, message: str) -> None:
         self.tally["refused"] += 1
@@ -169,12 +161,7 @@ class Merger:
             rival = own.get(one.source_key)
             if rival and None in (one.novelty, rival.novelty):  # One side has not worked it out yet.
                 rival = replace(rival, novelty=one.novelty)
-            if not rival or one.clock > rival.clock or (one.form and replace(one, form="") == rival):
-                news.append(one)
-            elif self.synced and rival.form and one == replace(rival, form=""):
-                # Release 1.0 sent it again without its form. A later clock has this version sent too.
-                news.append(replace(rival, clock=rival.clock + 1))
-            elif self.synced and one.clock == rival.clock and one != rival:
+            if not rival or one.clock > rival.clock or (self.synced and one.clock == rival.clock and one != rival):
                 news.append(one)
             elif one.source_key in undone and not one.undone:
                 # A later clock than the undo's has the other machines take it too.
@@ -228,7 +215,6 @@ class Merger:
             event = replace(event, note=None) if about_purged else event
             events.adopt(db, event, record.replica, record.seq, record.clock)
             if record.kind == "purge":
-                self._thinned |= traces.sessions_of(db, record.target) if record.value else set()
                 traces.erase(db, self.actor, record.target, record.value, record.other)
                 traces.purge_named_sessions(db, self.actor, record.other, record.at)
             elif record.kind == joining.EVENT:

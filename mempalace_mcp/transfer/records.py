@@ -24,7 +24,7 @@ from mempalace_mcp.text.secrets import redact, redact_value
 from mempalace_mcp.work import todos
 
 FORMAT = "mempalace-mcp"
-VERSION = 1
+VERSION = 3
 # What is stored may be longer than a caller's limit, because redaction can lengthen a text.
 _SLACK = 8
 _MAX_NAME = 4096
