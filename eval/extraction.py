@@ -12,6 +12,7 @@ from unittest.mock import patch
 import numpy as np
 
 from eval.common import folded, json_lines, scratch_palace, share, table
+from mempalace_mcp.derive import cutting
 from mempalace_mcp.derive.speech import classifier
 from mempalace_mcp.ingest import speech
 from mempalace_mcp.readers import transcripts
@@ -24,6 +25,10 @@ class Judged(NamedTuple):
     row: Row
     kept: bool
     has_evidence: bool
+
+
+def _own_words(turn):
+    return cutting.own_words(speech.message_of(turn))
 
 
 def judge(data: Path, rows: list[Row]) -> list[Judged]:
@@ -47,7 +52,7 @@ def fit(data: Path, rows: list[Row]) -> tuple[classifier.Features, float]:
     for row in rows:
         holding = [turn for turn in turns[row["transcript"]] if folded(row["text"]) in folded(turn.text)]
         if holding:
-            inputs.append([*speech.as_message(min(holding, key=lambda turn: len(turn.text))).features(), 1.0])
+            inputs.append([*_own_words(min(holding, key=lambda turn: len(turn.text))).features(), 1.0])
             labels.append(row["memorable"])
     x, y = np.array(inputs, dtype=float), np.array(labels, dtype=float)
     ridge = np.diag([1.0] * (x.shape[1] - 1) + [0.0])

@@ -13,7 +13,7 @@ from pathlib import Path
 import mempalace_mcp
 from mempalace_mcp import config
 from mempalace_mcp.derive import commands as stored_commands
-from mempalace_mcp.derive import failures
+from mempalace_mcp.derive import cutting, failures
 from mempalace_mcp.derive.claims import choices, numeric
 from mempalace_mcp.derive.speech import clarity, commit_messages, constraints, gists
 from mempalace_mcp.errors import PalaceError
@@ -89,24 +89,26 @@ READER_LEADS = [
 ]
 
 
+def _passages(turn, previous):
+    return cutting.passages_of(speech.message_of(turn), previous and speech.message_of(previous))
+
+
 def _speech(role: str) -> Callable[[str], object]:
-    return lambda text: speech.passages_of(Turn("key", role, text, NOW, None, None), None)
+    return lambda text: _passages(Turn("key", role, text, NOW, None, None), None)
 
 
 def _approval(text: str) -> object:
     proposal = Turn("1", "assistant", text, NOW, None, None)
-    return [
-        speech.passages_of(Turn("2", "human", reply, NOW, None, None), proposal) for reply in ("Yes, do that.", "A")
-    ]
+    return [_passages(Turn("2", "human", reply, NOW, None, None), proposal) for reply in ("Yes, do that.", "A")]
 
 
 def _plan(text: str) -> object:
-    return speech.passages_of(Turn("key", "assistant", text, NOW, None, None, form=PLAN, approved=True), None)
+    return _passages(Turn("key", "assistant", text, NOW, None, None, form=PLAN, approved=True), None)
 
 
 def _answer(text: str) -> object:
     pair = (Span(0, len(text) // 2), Span(len(text) // 2, len(text)))
-    return speech.passages_of(Turn("key", "human", text, NOW, None, None, answered=(pair,)), None)
+    return _passages(Turn("key", "human", text, NOW, None, None, answered=(pair,)), None)
 
 
 def _clients(text: str) -> object:

@@ -1,6 +1,6 @@
 """A local memory for coding agents."""
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = ["Palace", "PalaceError", "__version__"]
 
 # The hook imports this package on every turn, so nothing loads before it is asked for; not even `typing`.

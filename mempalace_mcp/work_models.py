@@ -131,3 +131,27 @@ class Marked:
     state: str
     kind: str
     text: str
+
+
+@dataclass(frozen=True)
+class Spoken:
+    """Holds one message. `role` is user or assistant, and `form` is empty for ordinary speech.
+
+    A `partial` one may lack words: only its passages were stored, and its transcript has not been read since.
+    """
+
+    role: str
+    text: str
+    at: str
+    form: str = ""
+    author: str | None = None
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class Conversation:
+    session_id: str
+    wing: str
+    client: str | None
+    title: str
+    messages: tuple[Spoken, ...]

@@ -10,7 +10,7 @@ from mempalace_mcp import Palace
 from mempalace_mcp.config import Embedding
 from tests import support
 from tests.install.driving import Driver
-from tests.released import Released
+from tests.released import COMMITS, Released
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -125,23 +125,24 @@ def remote(home):
     return str(home / "remote.git")
 
 
-@pytest.fixture
-def release_1(tmp_path):
-    return Released(tmp_path / "release-1")
-
-
 @pytest.fixture(scope="session")
-def unchanged_release_1(tmp_path_factory):
-    """Shared, so that it is compiled once."""
-    return Released(tmp_path_factory.mktemp("release-1"))
+def releases(tmp_path_factory):
+    """Gives a release by its version. Each is shared, so that it is compiled once."""
+    return cache(lambda version: Released(tmp_path_factory.mktemp("release"), version))
 
 
 @pytest.fixture
-def old(unchanged_release_1, home):
-    """Runs statements on a palace of release 1.0, as `p`, and returns what they print."""
+def old(request, releases, home):
+    """Runs statements on a palace of release 1.0, or of the test's `version`, as `p`. Returns what they print."""
+    release = releases(request.getfixturevalue("version") if "version" in request.fixturenames else "1.0")
     support.configure(home / "old", "[worker]\nenabled = false\n[sync]\nafter_capture = false")
     opening = f"from mempalace_mcp import Palace\np = Palace({str(home / 'old')!r})\n"
-    return lambda code: unchanged_release_1.python(opening + code).strip()
+    return lambda code: release.python(opening + code).strip()
+
+
+@pytest.fixture(params=COMMITS)
+def version(request):
+    return request.param
 
 
 @pytest.fixture

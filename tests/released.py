@@ -1,4 +1,4 @@
-"""Release 1.0 itself, taken from git, to run beside today's code."""
+"""The releases themselves, taken from git, to run beside today's code."""
 
 import io
 import os
@@ -15,17 +15,17 @@ from mempalace_mcp.config import DEFAULT_MODEL
 from mempalace_mcp.vectors.profiles import REVISIONS
 from tests import support
 
-COMMIT = "dc1a40f"
+COMMITS = {"1.0": "dc1a40f", "1.1": "134f89b"}
 
 
 class Released:
     """`folder` holds the package, as an environment's site-packages would."""
 
-    def __init__(self, folder):
-        self.folder = folder
-        packed = subprocess.run(["git", "archive", COMMIT, "mempalace_mcp"], cwd=support.ROOT, capture_output=True)
+    def __init__(self, folder, version):
+        self.folder, commit = folder, COMMITS[version]
+        packed = subprocess.run(["git", "archive", commit, "mempalace_mcp"], cwd=support.ROOT, capture_output=True)
         if packed.returncode:
-            pytest.skip(f"this checkout's history does not reach release 1.0, {COMMIT}")
+            pytest.skip(f"this checkout's history does not reach release {version}, {commit}")
         with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
             archive.extractall(folder, filter="data")
         self.env = {"PYTHONPATH": str(folder)}

@@ -4,10 +4,12 @@ import ctypes
 import json
 import os
 import queue
+import re
 import subprocess
 import sys
 import threading
 import time
+import zlib
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -151,11 +153,23 @@ def files_holding(folder, needle):
     found = subprocess.run(["grep", "-rlaiF", "--", needle, folder], capture_output=True, text=True)
     assert found.returncode in (0, 1), found.stderr
     holding = set(found.stdout.splitlines())
-    for backup in Path(folder).rglob("*.db.zst"):
-        with zstandard.ZstdDecompressor().stream_reader(backup.open("rb"), read_across_frames=True) as unpacked:
-            if needle.encode().lower() in unpacked.read().lower():
-                holding.add(str(backup))
+    for path in [*Path(folder).rglob("palace.db*"), *Path(folder).rglob("*.db.zst")]:
+        held = subprocess.run(["cat", path], capture_output=True).stdout
+        if path.suffix == ".zst":
+            held = zstandard.ZstdDecompressor().stream_reader(held, read_across_frames=True).read()
+        if any(needle.encode().lower() in one.lower() for one in [held, *_inflated(held)]):
+            holding.add(str(path))
     return sorted(holding)
+
+
+def _inflated(data):
+    """Yield the start of each packed message in a file, even in a page that is no longer used."""
+    for start in re.finditer(b"\x78\x9c", data):
+        unpacker, text = zlib.decompressobj(), b""
+        with suppress(zlib.error):  # A long one goes on in another page.
+            for at in range(start.start(), start.start() + 4096, 64):
+                text += unpacker.decompress(data[at : at + 64])
+        yield text
 
 
 class Server:

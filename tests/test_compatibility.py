@@ -34,7 +34,7 @@ def test_no_public_name_has_gone_and_each_new_one_is_pinned():
 
 @pytest.fixture(params=["format1", "format2"])
 def fixtures(request):
-    """Until format 2 is released, `python -m tests.format2.regenerate` writes its fixtures again."""
+    """Each release wrote its own."""
     return RELEASED.with_name(request.param)
 
 

@@ -1,4 +1,4 @@
-"""Upgrading release 1.0 in place, with its agents wired and its worker running."""
+"""Upgrading a release in place, with its agents wired and its worker running."""
 
 import gzip
 import json
@@ -9,6 +9,7 @@ import subprocess
 from contextlib import closing
 
 from tests import support, transcripts
+from tests.released import Released
 from tests.support import cli, cli_json, eventually, workers
 
 DECISION = "We decided to keep the orders in PostgreSQL because refunds need transactions."
@@ -19,18 +20,19 @@ def format_of(path):
         return db.execute("PRAGMA user_version").fetchone()[0]
 
 
-def test_the_stored_commands_go_on_working_and_the_old_worker_gives_way(release_1, home, folder, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(release_1.folder))
+def test_the_stored_commands_go_on_working_and_the_old_worker_gives_way(version, tmp_path, home, folder, monkeypatch):
+    release = Released(tmp_path / "release", version)
+    monkeypatch.setenv("PYTHONPATH", str(release.folder))
     (home / ".claude").mkdir()
-    assert cli("--version").stdout.split()[-1] == "1.0.0"
+    assert cli("--version").stdout.split()[-1] == f"{version}.0"
     cli("install", "claude", "--no-backfill")
     cli("add", "The cat sleeps on the sofa.")
     cli("search", "feline napping")
     eventually(lambda: len(workers()) == 1)
     [old] = workers()
 
-    shutil.rmtree(release_1.folder / "mempalace_mcp")
-    (release_1.folder / "mempalace_mcp").symlink_to(support.ROOT / "mempalace_mcp")
+    shutil.rmtree(release.folder / "mempalace_mcp")
+    (release.folder / "mempalace_mcp").symlink_to(support.ROOT / "mempalace_mcp")
     line = json.loads((home / ".claude" / "settings.json").read_bytes())["hooks"]["Stop"][0]["hooks"][0]["command"]
     transcript = transcripts.ClaudeCode(home / "chat.jsonl", "s").user(DECISION).assistant("Understood.")
     event = {"hook_event_name": "Stop", "session_id": "s", "cwd": os.getcwd(), "transcript_path": str(transcript)}
@@ -44,7 +46,8 @@ def test_the_stored_commands_go_on_working_and_the_old_worker_gives_way(release_
     assert server.call("search", query="where are orders kept")["results"][0]["text"] == DECISION
     server.close()
     assert cli_json("status")["problems"] == []
-    assert format_of(folder / "backups" / "format-1.db") == 1
+    number = {"1.0": 1, "1.1": 2}[version]
+    assert format_of(folder / "backups" / f"format-{number}.db") == number
 
 
 def test_a_read_only_palace_of_format_1_is_searched_and_left_as_it_is(folder):

@@ -1,7 +1,6 @@
 """A session that did something of everything, and what a palace holds of such work."""
 
 from mempalace_mcp.store import actions, jobs
-from mempalace_mcp.worker.runner import Runner
 from tests.transcripts import ClaudeCode
 
 
@@ -18,9 +17,7 @@ def worked(path, word, cwd=None, session=None, writer=ClaudeCode, branch=None):
 
 def upgrade(palace):
     """Run the jobs that a migration leaves, as the worker does."""
-    runner = Runner(palace.store, palace.settings)
-    while runner.step(jobs.UPGRADING):
-        pass
+    palace.worker.finish_upgrade()
     with palace.store.read() as db:
         assert jobs.failing(db) == []
 
@@ -31,4 +28,4 @@ def did(palace, word=""):
         return sorted(one.kind for one in actions.held(db, None) if word in one.text and not one.withdrawn)
 
 
-EVERY_KIND = sorted(actions.KINDS)
+EVERY_KIND = sorted(set(actions.KINDS) - {actions.ATTEMPT, actions.TOOL})

@@ -37,6 +37,7 @@ def export(
         done = open_palace(context).transfer.export(to, wing=wing, format=format, progress=report)
     if done.path:
         work = f", {counted(done.actions, 'action')}" if done.actions else ""
+        work += f", {counted(done.messages, 'message')}" if done.messages else ""
         rest = (
             f"{work}, {counted(done.facts, 'fact')} and {counted(done.events, 'change')}" if format == "jsonl" else ""
         )

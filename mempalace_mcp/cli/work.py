@@ -7,9 +7,10 @@ import typer
 
 from mempalace_mcp.cli.common import Before, InWing, OfFile, OnBranch, Since, open_palace
 from mempalace_mcp.cli.output import AsJson, emit, indented, wrapped
+from mempalace_mcp.text import times
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.times import local_day
-from mempalace_mcp.work_models import Commit, Pitfall, Session, Sessions, Why
+from mempalace_mcp.work_models import Commit, Conversation, Pitfall, Session, Sessions, Why
 
 commands = typer.Typer()
 
@@ -46,11 +47,26 @@ def sessions(
 def session(
     context: typer.Context,
     session_id: Annotated[str, typer.Argument(metavar="ID", help="Its id, or the start of it.")],
+    full: Annotated[bool, typer.Option("--full", help="Print the whole conversation, as Markdown.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print one session as a handoff."""
-    found = open_palace(context).work.session(session_id)
-    emit(Sessions((found,)), as_json, lambda: _handoff(found))
+    """Print one session as a handoff, or in full."""
+    if full:
+        whole = open_palace(context).work.conversation(session_id)
+        emit(whole, as_json, lambda: _markdown(whole))
+    else:
+        found = open_palace(context).work.session(session_id)
+        emit(Sessions((found,)), as_json, lambda: _handoff(found))
+
+
+def _markdown(whole: Conversation) -> Iterator[str]:
+    yield from (f"# {whole.title}", "", " · ".join(filter(None, [whole.session_id, whole.wing, whole.client])))
+    for one in whole.messages:
+        at = f"{times.moment(one.at).astimezone():%Y-%m-%d %H:%M}"
+        labels = [one.role.capitalize(), one.author, one.form, "some words may be missing" * one.partial, at]
+        yield from ("", f"## {' · '.join(filter(None, labels))}", "", one.text)
+    if not whole.messages:
+        yield from ("", "No message of this session is stored.")
 
 
 @commands.command()

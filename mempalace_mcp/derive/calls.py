@@ -4,9 +4,6 @@ from typing import NamedTuple
 
 from mempalace_mcp.derive import commands, failures
 
-# Raise it when `judge`, or anything that it calls, would give another answer for a stored call.
-VERSION = 1
-
 # A command ended well or failed. An attempt is one with no such end on record, so it proves nothing.
 COMMAND, FAILURE, ATTEMPT = KINDS = ("command", "failure", "attempt")
 # The statuses that are no exit code.

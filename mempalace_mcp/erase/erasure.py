@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mempalace_mcp import home
 from mempalace_mcp.config import Backup
+from mempalace_mcp.erase import words
 from mempalace_mcp.errors import PalaceBusy, StorageError
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store import (
@@ -21,6 +22,7 @@ from mempalace_mcp.store import (
     facts,
     jobs,
     locks,
+    messages,
     recalls,
     reindexing,
     sessions,
@@ -59,9 +61,12 @@ def scrub(store: Store, settings: Backup, progress: Progress = unwatched, wait: 
         if not is_due(db):
             return
     with locks.held(store, home.SYNC_LOCK, wait), locks.held(store, home.UPKEEP_LOCK, wait):
-        with store.write() as db:
+        with store.read() as db:
             if (reason := get_meta(db, _DUE)) is None:
                 return
+        words.cut_echoes(store)
+        with store.write() as db:
+            messages.erase_unused_sources(db)
             recalls.erase_queries(db)
             jobs.erase_errors(db)
             embeddings.revive(db)

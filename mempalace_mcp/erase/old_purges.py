@@ -1,4 +1,4 @@
-"""Finds the messages of a transcript that were purged under release 1.0, which kept only a hash of each passage."""
+"""Finds the messages of a transcript that were purged before format 3, which kept only a hash of each passage."""
 
 import re
 from collections.abc import Iterator, Sequence

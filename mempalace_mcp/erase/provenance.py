@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,9 +15,10 @@ from mempalace_mcp.errors import InvalidInput, NotFound, SourceError
 from mempalace_mcp.ingest import retirement
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import speech_and_work
-from mempalace_mcp.store import actions, sessions, wings
+from mempalace_mcp.store import actions, messages, sessions, wings
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import validate
 
 _LINES = re.compile(r":\d+(-\d+)?$")
@@ -53,11 +54,12 @@ class _Trace:
 
 @dataclass(frozen=True)
 class Found:
-    """Holds what came from a source. All the work of `sessions` did, and so did the `actions`, whoever's they are."""
+    """Holds what came from a source. All the work of `sessions` did, and so did the `actions` and `messages`."""
 
     drawers: list[str]
     sessions: list[int]
     actions: list[Action]
+    messages: Sequence[str] = ()
 
 
 def of_source(context: Context, db: Connection, source: str) -> Found:
@@ -75,6 +77,9 @@ def of_source(context: Context, db: Connection, source: str) -> Found:
         keys += steps
     found = [one.id for name in names if name and (one := sessions.find(db, validate.as_name(name)))]
     done = [action for key in dict.fromkeys(keys) if (action := actions.find(db, key))]
+    paths = [number for number, path in db.execute("SELECT id, path FROM sources") if is_inside(path)]
+    among = "IN (SELECT value FROM json_each(?))"
+    said = messages.keys(db, f"source {among} OR run {among}", each(paths), each(filed))
     by_path, by_name = [], []
     for trace in (_Trace(*row) for row in db.execute(_TRACES)):
         bases = (trace.run_base, checkouts.get(trace.tree, ""))
@@ -83,14 +88,14 @@ def of_source(context: Context, db: Connection, source: str) -> Found:
         elif source in (trace.shown, trace.file):
             by_name.append(trace)
     own = context.own_wing(db)
-    if by_path or found or done:  # With the notes that name it, in its own wings.
+    if by_path or found or done or said:  # With the notes that name it, in its own wings.
         near = {trace.wing for trace in by_path}
         chosen = by_path + [trace for trace in by_name if trace.wing in near and not trace.tree]
     else:
         here = [trace for trace in by_name if own and trace.wing == own.name]
         chosen = _unambiguous(source, here or by_name, names_a_file_here=os.path.lexists(absolute))
     found += (trace.session for trace in chosen if trace.session)
-    return Found(list(dict.fromkeys(trace.drawer for trace in chosen)), list(dict.fromkeys(found)), done)
+    return Found(list(dict.fromkeys(trace.drawer for trace in chosen)), list(dict.fromkeys(found)), done, said)
 
 
 def _is_inside(places: tuple[str, ...], path: str) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure, provenance, traces
+from mempalace_mcp.erase import erasure, provenance, traces, words
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import runs
 from mempalace_mcp.memory import filing
-from mempalace_mcp.store import actions, drawers, sessions, tombstones, wings
+from mempalace_mcp.store import actions, drawers, messages, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import fact_names, validate
@@ -43,21 +43,22 @@ def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
     ids = list(dict.fromkeys([*named.drawers, *_twins(db, named.drawers), *_same_facts(db, named.drawers)]))
     whole = list(dict.fromkeys([*named.sessions, *_silenced(db, ids)]))
     marks = [*traces.marks_of_sessions(db, whole), *traces.marks_of(named.actions)]
+    marks += map(tombstones.step_mark, named.messages)
     if selector.ids:
+        marks += words.echoing(db, _traced(db, ids))
         marks += (mark for one in ids for mark in traces.repeats_of(db, one, anywhere=True))
-    # After the others, or a machine that receives it would purge each action a second time.
     marks += (tombstones.session_mark(sessions.by_id(db, one).key) for one in named.sessions)
     marks = list(dict.fromkeys(marks))
     return Chosen(ids, marks, sum(bool(actions.find(db, key)) for key in tombstones.steps_in(" ".join(marks))))
 
 
 def _silenced(db: Connection, chosen: Sequence[str]) -> list[int]:
-    """List the sessions that have actions, and would be left with no drawer."""
+    """List the sessions that would be left with no drawer."""
     gone = "SELECT n FROM drawers WHERE id IN (SELECT value FROM json_each(?1))"
     rows = db.execute(
         f"SELECT session FROM (SELECT DISTINCT session FROM occurrences WHERE drawer IN ({gone})) s"
-        " WHERE EXISTS (SELECT 1 FROM actions WHERE session = s.session)"
-        f" AND NOT EXISTS (SELECT 1 FROM occurrences WHERE session = s.session AND +drawer NOT IN ({gone}))",
+        " WHERE session AND NOT EXISTS"
+        f" (SELECT 1 FROM occurrences WHERE session = s.session AND NOT outdated AND +drawer NOT IN ({gone}))",
         [each(chosen)],
     )
     return [row[0] for row in rows]
@@ -91,11 +92,12 @@ def _named(context: Context, db: Connection, selector: Selector) -> provenance.F
         rows = db.execute(
             "SELECT id FROM drawers WHERE wing = ?1 UNION SELECT id FROM facts WHERE wing = ?1", [wing.id]
         )
-        return provenance.Found([row[0] for row in rows], traces.sessions_in(db, wing.id), [])
+        said = messages.keys(db, "wing = ?", wing.id)
+        return provenance.Found([row[0] for row in rows], traces.sessions_in(db, wing.id), [], said)
     if selector.session is not None:
         session = sessions.require(db, selector.session, "session")
-        said = "SELECT id FROM drawers WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?)"
-        return provenance.Found([row[0] for row in db.execute(said, [session.id])], [session.id], [])
+        spoken = "SELECT id FROM drawers WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?)"
+        return provenance.Found([row[0] for row in db.execute(spoken, [session.id])], [session.id], [])
     if selector.source is not None:
         return provenance.of_source(context, db, validate.text("source", selector.source, 4096))
     wanted = (validate.name("id", one) for one in ids)
@@ -104,15 +106,20 @@ def _named(context: Context, db: Connection, selector: Selector) -> provenance.F
 
 def quoting(db: Connection, chosen: Sequence[str]) -> list[str]:
     """List other drawers that hold the text of a chosen one, which their owner may want purged too."""
-    if len(chosen) > _TRACED:
+    if not (texts := _traced(db, chosen)):
         return []
-    texts = [found.text.strip() for one in chosen if (found := drawers.find(db, one))]
     rows = db.execute(
         "SELECT d.id FROM texts t JOIN drawers d ON d.n = t.drawer WHERE d.id NOT IN (SELECT value FROM json_each(?))"
         " AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(t.text, value)) LIMIT ?",
-        [each(chosen), each(text for text in texts if len(text) >= _SHORTEST_TRACED), _QUOTES_SHOWN],
+        [each(chosen), each(texts), _QUOTES_SHOWN],
     )
     return [row[0] for row in rows]
+
+
+def _traced(db: Connection, chosen: Sequence[str]) -> list[str]:
+    """Return the texts that are worth looking for elsewhere."""
+    found = (drawers.find(db, one) for one in (chosen if len(chosen) <= _TRACED else ()))
+    return [text for one in found if one and len(text := one.text.strip()) >= _SHORTEST_TRACED]
 
 
 def record(context: Context, chosen: Sequence[str], wing: str | None = None, marks: Sequence[str] = ()) -> None:
@@ -120,7 +127,8 @@ def record(context: Context, chosen: Sequence[str], wing: str | None = None, mar
     with context.store.read() as db:
         whole = context.wing(db, wing)
     # First, since after a kill it is the drawers that lead to the work.
-    for some in runs.batches(marks):
+    whole_sessions = sorted(tombstones.sessions_in(" ".join(marks)))
+    for some in runs.batches([mark for mark in marks if not tombstones.sessions_in(mark)]):
         with context.write() as db:
             traces.purge_marks(db, context.actor(None), some)
     for start in range(0, len(chosen), _BATCH):
@@ -131,6 +139,10 @@ def record(context: Context, chosen: Sequence[str], wing: str | None = None, mar
                 other = tombstones.WITH_ITS_WING if whole else quotes
                 traces.purge(db, context.actor(None), one, drawer.text if drawer else None, other)
         context.store.make_way()
+    # Last, or a machine that receives these would purge everything a second time.
+    for some in runs.batches(whole_sessions):
+        with context.write() as db:
+            traces.purge_marks(db, context.actor(None), some)
     if whole and not chosen:  # A hook may have left its sessions and cursors there.
         with context.write() as db:
             traces.forget_wing(db, whole.id, wholly=True)

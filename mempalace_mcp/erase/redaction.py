@@ -2,7 +2,7 @@
 
 An id is a hash of the text, and other machines hold the text too. So a redacted copy is filed with the drawer's
 history, and the drawer is purged, which every machine and release understands. The old id leads to the copy.
-An action likewise gives way to a copy with a new key.
+An action likewise gives way to a copy with a new key. A message gets a later version.
 """
 
 import secrets
@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import traces
+from mempalace_mcp.erase import erasure, traces
 from mempalace_mcp.graph import facts, lookup
 from mempalace_mcp.ingest import screening
 from mempalace_mcp.memory import filing, trust
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.readers.turns import digest
-from mempalace_mcp.store import actions, drawers, events, occurrences, tombstones, wings
+from mempalace_mcp.store import actions, drawers, events, messages, occurrences, tombstones, wings
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.events import Actor
@@ -29,7 +29,7 @@ _AROUND = 60
 
 @dataclass(frozen=True)
 class Redaction:
-    """Names one drawer, fact or action that holds a secret. `preview` shows the place, with the secret left out."""
+    """Names a drawer, fact, action or message that holds a secret. `preview` shows the place, without the secret."""
 
     id: str
     wing: str
@@ -54,6 +54,11 @@ def find(context: Context, progress: Progress) -> list[Redaction]:
             if action := actions.find(db, key):
                 detail = None if action.kind == actions.TODOS else action.detail
                 found += _in(key, wings.by_id(db, wing).name, [*screening.lines_of(action), detail])
+        listed = {one.id for one in found}
+        for filed in messages.select(db, "1"):
+            # A secret that one of its drawers holds too is listed once, as that drawer's.
+            if not listed.intersection(row["id"] for row in occurrences.of_message(db, filed.message.key)):
+                found += _in(filed.message.key, wings.by_id(db, filed.wing).name, [filed.message.plain])
     return found
 
 
@@ -62,7 +67,10 @@ def apply(context: Context, found: list[Redaction]) -> None:
         with context.write() as db:
             actor = context.actor(None)
             if drawer := drawers.find(db, one.id):
+                for said in occurrences.of(db, drawer.n):
+                    _redact_message(db, actor, occurrences.message_key(said.source_key))
                 _replace_drawer(db, actor, drawer)
+            _redact_message(db, actor, one.id)
             for row in lookup.select(db, "id = ?", one.id):
                 _replace_fact(db, actor, row)
             if action := actions.find(db, one.id):
@@ -85,6 +93,14 @@ def _notes(db: Connection, drawer_id: str) -> list[str | None]:
 
 def _clean(text: str | None) -> str | None:
     return text and redact(text).text
+
+
+def _redact_message(db: Connection, actor: Actor, key: str) -> None:
+    if (filed := messages.find(db, key)) and (clean := filed.message.redacted()) != filed.message:
+        messages.revise(db, filed, clean)
+        erasure.expect_scrub(db)
+        # It erases nothing, but has sync take the earlier version out of the repository.
+        traces.purge(db, actor, f"t_{secrets.token_hex(7)}", None)
 
 
 def _replace_drawer(db: Connection, actor: Actor, old: DrawerRow) -> None:

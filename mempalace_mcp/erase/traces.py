@@ -1,22 +1,27 @@
-"""Erases a drawer, a fact or an action, together with what capture and mining know of where it came from.
+"""Erases a drawer, a fact, a message or an action, together with what capture and mining know of where it came from.
 
-Actions are purged by an ordinary purge event that names them in `other`, and whose target is an id that nothing has.
+Messages and actions are purged by an event that names them in `other`, and whose target is an id that nothing has.
 """
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.erase import erasure, repeating
+from mempalace_mcp.erase import erasure, repeating, words
 from mempalace_mcp.ingest import cursors, documents, placement, retirement, runs, screening
 from mempalace_mcp.staleness import citations
-from mempalace_mcp.store import actions, drawers, events, jobs, sessions, tombstones
+from mempalace_mcp.store import actions, derivation, drawers, events, jobs, messages, occurrences, sessions, tombstones
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.wings import recognition
 
 _RECORDS = "(SELECT id, wing FROM drawers UNION ALL SELECT id, wing FROM facts)"
+_SAID_ONLY_IN = (
+    "SELECT id FROM drawers d WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?1 AND recorded_at <= ?2)"
+    " AND kind IN ('conversation', 'extracted')"
+    " AND NOT EXISTS (SELECT 1 FROM occurrences WHERE drawer = d.n AND session IS NOT ?1)"
+)
 # Many marks make several events, so that no line of an export is huge.
 _MARKS_LENGTH = 4000
 
@@ -25,25 +30,36 @@ def purge(db: Connection, actor: Actor, record_id: str, text: str | None, other:
     """Erase a drawer or a fact, here and wherever the event arrives. `other` is for `tombstones.record`."""
     mark = tombstones.text_mark(text) if text else None
     events.append(db, actor, "purge", record_id, other=other, value=mark)
-    erase(db, actor, record_id, mark, other)
+    erase(db, actor, record_id, mark, other, actor.at)
 
 
-def erase(db: Connection, actor: Actor, record_id: str, text_mark: str | None, other: str | None) -> None:
-    """Carry out a purge event, made here or on another machine."""
+def erase(db: Connection, actor: Actor, record_id: str, text_mark: str | None, other: str | None, at: str) -> None:
+    """Carry out a purge event that was made `at` that time, here or on another machine."""
     wing = db.execute(f"SELECT wing FROM {_RECORDS} WHERE id = ?", [record_id]).fetchone()
     with_its_wing = other == tombstones.WITH_ITS_WING
     if with_its_wing:
         # Its text is free for other projects, but these very messages are not, whatever wing they are mined into.
         said = "SELECT source_key FROM occurrences WHERE drawer = (SELECT n FROM drawers WHERE id = ?) AND session"
-        cursors.withhold(db, [row[0].partition(":")[0] for row in db.execute(said, [record_id])])
-    elif text_mark:  # There is none where a redacted copy takes the drawer's place.
-        purge_marks(db, actor, repeats_of(db, record_id))
+        keys = [row[0].partition(":")[0] for row in db.execute(said, [record_id])]
+        cursors.withhold(db, keys)
+        messages.erase(db, keys)
+    # There is no mark where a redacted copy takes the drawer's place.
+    drawer = drawers.find(db, record_id) if text_mark and not with_its_wing else None
+    parts, overlapping = words.of_drawer(db, drawer) if drawer else ([], [])
+    if drawer:
+        purge_marks(db, actor, [*repeats_of(db, record_id), *parts])
     erasure.erase(db, record_id, text_mark, other)
-    _erase_actions(db, tombstones.steps_in(other))
+    for one in overlapping:  # What else they held is cut again from their messages.
+        derivation.expect_for(db, (occurrences.message_key(said.source_key) for said in occurrences.of(db, one.n)))
+        purge(db, actor, one.id, None)
+    if words.cut(db, filter(None, (messages.find(db, key) for key in tombstones.messages_in(other)))):
+        erasure.expect_scrub(db)
+    _erase_steps(db, tombstones.steps_in(other))
+    _purge_named_sessions(db, actor, other, at)
     if wing and not _has_records(db, wing[0]):
         if with_its_wing:
-            purge_marks(db, actor, marks_of_sessions(db, sessions_in(db, wing[0])))
-        if not actions.any_in(db, wing[0]):
+            purge_marks(db, actor, marks_of_wing(db, wing[0]))
+        if not _has_steps(db, wing[0]):
             forget_wing(db, wing[0], with_its_wing)
 
 
@@ -59,14 +75,20 @@ def purge_marks(db: Connection, actor: Actor, marks: Iterable[str]) -> None:
 
 
 def marks_of_sessions(db: Connection, chosen: Iterable[int]) -> list[str]:
-    """Return the marks of the sessions' actions, and of their requests, by which a fork's copy of the work is known."""
+    """Return the marks of the sessions' messages and actions. A fork's copy of the work is known by its request."""
     asked = "SELECT source_key FROM occurrences WHERE session = ? AND origin = 'human' AND instr(source_key, ':')"
     marks = []
     for session in chosen:
         requests = (row[0].partition(":")[0] for row in db.execute(asked, [session]))
         marks += [*marks_of(actions.held(db, session)), *map(tombstones.step_mark, requests)]
         marks += marks_of(_copied_by_forks(db, session))
+        marks += map(tombstones.step_mark, messages.keys(db, "session = ?", session))
     return [mark for mark in marks if len(mark) < _MARKS_LENGTH]
+
+
+def marks_of_wing(db: Connection, wing: int) -> list[str]:
+    said = messages.keys(db, "wing = ?", wing)
+    return [*marks_of_sessions(db, sessions_in(db, wing)), *map(tombstones.step_mark, said)]
 
 
 def marks_of(found: Iterable[Action]) -> list[str]:
@@ -97,12 +119,16 @@ def sessions_in(db: Connection, wing: int) -> list[int]:
     return [row[0] for row in db.execute("SELECT id FROM sessions WHERE wing = ?", [wing])]
 
 
-def purge_named_sessions(db: Connection, actor: Actor, other: str | None, until: str) -> None:
-    """Purge what only this machine holds of the work of sessions that another one purged."""
+def _purge_named_sessions(db: Connection, actor: Actor, other: str | None, until: str) -> None:
+    """Purge what the event's own marks left of the sessions that it names, which its machine did not know of."""
     if named := tombstones.sessions_in(other):
         for session, key in db.execute("SELECT id, key FROM sessions").fetchall():
             if tombstones.session_mark(key) in named:
                 purge_marks(db, actor, marks_of(one for one in actions.held(db, session) if one.at <= until))
+                keys = messages.keys(db, "session = ? AND at <= ?", session, until)
+                purge_marks(db, actor, map(tombstones.step_mark, keys))
+                for (identity,) in db.execute(_SAID_ONLY_IN, [session, until]).fetchall():
+                    purge(db, actor, identity, None)
 
 
 def forget_wing(db: Connection, wing: int, wholly: bool) -> None:
@@ -131,12 +157,17 @@ def _copied_by_forks(db: Connection, session: int) -> Iterator[Action]:
         yield from (one for one in actions.held(db, fork, *kinds) if not lines.isdisjoint(screening.lines_of(one)))
 
 
-def _erase_actions(db: Connection, keys: Sequence[str]) -> None:
-    for wing in actions.erase(db, keys) if keys else ():
+def _erase_steps(db: Connection, keys: Sequence[str]) -> None:
+    for wing in actions.erase(db, keys) | messages.erase(db, keys) if keys else ():
         erasure.expect_scrub(db)
-        if not _has_records(db, wing) and not actions.any_in(db, wing):
+        if not _has_records(db, wing) and not _has_steps(db, wing):
             forget_wing(db, wing, wholly=False)
             erasure.expect_drop(db, wing)
+
+
+def _has_steps(db: Connection, wing: int) -> bool:
+    said = db.execute("SELECT 1 FROM messages WHERE wing = ?", [wing]).fetchone()
+    return bool(said) or actions.any_in(db, wing)
 
 
 def _has_records(db: Connection, wing: int) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mempalace_mcp import projects
 from mempalace_mcp.clients import CLIENTS
+from mempalace_mcp.derive import cutting
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.ingest import capture, claude_memory, modes, placement, speech
 from mempalace_mcp.ingest.ahead.preparation import Preparation
@@ -249,8 +250,9 @@ def preview(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[Ex
             warn(complaint(Source.of(path), reading))
         if reading.cut_short:
             warn(f"{path}: {_CUT_SHORT}.")
-        for previous, turn in zip([None, *reading.turns], reading.turns, strict=False):
-            for passage in speech.passages_of(turn, previous):
+        said = [speech.message_of(turn) for turn in reading.turns]
+        for previous, message in zip([None, *said], said, strict=False):
+            for passage in cutting.passages_of(message, previous):
                 if passage.is_extracted:
                     role = "user" if passage.speaker == "human" else "assistant"
                     found.setdefault(passage.text, Extract(passage.room, role, passage.text))

@@ -29,7 +29,8 @@ def save(db: Connection, path: str, state: str) -> None:
 def rewind(db: Connection, run: str) -> None:
     """Have the hook read again the transcripts of an undone run, whose turns it had passed over as saved."""
     db.execute(
-        f"DELETE FROM cursors WHERE path IN (SELECT source_file FROM occurrences WHERE run = ?) AND NOT {_UNMARKED}",
+        f"DELETE FROM cursors WHERE NOT {_UNMARKED} AND path IN (SELECT source_file FROM occurrences WHERE run = ?1"
+        " UNION SELECT s.path FROM messages m JOIN sources s ON s.id = m.source WHERE m.run = ?1)",
         [run],
     )
 

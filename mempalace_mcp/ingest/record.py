@@ -1,22 +1,20 @@
-"""Files the work in a reading: its actions, and what a rewind took back."""
+"""Files the work in a reading as actions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from mempalace_mcp import projects
-from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.ingest import cursors, runs, screening
 from mempalace_mcp.ingest.deeds import Deeds
 from mempalace_mcp.ingest.paths import Paths
 from mempalace_mcp.projects import Project
 from mempalace_mcp.readers.reading import Reading
 from mempalace_mcp.readers.source import Source
-from mempalace_mcp.readers.turns import Turn
-from mempalace_mcp.readers.work import Commit, TakenBack, Title, Work
-from mempalace_mcp.store import actions, occurrences, sessions, tombstones
+from mempalace_mcp.readers.work import Commit, TakenBack, Work
+from mempalace_mcp.store import actions, sessions
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import times, validate
@@ -53,18 +51,19 @@ class Record:
 def prepare(db: Connection, reading: Reading, source: Source, setting: Setting) -> Record:
     """Work out the actions that are new. It needs no write lock."""
     state, found = reading.cursor.state, Record()
-    own = _session_key(state.session or source.path.stem)
+    own = session_key(state.session or source.path.stem)
     by_session: dict[str, list[Work]] = defaultdict(list, {own: []} if reading.turns and state.cwd else {})
-    withheld = cursors.among_withheld(db, (step.key for step in reading.work)) | _purged(db, reading)
+    withheld = cursors.among_withheld(db, (step.key for step in reading.work))
+    withheld |= screening.purged_steps(db, reading, own)
     for step in reading.work:
         if step.key not in withheld:
-            by_session[_session_key(step.session or own)].append(step)
+            by_session[session_key(step.session or own)].append(step)
     if not by_session:
         return found
     paths = Paths(setting.project, [*filter(None, [state.cwd]), *state.folders], setting.identify)
     moments = (step.at for step in reading.steps if step.at)
     latest, now = times.stamp(max(moments, default=source.modified)), times.stamp(times.now())
-    rewound = set(_rewound(reading))
+    rewound = set(rewound_in(reading))
     for session, steps in by_session.items():
         deeds, new = Deeds(session, paths, latest, now, setting.allows), list[Action]()
         if setting.keeps_actions:
@@ -94,44 +93,11 @@ def save(
                     actions.save(db, session, some, run)
 
 
-def take_back(write: Transaction, reading: Reading, source: Source) -> None:
-    """Mark the turns and the actions of rewound branches, whichever reading filed them."""
-    key = _session_key(reading.cursor.state.session or source.path.stem)
-    for some in runs.batches(_rewound(reading)):
-        with write() as db:
-            # Only the session's own: a fork that rewinds takes nothing back in the session that it came from.
-            if session := sessions.find(db, key):
-                actions.take_back(db, session.id, some)
-                for source_key, drawer in _said(db, session.id, some):
-                    occurrences.demote(db, source_key, drawer, forms.TAKEN_BACK)
-
-
 @lru_cache(64)
-def _session_key(name: str) -> str:
+def session_key(name: str) -> str:
     """Return a session's key as its speech is filed under it, which is redacted."""
     return validate.name("session_id", validate.as_name(name))
 
 
-def _purged(db: Connection, reading: Reading) -> set[str]:
-    """Return the keys of the steps that were purged, and of all that was done for a request that was."""
-    found = tombstones.steps_among(db, (step.key for step in reading.steps))
-    if found:
-        is_purged, has_purged_request = False, any(turn.key in found for turn in reading.turns)
-        for step in reading.steps:
-            if isinstance(step, Turn) and step.role == "human":
-                is_purged = step.key in found
-            elif is_purged or (has_purged_request and isinstance(step, Title)):
-                found.add(step.key)
-    return found
-
-
-def _rewound(reading: Reading) -> list[str]:
+def rewound_in(reading: Reading) -> list[str]:
     return [key for step in reading.work if isinstance(step, TakenBack) for key in step.keys]
-
-
-def _said(db: Connection, session: int, keys: Sequence[str]) -> list[tuple[str, int]]:
-    said = (
-        "SELECT source_key, drawer FROM occurrences WHERE source_key > ?1 AND source_key < ?1 || ';'"
-        " AND +session = ?2 AND form NOT IN (?3, ?4)"
-    )
-    return [tuple(row) for key in keys for row in db.execute(said, [key, session, forms.TAKEN_BACK, forms.COMMIT])]

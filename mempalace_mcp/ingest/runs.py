@@ -12,7 +12,7 @@ from mempalace_mcp.context import Context
 from mempalace_mcp.errors import NotFound
 from mempalace_mcp.ingest import cursors, retirement
 from mempalace_mcp.progress import Progress
-from mempalace_mcp.store import actions, embeddings, jobs, occurrences
+from mempalace_mcp.store import actions, embeddings, jobs, messages, occurrences
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import times, validate
 
@@ -20,7 +20,7 @@ _Item = TypeVar("_Item")
 
 _BATCH = 200
 # The tables in which a run leaves rows.
-_TRACES = ("occurrences", "sightings", "actions")
+_TRACES = ("occurrences", "sightings", "actions", "messages")
 _PRIVATE = "[REDACTED:private]"
 
 
@@ -129,6 +129,7 @@ def undo(context: Context, run: str | None, dry_run: bool, progress: Progress) -
         db.execute("UPDATE runs SET undone = 1, unfinished = 1 WHERE id = ?", [run])
         occurrences.undo(db, run)
         actions.undo(db, run)
+        messages.undo(db, run)
         cursors.rewind(db, run)
         jobs.cancel(db, jobs.BACKFILLING, "run", run)
     with context.store.read() as db:
@@ -195,7 +196,7 @@ class Mined:
     `known` counts the messages already saved, and `remaining` the files that a limit left for later.
     `skipped` and `failed` give the reason by path. `withheld` counts the messages that were said with capture off,
     and `private` names the files from which a <private> span was cut. `actions` counts edits, commands, commits and
-    to-do lists.
+    to-do lists, and `messages` those that joined the record.
     """
 
     mode: str
@@ -218,6 +219,7 @@ class Mined:
     withheld: int = 0
     private: tuple[str, ...] = ()
     actions: int = 0
+    messages: int = 0
 
 
 @dataclass
@@ -231,6 +233,7 @@ class Tally:
     purged: int = 0
     withheld: int = 0
     actions: int = 0
+    messages: int = 0
     private: dict[str, None] = field(default_factory=dict)
     kinds: Counter[str] = field(default_factory=Counter)
     wings: Counter[str] = field(default_factory=Counter)
@@ -244,7 +247,7 @@ class Tally:
 
     @property
     def changes(self) -> int:
-        return self.kinds.total() + self.actions
+        return self.kinds.total() + self.actions + self.messages
 
     def filed(self, kind: str, wing: str, room: str) -> None:
         self.kinds[kind] += 1
@@ -287,6 +290,7 @@ class Tally:
             withheld=self.withheld,
             private=tuple(self.private),
             actions=self.actions,
+            messages=self.messages,
         )
 
 
@@ -316,6 +320,7 @@ def finish_restoring(db: Connection) -> None:
     for (run,) in db.execute("SELECT id FROM runs WHERE undone").fetchall():
         cursors.rewind(db, run)
         actions.undo(db, run)
+        messages.undo(db, run)
         missed = db.execute("SELECT DISTINCT drawer FROM occurrences WHERE run = ? AND NOT undone", [run]).fetchall()
         if missed:
             occurrences.undo(db, run)

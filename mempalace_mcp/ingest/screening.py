@@ -1,12 +1,63 @@
-"""Keeps what was purged out of the record when a transcript brings it again."""
+"""Keeps what was purged out of the record when a transcript or another palace brings it again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from mempalace_mcp.store import actions, tombstones
+from mempalace_mcp.derive.speech import spans
+from mempalace_mcp.ingest import speech
+from mempalace_mcp.readers.reading import Reading
+from mempalace_mcp.readers.turns import Turn
+from mempalace_mcp.readers.work import Title
+from mempalace_mcp.store import actions, occurrences, tombstones
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.text import times
+from mempalace_mcp.text.message import PURGED, Message
+from mempalace_mcp.text.passages import Span
+from mempalace_mcp.text.passages import sentences as sentences_of
 from mempalace_mcp.work import todos
+
+
+def purged_steps(db: Connection, reading: Reading, session: str) -> set[str]:
+    """Return the keys of the steps that were purged, and of all that was done for a request that was."""
+    if tombstones.are_none(db):
+        return set()
+    keys = [speech.key_of(step) if isinstance(step, Turn) else step.key for step in reading.steps]
+    gone, until = tombstones.steps_among(db, keys), tombstones.session_purged_at(db, session)
+    found, is_purged = set(), False
+    has_purged_request = any(turn.key in gone for turn in reading.turns)
+    for key, step in zip(keys, reading.steps, strict=True):
+        if isinstance(step, Turn) and step.role == "human":
+            # Format 2 named only the requests that left a passage, so a bare "yes" goes with the one before it.
+            is_purged = key in gone or (is_purged and bool(step.at and times.stamp(step.at) <= until))
+        if key in gone or is_purged or (has_purged_request and isinstance(step, Title)):
+            found.add(step.key)
+    return found
+
+
+def without_purged_text(db: Connection, message: Message, passages: Iterable[str] | None = None) -> Message:
+    """Return the message with marks for its purged parts, and for its echoes of purged memories.
+
+    An echo is what none of its `passages` holds, by default the stored ones.
+    """
+    text = message.plain
+    gone = tombstones.parts_in(db, message.key, text)
+    if lengths := tombstones.quote_lengths(db):
+        sentences = (one for part in unfiled(db, message, passages) for one in sentences_of(text, part))
+        gone += (one for one in sentences if tombstones.is_quoted_in(db, one.of(text), lengths))
+    return without(message, gone)
+
+
+def without(message: Message, gone: Iterable[Span]) -> Message:
+    return message.cut([(span, PURGED) for span in spans.merged(message.plain, gone)])
+
+
+def unfiled(db: Connection, message: Message, passages: Iterable[str] | None = None) -> list[Span]:
+    """Return the parts of a message that none of its passages holds."""
+    if passages is None:
+        passages = (row["text"] for row in occurrences.of_message(db, message.key) if not row["outdated"])
+    held = [span for one in passages for span in message.locate(one)]
+    return spans.outside(message.plain, [Span(0, len(message.plain))], [*held, *message.purged])
 
 
 def lines_of(action: Action) -> list[str]:

@@ -73,6 +73,11 @@ def record_claims(db: Connection, drawer: int, stated: "Claims") -> None:
     )
 
 
+def restate_claims(db: Connection, drawer: int, stated: "Claims") -> None:
+    db.execute("DELETE FROM claims WHERE drawer = ?", [drawer])
+    record_claims(db, drawer, stated)
+
+
 def move(db: Connection, wing: int, new_wing: int) -> None:
     db.execute("UPDATE claims SET wing = ? WHERE wing = ?", [new_wing, wing])
 

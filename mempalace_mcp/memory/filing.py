@@ -184,8 +184,10 @@ def _place(
         index.add_memory(number, wing.id, body.entries)
         drawers.change(db, number, memory_clock=events.tick(db))
         conflicts.record_claims(db, number, body.stated)
-    if isinstance(drawer, str) and events.are_about(db, drawer):
-        trust.refresh(db, drawer)  # Its history arrived ahead of it.
+    identity, is_outdated = (drawer, False) if isinstance(drawer, str) else (drawer.id, drawer.is_outdated)
+    # A new drawer's history may have arrived ahead of it.
+    if is_outdated or any(one.outdated for one in said) or (drawer == identity and events.are_about(db, identity)):
+        trust.refresh(db, identity)
     return drawers.select(db, "d.n = ?", [number])[0]
 
 
@@ -198,7 +200,7 @@ def _file(db: Connection, item: Prepared, target: _Target, actor: Actor, bulk: b
                 return Outcome(known, is_replay=True)
     room = draft.room if draft.kind == "note" else None
     identity, before = _identify(db, target.keys, draft.text, room, target.has_purges)
-    if not before and draft.source_key and target.has_purges and _was_purged(db, wing, draft.text):
+    if not before and draft.source_key and target.has_purges and was_purged(db, wing, draft.text):
         return Outcome(None, is_replay=True)
     retired = before is not None and _is_retired(db, before)
     if before and draft.origin == "assistant" and not before.is_hearsay and not retired:
@@ -247,12 +249,20 @@ def _identify(
     return candidates[0], None
 
 
-def _was_purged(db: Connection, wing: wings.Wing, text: str) -> bool:
+def was_purged(db: Connection, target: str | Project | wings.Wing, text: str) -> bool:
     """Say whether the text was purged everywhere, or with this project's wing, under any key that that may have had."""
     if not tombstones.went_with_a_wing(db, text):
         return tombstones.holds(db, tombstones.text_mark(text))
-    keys = [*wings.keys(db, wing), *wings.identities(db, wing.id), wings.key_for(wing.name)]
-    keys += (f"folder:{folder}" for folder in recognition.folders(db, wing.id))
+    wing: wings.Wing | None
+    if isinstance(target, Project):
+        wing, keys = wings.of_project(db, target), [*target.identities, wings.key_for(target.name)]
+    elif isinstance(target, str):
+        wing, keys = wings.find(db, target, None), [wings.key_for(target)]
+    else:
+        wing, keys = target, [wings.key_for(target.name)]
+    if wing:
+        keys += [*wings.keys(db, wing), *wings.identities(db, wing.id)]
+        keys += (f"folder:{folder}" for folder in recognition.folders(db, wing.id))
     return tombstones.holds_any(db, [tombstones.text_mark(text), *(drawer_id(key, text, None) for key in keys)])
 
 

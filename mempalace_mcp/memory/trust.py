@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from mempalace_mcp.memory import outdated
 from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import FIRST_CONFIDENCE
@@ -145,6 +146,7 @@ def hidden_at(db: Connection, drawer_id: str) -> str:
 def refresh(db: Connection, drawer_id: str) -> Standing:
     state = standing(db, drawer_id)
     drawers.change(db, drawer_id, **{column: getattr(state, column) for column in _COLUMNS})
+    outdated.refresh(db, drawer_id)
     return state
 
 

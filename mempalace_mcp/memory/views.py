@@ -1,5 +1,6 @@
 """Shows one drawer in full, with its history and surroundings."""
 
+import heapq
 import json
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +12,7 @@ from mempalace_mcp.models import Drawer, Glimpse, Happening
 from mempalace_mcp.search import exchanges
 from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.staleness.checker import StalenessChecker
-from mempalace_mcp.store import drawers, events
+from mempalace_mcp.store import drawers, events, messages
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
@@ -150,15 +151,24 @@ def _neighbours(db: Connection, drawer: DrawerRow, reach: int) -> tuple[Glimpse,
 def _exchange(db: Connection, drawer: DrawerRow) -> list[tuple[bool, Glimpse]]:
     """Return the messages of its exchange, each with whether it holds the drawer. Nothing if it is all there is."""
     place = exchanges.place_of(db, drawer.n, Scope()) if drawer.kind in SPEECH else None
-    messages = exchanges.whole(db, place) if place else []
-    return [
-        (
-            any(one.drawer == drawer.n for one in said),
-            Glimpse(said[0].id, exchanges.text_of(said), times.day(said[0].at), origin=said[0].origin),
-        )
-        for said in messages
-        if len(messages) > 1 or len(said) > 1
+    if not place or not (said := exchanges.whole(db, place)):
+        return []
+    found = [
+        (one[0].at, any(part.drawer == drawer.n for part in one), one[0].id, one[0].origin, _text_of(db, one))
+        for one in said
     ]
+    # A bare yes or no is in no drawer, yet it says whether the person agreed.
+    until = exchanges.next_request_at(db, place)
+    replies = (one for one in messages.short_replies(db, place.session) if said[0][0].at < one.at < until)
+    bare = [(one.at, False, drawer.id, one.role, one.plain) for one in replies]
+    found = list(heapq.merge(found, bare, key=lambda one: one[0]))
+    if len(found) == 1 and found[0][-1] == drawer.text:
+        return []
+    return [(own, Glimpse(name, text, times.day(at), origin=origin)) for at, own, name, origin, text in found]
+
+
+def _text_of(db: Connection, said: list[exchanges.Said]) -> str:
+    return messages.text_if_visible(db, said[0].message) or exchanges.text_of(said)
 
 
 def _fitting(messages: list[tuple[bool, Glimpse]], room: int | None) -> list[Glimpse]:

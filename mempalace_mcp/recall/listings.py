@@ -8,9 +8,8 @@ from mempalace_mcp import work_models
 from mempalace_mcp.context import Context
 from mempalace_mcp.graph import periods
 from mempalace_mcp.memory import notes
-from mempalace_mcp.recall import messages, timeline
+from mempalace_mcp.recall import timeline
 from mempalace_mcp.recall.cards import Card, card, in_order
-from mempalace_mcp.recall.messages import Message
 from mempalace_mcp.recall.paging import PAGE_SIZE, Page, count_of, empty, paged, rows_of
 from mempalace_mcp.recall.timeline import Record
 from mempalace_mcp.store import drawers, occurrences, sessions, wings
@@ -19,8 +18,9 @@ from mempalace_mcp.store.scope import MEMORY_KINDS, Scope, each, visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import fact_names, times, validate
 from mempalace_mcp.text.passages import shorten
-from mempalace_mcp.work import listing
+from mempalace_mcp.work import listing, messages
 from mempalace_mcp.work.api import MAX_PATH, When
+from mempalace_mcp.work.messages import Message
 from mempalace_mcp.work.story import Story
 
 # "memory" stands for notes and extracted memories together.
@@ -187,10 +187,11 @@ class Browsing:
                 turns = paged(said, page, size)
                 return turns.holding(messages.assemble(db, *one) for one in turns.items)
             wanted = {row[0] for row in db.execute(f"SELECT d.n {_SAID} AND {_of_kind(kind)}", [session])}
-            places = [(number, n) for number, rows in said for n, row in enumerate(rows) if row["drawer"] in wanted]
+            places = [(number, row["drawer"]) for number, one in said for row in one.rows if row["drawer"] in wanted]
             found = paged(places, page, size)
             whole = {number: messages.assemble(db, *said[number - 1]) for number in dict(found.items)}
-            return found.holding(whole[number].only(whole[number].passages[n]) for number, n in found.items)
+            held = drawers.by_number(db, (n for _, n in found.items))
+            return found.holding(whole[number].only(held[n].id) for number, n in found.items)
 
     def surroundings(
         self, drawer_id: str, session_id: str | None = None, *, number: int | None = None, reach: int = 2
@@ -207,9 +208,9 @@ class Browsing:
             if not (found := [sessions.SessionRow(**row) for row in rows]):
                 return None
             said = list(enumerate(messages.outline(db, found[0].id), 1))
-            holding = [n for n, rows in said if any(row["drawer"] == drawer.n for row in rows)]
+            holding = [n for n, one in said if any(row["drawer"] == drawer.n for row in one.rows)]
             chosen = number if number and number in holding else holding[-1]
-            near = {n: messages.assemble(db, n, rows) for n, rows in said if abs(n - chosen) <= reach}
+            near = {n: messages.assemble(db, n, one) for n, one in said if abs(n - chosen) <= reach}
             session, *others = (_session(db, one) for one in found)
             return Surroundings(session, near[chosen], tuple(near.values()), tuple(others))
 

@@ -1,15 +1,14 @@
 """Reads what was said around one passage: its message, the request that led to it, and the answer that it got."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.search.candidates import SPEECH
-from mempalace_mcp.store import sessions
-from mempalace_mcp.store.database import Connection
-from mempalace_mcp.store.occurrences import APPROVAL
+from mempalace_mcp.store import messages, occurrences, sessions
+from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.scope import Scope, visible
 from mempalace_mcp.text import stitching
 
@@ -41,16 +40,17 @@ class Said:
     room: str
     at: str
     text: str
+    # The message that it was cut from, if that has other passages and the record holds it.
+    whole: str = ""
 
     @property
     def message(self) -> str:
-        return self.source_key.rpartition(":")[0]
+        return occurrences.message_key(self.source_key)
 
     @property
     def start(self) -> int:
         """Return where it began in its message."""
-        place = self.source_key.rpartition(":")[2]
-        return int(place) if place.isdecimal() else 0
+        return occurrences.offset(self.source_key)
 
 
 def place_of(db: Connection, drawer: int, scope: Scope) -> Place | None:
@@ -83,14 +83,23 @@ def request(db: Connection, place: Place) -> list[Said]:
 
 def reply(db: Connection, place: Place) -> list[Said]:
     """Return what the agent said from the place on, until the person spoke again."""
-    key = place.source_key.rpartition(":")[0]
-    row = db.execute(
-        f"SELECT o.position FROM {_SPOKEN} AND o.position > ?2 AND o.origin = 'human'"
-        " AND instr(o.source_key, ?3 || ':') != 1 ORDER BY o.position LIMIT 1",
-        [place.session, place.position, key],
-    ).fetchone()
+    row = _next_request(db, place)
     spoken = f"o.origin != 'human' AND o.form NOT IN ('{forms.SUMMARY}', '{forms.TAKEN_BACK}')"
     return _between(db, place.session, place.position, row[0] - 1 if row else _END, spoken)
+
+
+def next_request_at(db: Connection, place: Place) -> str:
+    """Return when the place's exchange ended, as a time that sorts last if it has not."""
+    return str(row[1]) if (row := _next_request(db, place)) else "~"
+
+
+def _next_request(db: Connection, place: Place) -> Row | None:
+    row: Row | None = db.execute(
+        f"SELECT o.position, o.recorded_at FROM {_SPOKEN} AND o.position > ?2 AND o.origin = 'human'"
+        " AND instr(o.source_key, ?3 || ':') != 1 ORDER BY o.position LIMIT 1",
+        [place.session, place.position, occurrences.message_key(place.source_key)],
+    ).fetchone()
+    return row
 
 
 def whole(db: Connection, place: Place) -> list[list[Said]]:
@@ -111,7 +120,7 @@ def text_of(said: Sequence[Said], first: int = 0, last: int = -1) -> str:
     """Join the passages of one message. A part of it opens with the table's header or the fence that it needs."""
     if not said:
         return ""
-    joints = stitching.stitch([stitching.Piece(one.start, one.text) for one in said]) if said[1:] else []
+    joints = stitching.stitch([stitching.Piece(one.start, one.text) for one in said], said[0].whole)
     rest = range(first + 1, last % len(said) + 1)
     return "".join(
         [joints[first].opening if first else "", said[first].text, *(joints[n].joint + said[n].text for n in rest)]
@@ -126,4 +135,10 @@ def _between(db: Connection, session: int, first: int, last: int, condition: str
         [session, first, last, *parameters],
     )
     # An approved proposal repeats a message that is there already.
-    return [Said(*row) for row in rows if row[5] == forms.PLAN or not row[1].endswith(f":{APPROVAL}")]
+    found = (Said(*row) for row in rows if row[5] == forms.PLAN or not row[1].endswith(f":{forms.APPROVAL}"))
+    return [one for said in by_message(found) for one in _with_their_message(db, said)]
+
+
+def _with_their_message(db: Connection, said: list[Said]) -> list[Said]:
+    text = messages.text_of(db, said[0].message) if said[1:] else ""
+    return [replace(one, whole=text) for one in said] if text else said

@@ -219,6 +219,7 @@ class Store:
 
     def _migrate(self, db: Connection) -> None:
         if (version := self._version(db)) < SCHEMA_VERSION:
+            from mempalace_mcp.derive import versions
             from mempalace_mcp.store import migrations
 
             try:
@@ -231,6 +232,8 @@ class Store:
             db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             db.execute("PRAGMA journal_mode = WAL").fetchone()
             migrations.apply(db)
+            for name, current in () if version else versions.TABLES.items():  # A new palace has no past to work out.
+                set_meta(db, f"derived:{name}", current)
 
     def _migrated_copy(self, db: Connection) -> Connection:
         """Return a read-only palace of an older format as a copy in memory, which is made once."""

@@ -16,6 +16,8 @@ FIRST_CONFIDENCE = 0.8
 OLD_ID = "old:"
 # An event whose target is a redacted copy, and whose other is the purged drawer that it was made from.
 REDACTED = "redacted"
+# The status of a passage that today's rules would not cut. Others hold its words, so it is found only by its id.
+OUTDATED = "outdated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,10 @@ class DrawerRow:
     @property
     def visible(self) -> bool:
         return self.trust_status in VISIBLE_STATUSES
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.trust_status == OUTDATED
 
     @property
     def is_memory(self) -> bool:
@@ -103,10 +109,9 @@ def find(db: Connection, drawer_id: str) -> DrawerRow | None:
 
 def require(db: Connection, drawer_id: object, field: str = "drawer_id") -> DrawerRow:
     wanted = validate.name(field, drawer_id)
-    if drawer := find(db, wanted) or _by_old_id(db, wanted) or _redacted(db, wanted):
-        return drawer
-    if drawer := _by_prefix(db, wanted):
-        return drawer
+    if drawer := find(db, wanted) or _by_old_id(db, wanted) or _redacted(db, wanted) or _by_prefix(db, wanted):
+        # Whoever was handed its id finds it as it was.
+        return dataclasses.replace(drawer, trust_status="current") if drawer.is_outdated else drawer
     if tombstones.holds(db, wanted):
         raise NotFound(f"The drawer {wanted} was purged, and its text is gone for good.")
     raise NotFound(f"There is no drawer {wanted!r}. For {field}, use the id from a search result.")

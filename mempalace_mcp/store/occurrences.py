@@ -8,13 +8,11 @@ from dataclasses import dataclass, fields, replace
 
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.store import drawers, events, sessions, wings
-from mempalace_mcp.store.database import Connection, insert
+from mempalace_mcp.store.database import Connection, Row, insert
 
 # Strongest first. One text can arrive as several of these, and the outcome must not depend on the order.
 KINDS = ("note", "diary", "summary", "extracted", "file", "conversation")
 ORIGINS = ("human", "tool", "import", "file", "assistant")
-# The place in its source key of a proposal that the next message approved.
-APPROVAL = "approves"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +37,13 @@ class Occurrence:
     novelty: float | None = None
     # The mine or import that brought it was undone, here or on another machine.
     undone: bool = False
+    # Today's rules no longer cut it from its message. Then it is `undone` too.
+    outdated: bool = False
     form: str = ""
 
     @property
     def is_approval(self) -> bool:
-        return self.source_key.rpartition(":")[2] == APPROVAL
+        return self.source_key.rpartition(":")[2] == forms.APPROVAL
 
 
 _ELSEWHERE = {"room": "r.name", "session": "s.key", "client": "s.client", "parent": "s.parent"}
@@ -72,7 +72,31 @@ def of(db: Connection, drawer: int) -> list[Occurrence]:
         " WHERE o.drawer = ? ORDER BY o.recorded_at, o.clock, o.source_key",
         [drawer],
     )
-    return [replace(Occurrence(**row), undone=bool(row["undone"])) for row in rows]
+    return [replace(Occurrence(**row), undone=bool(row["undone"]), outdated=bool(row["outdated"])) for row in rows]
+
+
+def of_message(db: Connection, key: str) -> list[Row]:
+    """Return the occurrences of a message's passages, standing or not, each with its drawer's id and text."""
+    return db.execute(
+        "SELECT o.*, d.id, d.wing, d.trust_status, t.text, r.folded AS room_name FROM occurrences o"
+        " CROSS JOIN drawers d ON d.n = o.drawer CROSS JOIN texts t ON t.drawer = d.n"
+        " CROSS JOIN rooms r ON r.id = o.room WHERE o.source_key > ?1 || ':' AND o.source_key < ?1 || ';'",
+        [key],
+    ).fetchall()
+
+
+def message_key(source_key: str) -> str:
+    return source_key.rpartition(":")[0]
+
+
+def offset(source_key: str) -> int:
+    """Return where a passage began in its message."""
+    place = source_key.rpartition(":")[2]
+    return int(place) if place.isdecimal() and len(place) < 12 else 0
+
+
+def outdate(db: Connection, source_key: str, drawer: int) -> None:
+    revise(db, source_key, drawer, undone=True, outdated=True, position=None)
 
 
 def novelty_of(db: Connection, drawer: int, source_key: str | None) -> float | None:
@@ -174,7 +198,8 @@ def _values(db: Connection, wing: wings.Wing, one: Occurrence) -> dict[str, obje
     session = None
     if one.session:
         session = sessions.touch(db, one.session, one.client, wing.id, one.recorded_at)
-        values["position"] = sessions.next_position(db, session) if one.position is None else one.position
+        if one.position is None and not one.outdated:
+            values["position"] = sessions.next_position(db, session)
         if one.parent:
             sessions.set_parent(db, one.session, one.parent)
     return values | {"room": wings.ensure_room(db, wing, one.room), "session": session}

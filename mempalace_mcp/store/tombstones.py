@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import passages
+from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import words
 
 # In a purge event's `other`: the text went with its wing, and stays free to be filed in other projects.
 WITH_ITS_WING = "wing"
 # A sentence is known by runs of its words that do not overlap. Overlapping ones could be unpicked a word at a time.
 _RUN, _SHORTEST_RUN, _MOST_RUNS = 8, 4, 150
-# What starts each kind of mark in a purge event's `other`. The migration to format 2 repeats them.
-_QUOTE, _STEP, _LINE, _SESSION = "q", "a:", "w:", "s:"
+# What starts each kind of mark in a purge event's `other`.
+_QUOTE, _STEP, _LINE, _SESSION, _PART = "q", "a:", "w:", "s:", "m:"
 
 
 def text_mark(text: str) -> str:
@@ -21,7 +22,7 @@ def text_mark(text: str) -> str:
 
 
 def step_mark(key: str) -> str:
-    """Return the mark of an action, or of a request whose work was purged."""
+    """Return the mark of an action or of a whole message."""
     return _STEP + key
 
 
@@ -32,6 +33,31 @@ def line_mark(text: str) -> str:
 
 def session_mark(key: str) -> str:
     return _SESSION + text_mark(key)[:16]
+
+
+def part_mark(key: str, text: str) -> str:
+    """Return the mark of a part of a message. It names no offset, since other cuts would move that."""
+    return f"{_PART}{key}:{len(text)}:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
+def parts_in(db: Connection, key: str, text: str) -> list[Span]:
+    """Return where the purged parts of a message stand in a version of its text."""
+    rows = db.execute("SELECT mark FROM tombstones WHERE mark > ?1 || ':' AND mark < ?1 || ';'", [_PART + key])
+    marks = {row[0] for row in rows}
+    lengths = {int(length) for mark in marks if (length := mark.split(":")[2]).isdecimal()}
+    windows = (Span(start, start + length) for length in lengths for start in range(len(text) - length + 1))
+    return [span for span in windows if part_mark(key, span.of(text)) in marks]
+
+
+def messages_in(other: str | None) -> set[str]:
+    """Return the keys of the messages of which a purge event names a part."""
+    return {one.split(":")[1] for one in (other or "").split() if one.startswith(_PART)}
+
+
+def session_purged_at(db: Connection, key: str) -> str:
+    """Return when the session was last purged, or nothing if it never was."""
+    at = "SELECT max(at) FROM events WHERE kind = 'purge' AND instr(other, ?)"
+    return db.execute(at, [session_mark(key)]).fetchone()[0] or ""
 
 
 def steps_in(other: str | None) -> list[str]:
@@ -65,7 +91,7 @@ def record(db: Connection, record_id: str, mark: str | None, other: str | None) 
     if other == WITH_ITS_WING:
         marks = [f"{WITH_ITS_WING}:{mark}"]
     else:
-        marks = [mark or "", *(one for one in (other or "").split() if one.startswith((_QUOTE, _STEP, _LINE)))]
+        marks = [mark or "", *(one for one in (other or "").split() if one.startswith((_QUOTE, _STEP, _LINE, _PART)))]
     db.executemany("INSERT OR IGNORE INTO tombstones (mark) VALUES (?)", [[one] for one in (record_id, *marks) if one])
 
 

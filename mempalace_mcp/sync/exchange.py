@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mempalace_mcp import __version__, home
 from mempalace_mcp.config import Settings
-from mempalace_mcp.erase import erasure
+from mempalace_mcp.erase import erasure, words
 from mempalace_mcp.errors import SourceError, SyncError
 from mempalace_mcp.memory import novelty_tags
 from mempalace_mcp.progress import Progress
@@ -159,7 +159,7 @@ class Exchange:
             held: list[int] = []
             count, listed = tally["refused"], len(problems)
             self._arrival.take(self._wanted(path, held, whole=path in unread or path not in read))
-            self._holds_purged_text |= bool(tally["purges"] or tally["purged"])
+            self._holds_purged_text |= bool(tally["purges"] or tally["purged"] or tally["cut"])
             count = tally["refused"] - count
             yield path, held, (count, "".join(problems[listed : listed + 1])) if count else None
 
@@ -195,8 +195,9 @@ class Exchange:
 
     def _send(self) -> Counter[str]:
         novelty_tags.save_all(self._store)
+        if self._holds_purged_text:  # An echo of what was just purged must not be sent.
+            words.cut_echoes(self._store)
         sent, writer = Counter[str](), sync_files.Writer(self._repository.folder)
-        writer.begin()
         with self._store.read() as db:
             purged, struck = tombstones.count(db), self._strike(db)
         if struck:
@@ -208,7 +209,8 @@ class Exchange:
             for item in unsent.items(db, self._settings.sync):
                 writer.add(item.wing, item.record)
                 sent[item.counts_as] += 1
-        if writer.added or struck or self._has_moved:
+        if writer.added or struck or self._has_moved or not (self._repository.folder / sync_files.MARKER).exists():
+            writer.mark_as_ours()
             files = self._repository.push(f"Add {Counts.of(sent).in_words()}" if sent else "Tidy the palace's files")
             for path, marks in writer.added.items():
                 with self._store.write() as db:

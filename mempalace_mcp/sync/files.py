@@ -24,7 +24,7 @@ _FULL = 128 << 10
 
 
 def marks(record: object) -> list[int]:
-    """Return a mark for each thing in the record that is sent once: an occurrence, a fact, an event or an action.
+    """Return a mark for each thing in the record that is sent once: an occurrence, fact, event, action or message.
 
     An extracted memory has one more, which says that the repository holds it as a memory.
     """
@@ -38,6 +38,9 @@ def marks(record: object) -> list[int]:
             return [mark(record.replica, record.seq, record.at, record.kind, record.target)]
         case records.Action():
             return [mark(record.key, record.clock)]
+        case records.Message():
+            # A commit's message has the key of its action.
+            return [mark(record.key, record.clock, record.type)]
     return []
 
 
@@ -53,7 +56,7 @@ class Writer:
     added: dict[str, list[int]] = field(default_factory=dict)
     _last: dict[str, int] = field(default_factory=dict)
 
-    def begin(self) -> None:
+    def mark_as_ours(self) -> None:
         """Mark the repository as ours, and of this format. An older release stops at that, and changes nothing."""
         marker, header = self.root / MARKER, records.line(records.HEADER)
         if not marker.exists() or marker.read_bytes() != header.encode():
@@ -62,7 +65,11 @@ class Writer:
 
     def add(self, wing: records.Wing | None, record: Record) -> None:
         """Append a record to its wing's last file. Without a wing, it goes with the purges."""
-        folder = f"{WORK if isinstance(record, records.Action) else WINGS}/{_slug(wing)}" if wing else PURGED
+        folder = (
+            f"{WORK if isinstance(record, records.Action | records.Message) else WINGS}/{_slug(wing)}"
+            if wing
+            else PURGED
+        )
         if folder not in self._last:
             numbers = (int(path.stem) for path in (self.root / folder).glob("[0-9]" * 6 + ".jsonl"))
             self._last[folder] = max(numbers, default=1)
@@ -113,15 +120,15 @@ def strike(db: Connection, path: Path) -> list[int] | None:
 
 
 def _is_spent(db: Connection, line: bytes) -> bool:
-    """Say whether a line is an action that was purged, or an earlier version of one, which may hold purged text."""
-    if not re.search(rb'"type": ?"action"', line):
+    """Say whether a line is a purged action or message, or an earlier version of one, which may hold purged text."""
+    if not (kind := re.search(rb'"type": ?"(action|message)"', line)):
         return False
     try:
         fields = json.loads(line)
         key, clock = validate.storable(str(fields["key"])), int(fields["clock"])
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return False
-    ours = db.execute("SELECT clock FROM actions WHERE key = ?", [key]).fetchone()
+    ours = db.execute(f"SELECT clock FROM {kind[1].decode()}s WHERE key = ?", [key]).fetchone()
     return ours[0] > clock if ours else bool(tombstones.steps_among(db, [key]))
 
 

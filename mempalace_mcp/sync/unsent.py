@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mempalace_mcp import config
-from mempalace_mcp.store import drawers, occurrences, tombstones, wings
+from mempalace_mcp.store import drawers, messages, occurrences, tombstones, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.sync import files as sync_files
@@ -71,6 +71,10 @@ def items(db: Connection, settings: config.Sync) -> Iterator[Item]:
             yield Item(wing, dump.event(row), "events")
     if settings.conversation:
         yield from _actions(db, sent, [one.id for one in every_wing if one.id not in sent])
+        unsent = _UNSENT.format("m.key, m.clock, 'message'")
+        for filed in messages.select(db, f"{unsent} ORDER BY m.n"):
+            if wing := sent.get(filed.wing):
+                yield Item(wing, dump.message(filed, wing.key), "messages")
 
 
 def _actions(db: Connection, sent: dict[int, records.Wing], excluded: list[int]) -> Iterator[Item]:

@@ -1,4 +1,4 @@
-"""Joins a message's passages again. Only their offsets say what stood between them, so white space is inferred."""
+"""Joins a message's passages again. Where the record lacks the message, white space is inferred from their offsets."""
 
 import re
 from collections.abc import Sequence
@@ -29,14 +29,17 @@ class Stitched(NamedTuple):
     opening: str
 
 
-def stitch(pieces: Sequence[Piece]) -> list[Stitched]:
+def stitch(pieces: Sequence[Piece], whole: str = "") -> list[Stitched]:
+    """Say how each piece joins the one before it. `whole` is the text that they were cut from, if that is known."""
     fences = [list(_FENCE.finditer(piece.text)) for piece in pieces]
     left, found = sum(map(len, fences)), []
     fence: re.Match[str] | None = None
     head = last = ""
     for n, piece in enumerate(pieces):
         gap = piece.offset - pieces[n - 1].offset - len(pieces[n - 1].text) if n else 0
-        if fence and gap > len(fence[1]) + 1 and not left % 2:
+        if n and (between := _between(whole, pieces[n - 1], piece)) is not None:
+            joint, fence = between, None if fence and _FENCE.search(between) else fence
+        elif fence and gap > len(fence[1]) + 1 and not left % 2:
             # A closing fence alone is taken for filler and is not kept. Without it the rest would all be code.
             joint, fence = f"\n{fence[0].partition(fence[1])[0]}{fence[1]}\n\n", None
         elif fence:
@@ -55,8 +58,14 @@ def stitch(pieces: Sequence[Piece]) -> list[Stitched]:
     return found
 
 
-def fences_of(text: str) -> list[str]:
-    return [edge[0] for edge in _FENCE.finditer(text)]
+def _between(whole: str, before: Piece, piece: Piece) -> str | None:
+    """Return what stood between two passages, unless it has words, which were left out on purpose."""
+    # A purge moves what follows it, so an offset is only where to begin looking.
+    for origin in (before.offset, 0):
+        if (start := whole.find(before.text, origin)) >= 0:
+            end = whole.find(piece.text, start := start + len(before.text))
+            return whole[start:end] if end >= 0 and not any(map(str.isalnum, whole[start:end])) else None
+    return None
 
 
 def _in_prose(gap: int, last: str, text: str) -> str:

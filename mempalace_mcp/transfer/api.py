@@ -25,6 +25,7 @@ class Exported:
     facts: int
     events: int
     actions: int = 0
+    messages: int = 0
 
 
 class Transfer:
@@ -46,7 +47,7 @@ class Transfer:
 
         counts = exporter.export(self._context, to, wing, validate.choice("format", format, FORMATS), progress)
         path = os.path.abspath(os.path.expanduser(to)) if isinstance(to, str | os.PathLike) else None
-        return Exported(path, format, counts["drawer"], counts["fact"], counts["event"], counts["action"])
+        return Exported(path, format, *(counts[one] for one in ("drawer", "fact", "event", "action", "message")))
 
     def load(
         self,

@@ -12,6 +12,7 @@ _NOUNS = {
     "events": "change",
     "purges": "purge",
     "actions": "action",
+    "messages": "message",
 }
 
 
@@ -25,6 +26,7 @@ class Counts:
     events: int
     purges: int
     actions: int = 0
+    messages: int = 0
 
     @staticmethod
     def of(tally: Mapping[str, int]) -> "Counts":
@@ -59,3 +61,4 @@ class Imported:
     dry_run: bool = False
     note: str | None = None
     actions: int = 0
+    messages: int = 0

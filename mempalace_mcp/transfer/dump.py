@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from mempalace_mcp.memory import novelty_tags
-from mempalace_mcp.store import drawers, wings
+from mempalace_mcp.store import drawers, messages, wings
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.occurrences import Occurrence
 from mempalace_mcp.transfer import records
@@ -51,6 +51,8 @@ def everything(db: Connection, only: wings.Wing | None) -> Iterator[records.Reco
         yield records.Summary.model_construct(drawer=identity, members=[found[n].id for n in members if n in found])
     for row in db.execute(f"{ACTIONS} WHERE ?1 IS NULL OR s.wing = ?1 ORDER BY s.key, a.at, a.clock, a.key", chosen):
         yield action(row, keys[row["wing"]])
+    for filed in messages.select(db, "?1 IS NULL OR m.wing = ?1 ORDER BY s.key, m.position, m.key", chosen):
+        yield message(filed, keys[filed.wing])
 
 
 def each_drawer(db: Connection, only: wings.Wing | None) -> Iterator[drawers.DrawerRow]:
@@ -81,3 +83,8 @@ def event(row: Row) -> records.Event:
 
 def action(row: Row, wing_key: str) -> records.Action:
     return records.Action.model_construct(**row).model_copy(update={"wing": wing_key})
+
+
+def message(one: messages.Filed, wing_key: str) -> records.Message:
+    fields = vars(one) | {name: getattr(one.message, name) for name in one.message.__dataclass_fields__}
+    return records.Message.model_construct(**fields).model_copy(update={"wing": wing_key})

@@ -46,7 +46,7 @@ def _as_archive(db: Connection, only: wings.Wing | None) -> Iterator[tuple[str, 
     separator = "\n"
     yield "", "["
     for drawer in dump.each_drawer(db, only):
-        if drawer.trust_status != "historical":
+        if drawer.trust_status != "historical" and not drawer.is_outdated:
             element = {"id": drawer.id, "content": summaries.rendered(db, drawer).text, "meta": _meta(db, drawer)}
             yield "drawer", separator + spelled_out(json.dumps(element, ensure_ascii=False))
             separator = ",\n"

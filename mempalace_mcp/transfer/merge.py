@@ -38,7 +38,7 @@ class Merger:
     # How to begin a transaction, if not by the store's own way.
     write: Callable[[], AbstractContextManager[Connection]] | None = None
     problems: list[str] = field(default_factory=list)
-    # By name in Counts, and `known`, `purged`, `refused` and `future`.
+    # By name in Counts, and `known`, `purged`, `cut`, `refused` and `future`.
     tally: Counter[str] = field(default_factory=Counter)
     by_wing: Counter[str] = field(default_factory=Counter)
     _announced: dict[str, records.Wing] = field(default_factory=dict)
@@ -76,8 +76,10 @@ class Merger:
                 self.refuse(record.message)
             case records.Wing():
                 self._announced[record.key] = record
-            case records.Drawer() | records.Fact() | records.Action() if record.wing not in self._announced:
-                name = record.key if isinstance(record, records.Action) else record.id
+            case records.Drawer() | records.Fact() | records.Action() | records.Message() if (
+                record.wing not in self._announced
+            ):
+                name = record.id if isinstance(record, records.Drawer | records.Fact) else record.key
                 self.refuse(f"{name}: no earlier line introduces its wing, {record.wing!r}. Put that line back.")
             case records.Drawer() | records.Fact() if tombstones.holds(db, record.id):
                 return "purged"
@@ -89,6 +91,8 @@ class Merger:
                 return self._event(db, record)
             case records.Action():
                 return self._action(db, record)
+            case records.Message():
+                return self._message(db, record)
             case records.Summary() if not self.dry_run:
                 members = [found.n for member in record.members if (found := drawers.find(db, member))]
                 summaries.adopt(db, record.drawer, members)
@@ -140,6 +144,17 @@ class Merger:
             work.adopt(db, record.model_copy(update={"clock": clock, "at": at}), self._wing(db, record.wing), self.run)
         return "actions"
 
+    def _message(self, db: Connection, record: records.Message) -> str:
+        if tombstones.steps_among(db, [record.key]):
+            return "purged"
+        if (clock := work.message_clock(db, record, self.synced)) is None:
+            return "known"
+        if not self.dry_run:
+            at = record.at if self.synced else min(record.at, self.actor.at)
+            arrived = record.model_copy(update={"clock": clock, "at": at})
+            self.tally["cut"] += work.adopt_message(db, arrived.stored(self._wing(db, record.wing).id, self.run))
+        return "messages"
+
     def _has_purged_twin(self, db: Connection, record: records.Drawer) -> bool:
         if not (
             tombstones.holds(db, tombstones.text_mark(record.text)) or tombstones.went_with_a_wing(db, record.text)
@@ -174,7 +189,9 @@ class Merger:
             return set()
         is_all = self.converted and self._was_undone(db, known)
         imported = "run IN (SELECT id FROM runs WHERE mode = 'import')"
-        keys = f"SELECT source_key FROM occurrences WHERE drawer = ? AND (? OR (undone AND {imported}))"
+        keys = (
+            f"SELECT source_key FROM occurrences WHERE drawer = ? AND NOT outdated AND (? OR (undone AND {imported}))"
+        )
         return {row[0] for row in db.execute(keys, [known.n, is_all])}
 
     def _was_undone(self, db: Connection, known: drawers.DrawerRow) -> bool:
@@ -215,8 +232,7 @@ class Merger:
             event = replace(event, note=None) if about_purged else event
             events.adopt(db, event, record.replica, record.seq, record.clock)
             if record.kind == "purge":
-                traces.erase(db, self.actor, record.target, record.value, record.other)
-                traces.purge_named_sessions(db, self.actor, record.other, record.at)
+                traces.erase(db, self.actor, record.target, record.value, record.other, record.at)
             elif record.kind == joining.EVENT:
                 self._join(db, record)
             elif record.kind in facts.PERIOD_EVENTS:
@@ -238,7 +254,7 @@ def _batches(stream: Iterable[Record | Problem]) -> Iterator[list[Record | Probl
     characters = 0
     for record in stream:
         batch.append(record)
-        characters += len(record.text) if isinstance(record, records.Drawer | records.Action) else 0
+        characters += len(record.text) if isinstance(record, records.Drawer | records.Action | records.Message) else 0
         if len(batch) >= _BATCH_RECORDS or characters >= _BATCH_CHARACTERS:
             yield batch
             batch, characters = [], 0

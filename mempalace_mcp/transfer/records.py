@@ -1,5 +1,6 @@
 """Defines the records of an export and of the sync repository. Making one validates it and redacts its secrets."""
 
+import dataclasses
 import json
 import re
 import time
@@ -16,10 +17,11 @@ from mempalace_mcp.graph import facts, periods
 from mempalace_mcp.memory import retention
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.readers import json_lines
-from mempalace_mcp.store import actions
+from mempalace_mcp.store import actions, messages
 from mempalace_mcp.store.occurrences import KINDS, ORIGINS, Occurrence
-from mempalace_mcp.text import times, validate
+from mempalace_mcp.text import message, times, validate
 from mempalace_mcp.text.display import spelled_out
+from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.secrets import redact, redact_value
 from mempalace_mcp.work import todos
 
@@ -123,6 +125,7 @@ Remark = Annotated[str, AfterValidator(_prose("a note", validate.MAX_REMARK))]
 Instant = Annotated[str, BeforeValidator(_instant)]
 Count = Annotated[int, AfterValidator(_count)]
 DrawerId = Annotated[str, Field(pattern=r"^d_[0-9a-f]{14}$")]
+MessageKey = Annotated[str, Field(pattern=r"^[0-9A-Za-z._-]{1,200}$")]
 _TODO_LIST = TypeAdapter(list[tuple[str, str, bool]])
 
 
@@ -160,10 +163,11 @@ class Said(BaseModel):
     emotion: Annotated[str, _among("emotion", tuple(retention.EMOTIONS))] | None = None
     novelty: Annotated[float, Field(ge=0, le=2)] | None = None
     undone: bool = False
+    outdated: bool = False
     form: Annotated[str, Field(pattern=r"^[a-z ]{0,20}$")] = ""
 
     def stored(self) -> Occurrence:
-        return Occurrence(**vars(self))
+        return dataclasses.replace(Occurrence(**vars(self)), undone=self.undone or self.outdated)
 
 
 class Drawer(BaseModel):
@@ -264,7 +268,57 @@ class Action(BaseModel):
         return actions.Action(**self.model_dump(exclude={"type", "wing", "session", "client", "parent", "clock"}))
 
 
-Record = Header | Wing | Drawer | Fact | Event | Summary | Action
+class Message(BaseModel):
+    """Describes one message of the record. Of two with one key, that with the later clock counts."""
+
+    type: Literal["message"] = "message"
+    key: MessageKey
+    wing: Key
+    session: Label
+    client: Key | None = None
+    parent: Key | None = None
+    position: Count
+    role: Literal["human", "assistant"]
+    at: Instant
+    text: Key
+    form: Literal["", "plan", "summary", "commit", "relayed"] = ""
+    final: bool = True
+    answers_question: bool = False
+    author: Label | None = None
+    approved: bool = False
+    scripted: bool = False
+    taken_back: bool = False
+    follows: MessageKey | None = None
+    copy_of: MessageKey | None = None
+    pasted: tuple[Span, ...] = ()
+    answered: tuple[Span, ...] = ()
+    excerpts: tuple[Span, ...] = ()
+    added_by: Label | None = None
+    source_file: Label | None = None
+    undone: bool = False
+    derived: Count = messages.STALE
+    clock: Count
+
+    @model_validator(mode="after")
+    def _without_secrets(self) -> Self:
+        length = len((said := self.said()).plain)
+        if not all(0 <= start <= end <= length for start, end in (*self.pasted, *self.answered, *self.excerpts)):
+            raise InvalidInput("a message's spans must lie inside its text. Mend or remove them.")
+        if self.text != validate.storable(self.text):
+            raise InvalidInput("a message's text has a character that cannot be stored. Remove it.")
+        clean = said.redacted()
+        self.text, self.pasted, self.answered, self.excerpts = clean.text, clean.pasted, clean.answered, clean.excerpts
+        return self
+
+    def said(self) -> message.Message:
+        return message.Message(**{one.name: getattr(self, one.name) for one in dataclasses.fields(message.Message)})
+
+    def stored(self, wing: int, run: str | None) -> messages.Filed:
+        named = ("session", "client", "parent", "added_by", "source_file", "undone", "position", "clock", "derived")
+        return messages.Filed(message=self.said(), wing=wing, run=run, **{name: getattr(self, name) for name in named})
+
+
+Record = Header | Wing | Drawer | Fact | Event | Summary | Action | Message
 HEADER = Header(format=FORMAT, version=VERSION)
 FIELDS = [sorted(model.model_fields) for model in (*get_args(Record), Said)]
 _ANY_RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

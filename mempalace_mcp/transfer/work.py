@@ -1,6 +1,8 @@
-"""Takes in the actions of another palace."""
+"""Takes in the actions and messages of another palace."""
 
-from mempalace_mcp.store import actions, sessions, wings
+from mempalace_mcp.derive import versions
+from mempalace_mcp.erase import erasure, words
+from mempalace_mcp.store import actions, derivation, messages, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import times
 from mempalace_mcp.transfer import records
@@ -39,3 +41,29 @@ def adopt(db: Connection, record: records.Action, wing: wings.Wing, run: str | N
         if not db.execute(later, [session, record.clock]).fetchone():
             sessions.move(db, record.session, wing.id)
     actions.save(db, session, [record.stored()], run, record.clock)
+
+
+def message_clock(db: Connection, record: records.Message, synced: bool) -> int | None:
+    """Return the clock to save a message with, or None if the version here stands. The rule is that of actions."""
+    ours = messages.find(db, record.key)
+    if ours is None or record.clock > (clock := ours.clock or 0):
+        return record.clock
+    if synced:
+        local = {"derived": ours.derived, "client": ours.client, "parent": ours.parent}
+        theirs = record.model_copy(update=local).stored(ours.wing, ours.run)
+        return clock if record.clock == clock and theirs != ours else None
+    was_imported = db.execute("SELECT 1 FROM runs WHERE id = ? AND mode = 'import'", [ours.run]).fetchone()
+    return clock + 1 if was_imported and ours.undone and not record.undone else None
+
+
+def adopt_message(db: Connection, filed: messages.Filed) -> bool:
+    """Save a message without the words that were purged here. Returns whether it held any."""
+    before = messages.find(db, filed.message.key)
+    messages.save(db, filed)
+    if before and before.message.text != filed.message.text:  # Only a purge or a redaction changes a text.
+        erasure.expect_scrub(db)
+    if filed.derived < versions.PASSAGES:
+        derivation.expect_for(db, [])
+    if was_cut := words.cut(db, [filed]):
+        erasure.expect_scrub(db)
+    return was_cut

@@ -4,10 +4,12 @@ import json
 import os
 import shutil
 import sqlite3
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +17,7 @@ from pydantic import TypeAdapter
 
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import cursors, retirement, runs
-from mempalace_mcp.store import actions, backups, drawers, occurrences, tokens, wings
+from mempalace_mcp.store import actions, backups, drawers, messages, occurrences, tokens, wings
 from mempalace_mcp.store.database import Connection, Row, get_meta
 from mempalace_mcp.text import times
 from mempalace_mcp.transfer import dump, records
@@ -26,8 +28,13 @@ _Read = TypeVar("_Read")
 
 # How many row numbers in a row may be missing or unreadable before a table is taken to have ended.
 _LONGEST_GAP = 50_000
-_UNREADABLE = (sqlite3.Error, ValueError, LookupError, TypeError, InvalidInput)
+_UNREADABLE = (sqlite3.Error, ValueError, LookupError, TypeError, InvalidInput, zlib.error)
 _RUN, _SIGHTING = TypeAdapter(runs.RunRow), TypeAdapter(retirement.Sighting)
+_LATER_COLUMNS = {
+    "occurrences": {"undone": "coalesce(run IN temp.undone_runs, 0)", "form": "''", "outdated": "0"},
+    "drawers": {"form": "''"},
+    "actions": {"folder": "NULL", "status": "NULL", "piped": "0"},
+}
 _UNKNOWN_SOURCE = "(not known: its record was damaged)"
 
 
@@ -99,22 +106,21 @@ class Salvage:
             self.is_whole = False
 
     def _as_present_format(self, undone: list[str]) -> None:
-        """Give format 1's tables the columns that they lack. Migrating would need every page to be sound."""
+        """Give an older format's tables the columns that they lack. A migration needs every page to be sound."""
         with self._trying():
-            if "undone" not in self._columns("occurrences"):
-                self._db.execute("CREATE TEMP TABLE undone_runs (id TEXT PRIMARY KEY)")
-                self._db.executemany("INSERT INTO temp.undone_runs (id) VALUES (?)", [[run] for run in undone])
-                self._db.execute(
-                    "CREATE TEMP VIEW occurrences AS"
-                    " SELECT *, coalesce(run IN temp.undone_runs, 0) AS undone, '' AS form FROM main.occurrences"
-                )
-                self._db.execute("CREATE TEMP VIEW drawers AS SELECT *, '' AS form FROM main.drawers")
+            self._db.execute("CREATE TEMP TABLE undone_runs (id TEXT PRIMARY KEY)")
+            self._db.executemany("INSERT INTO temp.undone_runs (id) VALUES (?)", [[run] for run in undone])
+            for table, later in _LATER_COLUMNS.items():
+                held = self._columns(table)
+                lacking = [f"{value} AS {name}" for name, value in later.items() if name not in held]
+                if held and lacking:
+                    self._db.execute(f"CREATE TEMP VIEW {table} AS SELECT *, {', '.join(lacking)} FROM main.{table}")
 
     def _columns(self, table: str) -> list[str]:
         return [row["name"] for row in self._db.execute(f"PRAGMA main.table_info({table})")]
 
     def _records(self) -> Iterator[Record | Problem]:
-        """Yield its wings, drawers, facts, events and actions. All are validated, since any of them may be garbled."""
+        """Yield its records. All are validated, since any may be garbled."""
         db, keys = self._db, dict[int, str]()
 
         def wing(n: int) -> Record:
@@ -133,29 +139,38 @@ class Salvage:
             row = db.execute(f"{dump.ACTIONS} WHERE a.n = ?", [n]).fetchone()
             return dump.action(row, keys[row["wing"]])
 
+        def message(n: int) -> Record:
+            [found] = messages.select(db, "m.n = ?", [n])
+            return dump.message(found, keys[found.wing])
+
         def checked(record: Record) -> Record | Problem:
             return records.parse(record.model_dump(warnings=False), "the damaged database")
 
         for table, read in (("wings", wing), ("drawers", drawer), ("facts", fact)):
             yield from map(checked, self._row_by_row(table, read))
         yield from map(checked, self._from_both_ends("events", ("replica", "seq"), dump.event))
-        yield from map(checked, self._each_action(action))
+        yield from map(checked, self._if_it_has("actions", action))
+        yield from map(checked, self._if_it_has("messages", message))
 
-    def _each_action(self, read: Callable[[int], _Read]) -> Iterator[_Read]:
+    def _if_it_has(self, table: str, read: Callable[[int], _Read]) -> Iterator[_Read]:
         with self._trying():
-            if not self._columns("actions"):  # Format 1 has none.
+            if not self._columns(table):  # It is of an older format.
                 return
-        yield from self._row_by_row("actions", read)
+        yield from self._row_by_row(table, read)
 
     def _take_filings(self, db: Connection) -> None:
-        """Give each occurrence and action the run that filed it, which no record carries."""
+        """Give each occurrence, action and message the run that filed it, which no record carries."""
         filed: dict[str, dict[tuple[str, int], str]] = defaultdict(dict)
         undone: dict[str, bool] = {}
         for row in self._row_by_row("occurrences", self._filing):
             if row and isinstance(row["run"], str):
                 filed[row["id"]][row["source_key"], row["clock"]] = row["run"]
-                undone[row["run"]] = undone.get(row["run"], False) or bool(row["undone"])
-        done = [row for row in self._each_action(self._action_filing) if isinstance(row["run"], str)]
+                undone[row["run"]] = undone.get(row["run"], False) or (row["undone"] and not row["outdated"])
+        done, spoken = (
+            [row for row in self._if_it_has(table, partial(self._row, table)) if isinstance(row["run"], str)]
+            for table in ("actions", "messages")
+        )
+        undone = {row["run"]: bool(row["undone"]) for row in spoken} | undone
         for action in done:
             undone.setdefault(action["run"], action["withdrawn"] == actions.UNDONE)
         for order, (run, is_undone) in enumerate(undone.items()):
@@ -165,6 +180,8 @@ class Salvage:
             runs.restore(db, stand_in, is_guess=True)
         for action in done:
             actions.set_run(db, action["key"], action["clock"], action["run"])
+        for message in spoken:
+            messages.set_run(db, message["key"], message["clock"], message["run"])
         for identity, by_version in filed.items():
             if drawer := drawers.find(db, identity):
                 held = dict(
@@ -179,11 +196,11 @@ class Salvage:
 
     def _filing(self, n: int) -> dict[str, Any] | None:
         row = dict(self._row("occurrences", n))
-        return {"undone": False, **row, "id": self._row("drawers", row["drawer"])["id"]} if row["run"] else None
-
-    def _action_filing(self, n: int) -> Row:
-        row: Row = self._db.execute("SELECT key, clock, run, withdrawn FROM actions WHERE n = ?", [n]).fetchone()
-        return row
+        return (
+            {"undone": False, "outdated": False, **row, "id": self._row("drawers", row["drawer"])["id"]}
+            if row["run"]
+            else None
+        )
 
     def _sighting(self, n: int) -> retirement.Sighting:
         return _SIGHTING.validate_python(dict(self._row("sightings", n)))

@@ -8,7 +8,6 @@ from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.memory.retention import MAX_IMPORTANCE, MIN_IMPORTANCE
 from mempalace_mcp.metrics.results import FIGURES
 from mempalace_mcp.palace import Palace
-from mempalace_mcp.recall.messages import Message
 from mempalace_mcp.recall.paging import paged
 from mempalace_mcp.store.scope import VISIBLE_STATUSES
 from mempalace_mcp.text import times, validate
@@ -16,6 +15,7 @@ from mempalace_mcp.web import charts as chart
 from mempalace_mcp.web import markdown
 from mempalace_mcp.web.render import render
 from mempalace_mcp.web.request import Asked
+from mempalace_mcp.work.messages import Message
 
 # What Pulse covers.
 PERIOD, WEEKS = "7d", 8

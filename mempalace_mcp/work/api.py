@@ -12,10 +12,10 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.work import handoff, linking, listing, matching, pitfalls, questions, why
+from mempalace_mcp.work import handoff, linking, listing, matching, messages, pitfalls, questions, why
 from mempalace_mcp.work.listing import Filter
 from mempalace_mcp.work.story import Story
-from mempalace_mcp.work_models import Pitfall, Session, Sessions, Why
+from mempalace_mcp.work_models import Conversation, Pitfall, Session, Sessions, Why
 
 When = datetime | str | None
 Find = Callable[[str, Scope, int], Findings]
@@ -73,6 +73,15 @@ class Work:
         with self._context.store.read() as db:
             row = sessions.require(db, session_id)
             return handoff.whole(Story(db, row), self._context.now(), wings.by_id(db, row.wing).name)
+
+    def conversation(self, session_id: str) -> Conversation:
+        """Return every message of a session, in order and as it was written. The start of an id will do."""
+        self._await_capture()
+        with self._context.store.read() as db:
+            row = sessions.require(db, session_id)
+            story, wing = Story(db, row), wings.by_id(db, row.wing).name
+            title = story.title if story.is_real else f"Session {row.key}"
+            return Conversation(row.key, wing, row.client, title, tuple(messages.spoken(db, row.id)))
 
     def why(self, target: str) -> Why:
         """Return the sessions behind a path, `path:line`, a symbol or a commit, with the reasons given in them."""

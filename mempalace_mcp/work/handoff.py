@@ -94,14 +94,14 @@ def _at_size(story: Story, now: datetime, wing: str, size: float) -> Session:
         plan=_outline(talk.text(story.plan), room(700)) if story.plan else None,
         summary=next((gists.opening(gists.plain(talk.text(one)), room(350)) for one in compacted), None),
         failures=tuple(Failure(shorten(f.command, room(90)), shorten(f.error, room(130)), f.resolved) for f in failed),
-        last_answer=gists.both_ends(talk.text(story.last_turn), room(1100)) if story.last_turn else None,
+        last_answer=gists.both_ends(talk.whole_text(story.last_turn), room(1100)) if story.last_turn else None,
         resume=resume(story),
     )
 
 
 def _requests(story: Story, most: int, limit: int) -> Iterator[str]:
     """Yield the request that set the task and the last ones, and of those between, the ones that say most."""
-    talk, every = story.talk, story.talk.requests
+    talk, every = story.talk, story.talk.typed
     ends = [one for one in (story.task, *every[:-3:-1]) if one]
     telling = sorted(every[-200:], key=lambda one: -len(gists.subject(talk.text(one))))
     chosen, skipped = list(dict.fromkeys(one.key for one in (*ends, *telling)))[:most], 0

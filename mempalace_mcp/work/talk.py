@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mempalace_mcp.derive.speech import forms
+from mempalace_mcp.store import messages
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.store.occurrences import APPROVAL
 from mempalace_mcp.store.scope import each, visible
+from mempalace_mcp.text import stitching
 
 
 @dataclass
@@ -47,11 +48,11 @@ class Talk:
             [self._session],
         ):
             key, _, place = source_key.rpartition(":")
-            if place == APPROVAL and form != forms.PLAN:
+            if place == forms.APPROVAL and form != forms.PLAN:
                 continue  # It repeats a proposal that is there already.
             message = found.get((key, form)) or found.setdefault((key, form), Message(key, origin == "human", form, at))
             message.passages.append((int(place) if place.isdecimal() else 0, drawer))
-            message.is_approved |= place == APPROVAL
+            message.is_approved |= place == forms.APPROVAL
         return list(found.values())
 
     @cached_property
@@ -82,14 +83,22 @@ class Talk:
             return known
         wanted = "SELECT drawer, text FROM texts WHERE drawer IN (SELECT value FROM json_each(?))"
         texts = dict(self._db.execute(wanted, [each(drawer for _, drawer in message.passages)]).fetchall())
-        whole, end = "", 0
-        for start, drawer in sorted(message.passages):
-            # Only white space lay between two passages. After a whole sentence, one character of it was a space.
-            follows_on = start - end == 1 and whole[-1:].isalpha() and texts[drawer][:1].islower()
-            whole += "" if not whole else " " if follows_on else "\n" if start - end == 1 else "\n\n"
-            whole, end = whole + texts[drawer], start + len(texts[drawer])
+        pieces = [stitching.Piece(start, texts[drawer]) for start, drawer in sorted(message.passages)]
+        joints = stitching.stitch(pieces, messages.text_of(self._db, message.key) if pieces[1:] else "")
+        whole = "".join(joint + piece.text for piece, (joint, _) in zip(pieces, joints, strict=True))
         self._texts[message.key, message.form] = whole
         return whole
+
+    def whole_text(self, message: Message) -> str:
+        """Return a message with its filler and echoes too, unless a part of it is hidden."""
+        return messages.text_if_visible(self._db, message.key) or self.text(message)
+
+    @cached_property
+    def typed(self) -> list[Message]:
+        """Return the requests, with the bare yeses and noes between them."""
+        bare = messages.short_replies(self._db, self._session)
+        self._texts |= {(one.key, ""): one.plain for one in bare}
+        return sorted([*self.requests, *(Message(one.key, True, "", one.at) for one in bare)], key=lambda one: one.at)
 
     def drawer_id(self, message: Message) -> str:
         return str(self._db.execute("SELECT id FROM drawers WHERE n = ?", [min(message.passages)[1]]).fetchone()[0])

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import ModelUnavailable, WorkerUnavailable
-from mempalace_mcp.store import embeddings, jobs, spool
+from mempalace_mcp.store import derivation, embeddings, jobs, spool
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.vectors.protocol import Comparison, Nearest, Vectors
@@ -62,7 +62,8 @@ class WorkerHandle:
         self._stuck_capture = self._own.runner.due()
 
     def finish_upgrade(self) -> None:
-        """Return once the work that a migration left is done, doing it here unless another process is."""
+        """Return once the work that a new release calls for is done, doing it here unless another process is."""
+        derivation.expect(self._store)
         while self._store.writable and self._own.runner.due(jobs.UPGRADING):
             if not self._own.runner.step(jobs.UPGRADING):
                 time.sleep(0.05)
@@ -73,12 +74,13 @@ class WorkerHandle:
 
     def drain(self, progress: Callable[[int], None] | None = None) -> None:
         """Return when all that is saved or spooled is searchable. Raises ModelUnavailable."""
+        derivation.expect(self._store)
         best, since, checked = None, time.monotonic(), 0.0
         while True:
             captures = len(spool.waiting(self._store.folder))
             with self._store.read() as db:
                 captures += sum(jobs.waiting(db, lane) for lane in (jobs.URGENT, jobs.UPGRADING, jobs.BACKFILLING))
-                left = captures + embeddings.backlog(db)
+                left = captures + embeddings.backlog(db) + derivation.backlog(db)
             if progress:
                 progress(left)
             if not left:

@@ -21,7 +21,7 @@ from mempalace_mcp.errors import ConfigError, PalaceBusy, PalaceError, SyncError
 from mempalace_mcp.memory import judge, novelty_tags
 from mempalace_mcp.progress import unwatched
 from mempalace_mcp.recall import log as recall_log
-from mempalace_mcp.store import backups, embeddings, jobs, locks, reindexing, spool
+from mempalace_mcp.store import backups, derivation, embeddings, jobs, locks, reindexing, spool
 from mempalace_mcp.store.database import PalaceUnwritable, Store
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.jobs import Job
@@ -58,6 +58,7 @@ class Runner:
             "link": self._link,
             "reindex": self._reindex,
             "upgrade": self._upgrade,
+            derivation.JOB: self._derive,
             "backfill": lambda job: self._filer.run_job(job),
             "sync": self._sync,
             "review": self._review,
@@ -98,8 +99,9 @@ class Runner:
             lock.release()
 
     def keep_house(self) -> None:
-        """Do what nobody queues: schedule a sync, save novelty tags, finish an interrupted purge and take a backup."""
+        """Do what nobody queues: catch up with new rules, schedule a sync, tag novelty, finish a purge and back up."""
         store, settings = self._store, self._settings()
+        derivation.expect(store)
         with store.read() as db:
             # The wait runs from the first write, not the last, or a long day's work would never be sent.
             syncs = settings.sync.url and settings.sync.after_capture and not jobs.waiting(db, jobs.SYNCING)
@@ -186,6 +188,11 @@ class Runner:
         from mempalace_mcp.upkeep import upgrade
 
         upgrade.run_job(self._store, self._settings(), job)
+
+    def _derive(self, job: Job) -> float | None:
+        from mempalace_mcp.upkeep import deriving
+
+        return deriving.run_job(self._store)
 
     def _capture(self, job: Job) -> float | None:
         from mempalace_mcp.ingest import pointers

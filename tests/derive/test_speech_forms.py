@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from mempalace_mcp.ingest.speech import passages_of
+from mempalace_mcp.derive import cutting
+from mempalace_mcp.ingest.speech import message_of
 from mempalace_mcp.readers import turns
 from mempalace_mcp.text.passages import Span
 
@@ -32,6 +33,10 @@ OPTIONS = """How should the session cache be stored?
 **Option C:** Store sessions in Redis with a one-day expiry.
 
 Let's go with Option A, since process memory needs no new service. Which do you prefer?"""
+
+
+def passages_of(turn, previous):
+    return cutting.passages_of(message_of(turn), previous and message_of(previous))
 
 
 def turn(text, role="human", **fields):

@@ -54,7 +54,7 @@ def test_no_mine_or_import_brings_it_back_but_filing_it_on_purpose_does(palace, 
     chosen = {"source": "../talks", "session": "monday", "wing": f"wing-{WORD}"}[by]
     assert palace.upkeep.purge(**{by: chosen}).drawers == 1
     palace.mining.conversations(talk, wing="elsewhere")
-    assert palace.transfer.load(home / "before.jsonl").purged == 2  # The drawer, and where its session worked.
+    assert palace.transfer.load(home / "before.jsonl").purged == 3  # The drawer, its message and its branch.
     assert traces(palace) == [] and palace.wings() == {"garden": 1}
 
     again = palace.remember(TEXT, wing="shop")

@@ -10,7 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mempalace_mcp import Palace
-from mempalace_mcp.ingest import capture, speech
+from mempalace_mcp.derive import cutting
+from mempalace_mcp.ingest.messages import passages
 from mempalace_mcp.store.database import Store
 from tests import support
 from tests.capturing import stop
@@ -156,16 +157,17 @@ def test_a_blank_stretch_in_a_file_costs_nothing(palace, home):
     assert palace.mining.project(".").failed == {} and "Kept." in "".join(texts(palace))
 
 
-def test_a_message_that_cannot_be_filed_is_reported_and_the_rest_is_filed(palace, home, monkeypatch):
-    cut = speech.passages_of
-    monkeypatch.setattr(speech, "passages_of", lambda turn, *more: 1 / 0 if turn.text == PRIVATE else cut(turn, *more))
+def test_a_message_that_cannot_be_cut_is_kept_and_reported_and_the_rest_is_filed(palace, home, monkeypatch):
+    cut = cutting.passages_of
+    monkeypatch.setattr(cutting, "passages_of", lambda one, *more: 1 / 0 if one.text == PRIVATE else cut(one, *more))
     stop(palace, ClaudeCode(home / "t.jsonl").user(DECISION).user(PRIVATE).user(LATER))
     assert texts(palace) == [DECISION, LATER]
-    assert any("was not filed, and the rest was" in problem for problem in palace.status().problems)
+    assert [one.text for one in palace.work.conversation("session-1").messages] == [DECISION, PRIVATE, LATER]
+    assert any("cannot be searched" in problem for problem in palace.status().problems)
 
 
 def test_a_long_message_is_filed_in_short_transactions_and_finished_after_a_kill(palace, home, monkeypatch):
-    monkeypatch.setattr(capture, "_BATCH", 5)
+    monkeypatch.setattr(passages, "BATCH", 5)
     paragraphs = [f"Section {n} explains how the parcel {n * 7} is weighed and sorted. " * 9 for n in range(14)]
     talk = ClaudeCode(home / "t.jsonl").user("\n\n".join(paragraphs))
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):

@@ -11,6 +11,7 @@ from mempalace_mcp.install import setup
 from mempalace_mcp.install.agents.codex import approval_hash
 from mempalace_mcp.install.launch import Launch
 from tests.install.driving import APPROVE, AT_WORK, CHATTING, writing
+from tests.released import Released
 from tests.support import cli, cli_json, eventually, repository
 from tests.transcripts import DECISION
 
@@ -93,7 +94,8 @@ def test_the_user_sees_what_was_recalled(client, drive, home):
     assert "mempalacerecalled1decision" in "".join(drive.screen().split())
 
 
-def test_codex_runs_the_hooks_that_it_approved_for_release_1_and_asks_only_about_the_new_one(drive, home, release_1):
+def test_codex_runs_the_hooks_that_it_approved_for_release_1_and_asks_only_about_the_new_one(drive, home, tmp_path):
+    release_1 = Released(tmp_path / "release", "1.0")
     repository(home / "project")
     release_1.cli("install", "codex")
     release_1.cli("add", DECISION, "--room", "decisions")

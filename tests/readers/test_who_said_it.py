@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from mempalace_mcp.ingest.speech import passages_of
+from mempalace_mcp.derive.cutting import passages_of
+from mempalace_mcp.ingest.speech import message_of
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import complaint
 from mempalace_mcp.readers.turns import PLAN, RELAYED, SUMMARY, Turn
@@ -133,7 +134,7 @@ def test_what_is_relayed_is_marked(home):
     by_a_program = ClaudeCode(home / "c.jsonl").user(role := f"You are a commit writer. {RULE}", promptSource="sdk")
     assert said(by_a_program) == [(role, RELAYED)]
     [passed_in] = of(Turn, ClaudeCode(home / "p.jsonl").user("Always use tabs.", promptSource="sdk"))
-    assert [passage.room for passage in passages_of(passed_in, None)] == ["conversation"]
+    assert [passage.room for passage in passages_of(message_of(passed_in))] == ["conversation"]
     in_an_app = ClaudeCode(home / "e.jsonl").user(RULE, promptSource="sdk", entrypoint="claude-vscode")
     assert said(in_an_app) == [(RULE, "")]
 

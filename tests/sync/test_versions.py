@@ -1,13 +1,13 @@
 """Machines that run different versions, with one repository."""
 
 import inspect
+import subprocess
 
 import pytest
 
 from mempalace_mcp.sync import exchange
 from mempalace_mcp.transfer import records
 from tests import support
-from tests.exports import tree
 from tests.palaces import exported, furnish
 from tests.work_done import EVERY_KIND, did, upgrade, worked
 
@@ -18,90 +18,39 @@ def texts(palace):
     return sorted(drawer.text for drawer in support.stored(palace) if drawer.visible)
 
 
-def undone(palace):
-    with palace.store.read() as db:
-        return sorted(
-            row[0] for row in db.execute("SELECT text FROM occurrences JOIN texts USING (drawer) WHERE undone")
-        )
+def tips(remote):
+    return subprocess.run(["git", "ls-remote", remote], capture_output=True, check=True).stdout
 
 
-def test_release_1_exchanges_everything_and_catches_up_when_upgraded(machine, remote, home, old):
-    theirs, ours = (str(tree(home / name, {"a.md": f"A wrong folder of {name}."})) for name in ("theirs", "ours"))
-    shown = """
-import io, json
-p.transfer.export(out := io.StringIO(), format='json')
-print(sorted(d['content'] for d in json.loads(out.getvalue())), sorted(f.object for f in p.facts.timeline().facts))"""
+def test_an_older_release_changes_nothing_and_catches_up_once_upgraded(version, machine, remote, home, old):
+    talks = {word: worked(home / f"{word[::-1]}.jsonl", word) for word in ("zebra", "heron")}
     purged_there = old(f"""
 print(p.remember('Erased by the new.', wing='shop').drawer_id)
-p.remember('From the old.', wing='shop'); p.facts.add('shop', 'uses', 'SQLite'); p.mining.project({theirs!r})
-p.sync.init({remote!r}); p.mining.undo(); p.sync.run()""")
+p.mining.conversations({str(talks["heron"])!r}, wing='shop'); p.sync.init({remote!r})""")
     (new := machine("new")).sync.init(remote)
     purged_here = new.remember("Erased by the old.", wing="shop").drawer_id
-    new.remember("From the new.", wing="shop")
-    new.facts.add("shop", "uses", "git")
-    new.mining.project(ours)
-    new.sync.run()
-    new.mining.undo()
+    for talk in talks.values():
+        new.mining.conversations(talk.assistant(f"Let me see {talk.session}."), wing="shop")
+        talk.path.unlink()
     new.upkeep.purge([purged_there])
-    support.git(remote, "branch", "-m", "renamed")
+    before = tips(remote)
+    refusal = old(f"""
+p.remember('From the old.', wing='shop'); p.facts.add('shop', 'uses', 'SQLite')
+p.upkeep.purge([p.remember('Erased by the old.', wing='shop').drawer_id])
+p.upkeep.purge(session={talks["heron"].session!r})
+try: p.sync.run()
+except Exception as error: print(error)""")
+    assert "Upgrade" in refusal and tips(remote) == before
 
-    old("p.remember('After the renaming.', wing='shop'); p.sync.run()")
-    new.sync.run()
-    old(f"p.sync.run(); p.upkeep.purge([{purged_here!r}])")
-    new.sync.run()
-    wanted = ["After the renaming.", "From the new.", "From the old."]
-    assert texts(new) == wanted and len(support.stored(new)) == 5
-    assert (
-        old(f"done = p.sync.run(); assert not (done.sent or done.problems)\n{shown}") == f"{wanted} ['SQLite', 'git']"
-    )
-    assert not new.sync.run().sent
-
-    upgraded = machine("old", f"url = {remote!r}")
-    for one in (upgraded, new):
-        one.sync.run()
-    assert undone(upgraded) == undone(new) == ["A wrong folder of ours.", "A wrong folder of theirs."]
+    upgrade(upgraded := machine("old", f"url = {remote!r}"))
+    upgraded.sync.run(), new.sync.run(), upgraded.sync.run()
+    assert [text for text in texts(new) if "zebra" not in text and "arbez" not in text] == ["From the old."]
+    assert purged_here not in [one.id for one in support.stored(new)] and new.facts.query("shop").facts
+    assert did(upgraded, "zebra") == EVERY_KIND and "heron" not in exported(new) and "noreh" not in exported(new)
     assert exported(upgraded) == exported(new) and not any(one.sync.run().sent for one in (upgraded, new))
 
 
-def test_release_1_leaves_the_work_alone_and_catches_up_on_it(machine, remote, home, old):
-    new = machine("new")
-    talks = {word: worked(home / f"{word[::-1]}.jsonl", word) for word in ("zebra", "otter", "heron")}
-    for talk in talks.values():
-        new.mining.conversations(talk, wing="shop")
-        talk.path.unlink()  # The other machine cannot read it.
-    new.transfer.export(home / "before.jsonl")
-    new.sync.init(remote)
-    new.upkeep.purge(session=talks["otter"].session)
-    assert (
-        old(f"""
-problems = p.sync.init({remote!r}).problems
-p.remember('From the old.', wing='shop'); p.upkeep.purge(session={talks["heron"].session!r})
-print(problems, p.sync.run().problems, p.sync.status().last_error)""")
-        == "() () None"
-    )
-    # Had release 1.0 removed the files of work, they would be sent again.
-    assert not new.sync.run().sent.actions and "From the old." in texts(new)
-    assert did(new) == did(new, "zebra") == EVERY_KIND
-
-    upgrade(upgraded := machine("old", f"url = {remote!r}"))
-    assert upgraded.transfer.load(home / "before.jsonl", dry_run=True).actions == 2 * len(EVERY_KIND)
-    upgraded.sync.run(), new.sync.run()
-    assert exported(upgraded) == exported(new) and '"form": "commit"' in exported(upgraded)
-    assert did(upgraded) == EVERY_KIND and not any(one.sync.run().sent for one in (upgraded, new))
-
-
-@pytest.mark.soak
-def test_a_form_survives_a_new_repository_that_release_1_fills_first(machine, remote, home, old):
-    (new := machine("new")).mining.conversations(worked(home / "one.jsonl", "zebra"))
-    new.sync.init(remote)
-    support.git(fresh := home / "fresh.git", "init", "--bare")
-    old(f"p.sync.init({remote!r}); p.sync.init({str(fresh)!r})")
-    new.sync.init(str(fresh))
-    (third := machine("third")).sync.init(str(fresh))
-    assert exported(third) == exported(new) and '"form": "commit"' in exported(third)
-
-
-def test_what_release_1_writes_opens_whole_as_a_palace_an_export_and_a_repository(machine, remote, home, old):
+def test_what_a_release_writes_opens_whole_as_a_palace_an_export_and_a_repository(version, machine, remote, home, old):
     old(f"""
 {inspect.getsource(furnish).replace('palace.consolidate("shop", "general")', "")}
 furnish(p); p.mining.conversations({str(worked(home / "gone.jsonl", "zebra"))!r})
@@ -110,16 +59,9 @@ p.transfer.export({str(home / "old.jsonl")!r}); p.sync.init({remote!r})""")
     upgrade(opened := machine("old"))
     assert (imported := machine("imported")).transfer.load(home / "old.jsonl").problems == ()
     assert (synced := machine("synced")).sync.init(remote).problems == ()
-    written = (home / "old.jsonl").read_text(encoding="utf-8")
+    written = (home / "old.jsonl").read_text(encoding="utf-8").replace('"version": 1', '"version": 3')
     assert exported(opened) == exported(imported) == exported(synced) == written and "zebra" in written
-
-
-def test_what_release_1_refused_is_read_after_the_upgrade(machine, remote, home, old):
-    (home / "a\tb").mkdir()
-    (new := machine("new", project=home / "a\tb")).remember("Filed in a folder with a tab.")
-    new.sync.init(remote)
-    assert old(f"print(bool(p.sync.init({remote!r}).problems), p.wings())") == "True {}"
-    assert machine("old", f"url = {remote!r}").sync.run().received.drawers == 1
+    assert [one.partial for one in synced.work.conversation("s-gone").messages] == [True, True]
 
 
 def test_a_refused_line_is_reported_until_it_can_be_read(machine, remote, home, monkeypatch):

@@ -147,7 +147,7 @@ def test_an_ambiguous_date_is_not_guessed(machine, home):
 
 
 def test_what_cannot_be_done_is_refused_whole(full, machine, home):
-    (home / "later.jsonl").write_text(exported(full).replace('"version": 1', '"version": 2'), encoding="utf-8")
+    (home / "later.jsonl").write_text(exported(full).replace('"version": 3', '"version": 4'), encoding="utf-8")
     (home / "notes.txt").write_text("Just some notes.", encoding="utf-8")
     copy = machine("copy")
     for path, cause in [

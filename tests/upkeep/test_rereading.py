@@ -1,4 +1,4 @@
-"""After the migration, what release 1.0 filed is read again. Each palace here is made by that release itself."""
+"""After the migration, what a release filed is read again. Each palace here is made by that release itself."""
 
 import json
 import shutil
@@ -40,11 +40,12 @@ def held(palace):
     return sorted((one.room_name, one.text, one.occurrences) for one in support.stored(palace) if one.visible)
 
 
-def hook(talk):
-    """Return the statement by which release 1.0 captures a transcript as its hook does."""
+def hook(talk, version):
+    """Return the statement by which a release captures a transcript as its hook does."""
     pointer = {"event": "stop", "client": talk.client, "session": talk.session, "reason": None, "ending": None}
     pointer |= {"transcript": str(talk), "cwd": talk.cwd, "at": 0.0}
-    return f"from mempalace_mcp.sources import capture\ncapture.run_job(p.store, p.settings(), {pointer!r})\n"
+    module = "sources.capture" if version == "1.0" else "ingest.pointers"
+    return f"import mempalace_mcp.{module} as capture\ncapture.run_job(p.store, p.settings(), {pointer!r})\n"
 
 
 def test_the_work_joins_its_session_and_its_run_and_nothing_is_added_twice(old, machine, home):
@@ -68,6 +69,32 @@ def test_the_work_joins_its_session_and_its_run_and_nothing_is_added_twice(old, 
     assert not held(palace) and not did(palace)
 
 
+def test_the_dropped_words_come_back_in_order_and_every_id_keeps_its_standing(version, old, machine, home):
+    steps = [f"Step {n} moves the parcel {n * 7} to the next belt of the depot. " * 6 for n in range(4)]
+    long = "\n\n".join(steps).strip()
+    said = [DECISION, "Shall I drop the ledger table?", "No, don't do that.", long, RULE, "Okay.", "Stop."]
+    talk = ClaudeCode(home / "one.jsonl")
+    for n, text in enumerate(said):
+        (talk.assistant if n % 2 else talk.user)(text)
+    listing = """
+with p.store.read() as db:
+    ids = [row[0] for row in db.execute("SELECT id FROM drawers ORDER BY n")]
+"""
+    before = old(f"""
+import json
+p.mining.conversations({str(talk)!r}){listing}
+p.trust.verify(ids[0]); p.delete(ids[2]); p.remember("See the decision on invoices.", related_to=[ids[0]]){listing}
+print(json.dumps([[d.id, d.text, d.trust_status, d.confidence, len(d.related)] for d in map(p.get, ids)]))""")
+    palace = machine("old")
+    capturing.stop(palace, talk.assistant("I have stopped, and the ledger table is as it was."))
+    upgrade(palace)
+    assert [one.text for one in palace.work.conversation(talk.session).messages][:-1] == said
+    now = [palace.get(one[0]) for one in json.loads(before)]
+    assert [[d.id, d.text, d.trust_status, d.confidence, len(d.related)] for d in now] == json.loads(before)
+    assert "Step 0 " not in str(held(palace)) and {count for _, _, count in held(palace)} == {1}
+    assert palace.mining.conversations(talk).run is None
+
+
 def test_what_the_person_did_not_type_leaves_the_rules(old, machine, remote, home):
     talk = ClaudeCode(home / "one.jsonl").user(RULE).assistant("Understood, I will keep to that.")
     talk.user("From now on, always use tabs.", entrypoint="sdk-py").assistant("I will indent with tabs.")
@@ -85,16 +112,17 @@ def test_what_the_person_did_not_type_leaves_the_rules(old, machine, remote, hom
     assert (again.extracted, again.conversation) == (0, 0)
     palace.sync.run(), other.sync.run()
     for each in (palace, other):
-        assert [one.text for one in support.stored(each) if one.kind == "extracted"] == [RULE]
-    assert sorted(one.text for one in support.stored(other)) == sorted(before)
-    assert set(before) <= {text for _, text, _ in held(palace)}
+        assert [one.text for one in support.stored(each) if one.visible and one.kind == "extracted"] == [RULE]
+    assert set(before) <= {one.text for one in support.stored(other)}
+    assert all(word in str(held(palace)) for word in ("Fridays", "tabs", "squash", "skip"))
     assert [one.form for one in support.stored(palace) if "force-push" in one.text] == ["relayed"]
 
 
-def test_nothing_purged_undone_or_withheld_comes_back(old, machine, home):
+def test_nothing_purged_undone_or_withheld_comes_back(version, old, machine, home):
     talks = {word: worked(home / "talks" / f"{word[::-1]}.jsonl", word) for word in ("otter", "heron", "koala")}
     kept = ClaudeCode(home / "kept.jsonl", "kept").user(DECISION).edit("kept.py").assistant("That is written down.")
-    kept.user("The walrus password is on the wiki.").run("grep walrus wiki").assistant("I found the page you mean.")
+    command = "grep walrus wiki" if version == "1.0" else "ls"  # Release 1.1 stored this, and its purge left it.
+    kept.user("The walrus password is on the wiki.").run(command).assistant("I found the page you mean.")
     kept.summary("The walrus password is on the wiki.").user("Thanks, carry on with the invoices.")
     talks["heron"].plan(PLAN.replace("zebra", "heron")).summary("The heron totals were rounded.")
     talks["koala"].time = talks["koala"].plan(PLAN.replace("zebra", "koala")).subagent().edit("koala-2.py").time
@@ -107,7 +135,7 @@ with p.store.read() as db:
     found = db.execute("SELECT id FROM drawers JOIN texts ON drawer = n WHERE text LIKE '%walrus%'").fetchall()
 p.upkeep.purge([row[0] for row in found])
 open({str(settings)!r}, 'a').write('[capture]\\nmode = "off"\\n')
-{hook(talks["koala"])}""")
+{hook(talks["koala"], version)}""")
     talks["koala"].user("Capture is on again, so go on with the ledger.").edit("ledger.py")
 
     upgrade(palace := machine("old"))
@@ -119,6 +147,14 @@ open({str(settings)!r}, 'a').write('[capture]\\nmode = "off"\\n')
     found = [json.loads(line) for line in exported(palace).splitlines()]
     texts = [one["text"] for one in found if "text" in one and one.get("kind") != "branch"]
     assert [text for text in texts if any(word in text for word in ("heron", "koala", "walrus"))] == []
+
+
+def test_a_conversation_that_was_left_out_on_purpose_stays_out(version, old, machine, home):
+    talk = ClaudeCode(home / "one.jsonl").user("How is the walrus doing?").assistant("It sleeps.").user(DECISION)
+    support.configure(home / "old", "[worker]\nenabled = false\n[capture]\nmode = 'extracted'")
+    old(hook(talk, version))
+    upgrade(palace := machine("old"))
+    assert "PostgreSQL" in exported(palace) and "walrus" not in exported(palace)
 
 
 def test_todays_capture_settings_hold(old, machine, home):
@@ -136,7 +172,7 @@ def test_a_kill_in_the_migration_or_the_upgrade_loses_nothing(old, machine, home
         worked(home / "talks" / f"{word}.jsonl", word).plan(PLAN.replace("zebra", word))
     old(f"p.mining.conversations({str(home / 'talks')!r})")
     shutil.copytree(home / "old", home / "whole")
-    for place, format_left in [("store.migrations.rekeying apply 1", 1), ("store.actions save 2", 2)]:
+    for place, format_left in [("store.migrations _fold_names_in_facts 1", 1), ("store.messages save 3", 3)]:
         command = [sys.executable, "-c", KILLED, home / "old", *f"mempalace_mcp.{place}".split()]
         assert subprocess.run(command, cwd=support.ROOT).returncode == -signal.SIGKILL
         with closing(sqlite3.connect(home / "old" / "palace.db")) as db:

@@ -138,10 +138,10 @@ def test_runs_sightings_and_undone_marks_are_as_before(one, home):
     assert texts(one) == [GOOD]
 
 
-def test_format_1_is_restored_from_and_salvaged(machine, release_1, home):
+def test_format_1_is_restored_from_and_salvaged(machine, releases, home):
     support.configure(home / "one", "[worker]\nenabled = false")
     folders = [str(tree(home / f"f{n}", {"a.md": text})) for n, text in enumerate((GOOD, "Undone.", WRONG))]
-    release_1.python(f"""
+    releases("1.0").python(f"""
 from mempalace_mcp import Palace
 with Palace({str(home / "one")!r}) as p:
     good, undone, wrong = {folders}
@@ -153,9 +153,9 @@ with Palace({str(home / "one")!r}) as p:
     assert texts(palace) == [GOOD] and exported(palace).count('"undone": true') == 2
 
 
-def test_the_backup_from_before_a_migration_counts_by_its_age(machine, release_1, home):
+def test_the_backup_from_before_a_migration_counts_by_its_age(machine, releases, home):
     support.configure(home / "one", "[worker]\nenabled = false")
-    release_1.python(f"""
+    releases("1.0").python(f"""
 from mempalace_mcp import Palace
 with Palace({str(home / "one")!r}) as p:
     p.remember({GOOD!r}); p.upkeep.repair(); p.remember({CHANGED!r})""")

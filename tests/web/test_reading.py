@@ -76,14 +76,14 @@ def test_markdown_that_would_be_slow_or_lose_text_is_shown_as_it_is(text):
     assert markdown.render(text) == f'<p class="text">{text}</p>'
 
 
-def test_a_corrected_or_archived_part_leaves_a_mark_and_a_link(palace, home, visit):
+def test_a_corrected_or_archived_part_is_shown_with_a_link(palace, home, visit):
     palace.mining.conversations(ClaudeCode(home / "t.jsonl").user(QUESTION).assistant(ANSWER).path)
     asked, opens = drawer_saying(palace, "nightly export"), drawer_saying(palace, "```python")
     palace.trust.archive(asked)
     correction = palace.remember("The exporter takes a lock for each table.", supersedes=opens).drawer_id
     page = visit(palace).get("/session?id=session-1").text
-    assert "nightly export" not in page and "class Exporter" not in shown(page)
-    assert "[archived]" in page and "[superseded]" in page
+    assert "nightly export" in shown(page) and "class Exporter" in shown(page)
+    assert "was archived" in page and "was superseded" in page
     assert all(f'href="/drawers/{one}' in page for one in (asked, opens, correction))
     assert CODE[-200:] in shown(re.search("<pre.*</pre>", page, re.DOTALL)[0]) and page.count("<tr") == ROWS + 1
 

@@ -2,7 +2,6 @@
 
 import re
 from itertools import islice
-from typing import NamedTuple
 
 from mempalace_mcp.derive.speech import pastes
 from mempalace_mcp.text.passages import Span
@@ -10,7 +9,7 @@ from mempalace_mcp.text.passages import Span
 # The longest pastes that are kept whole, in characters.
 LONGEST_PROSE = 200_000
 LONGEST_OUTPUT = 4000
-_LONGEST_BLOB = 500
+LONGEST_BLOB = 500
 
 _END = 600
 _BLOB_END = 40
@@ -25,27 +24,22 @@ _ERROR = re.compile(
 _VARYING = re.compile(r"[\da-f-]*+\d[\w.:-]*+|\d+")
 
 
-class Excerpt(NamedTuple):
-    start: int
-    text: str
-
-
-def of(text: str, paste: Span) -> list[Excerpt]:
+def of(text: str, paste: Span) -> list[str]:
     """Return both ends of the paste and the lines that name errors, or nothing if it can be kept whole."""
     body = paste.of(text)
     note = f"[Excerpt of {len(body):,} pasted characters: {{}}]\n".format
-    if len(body) > _LONGEST_BLOB and sum(map(len, pastes.BLOB.findall(body))) > len(body) - 2 * _BLOB_END:
-        return [Excerpt(paste.start, f"{note('encoded data')}{body[:_BLOB_END]}…{body[-_BLOB_END:]}")]
+    if len(body) > LONGEST_BLOB and sum(map(len, pastes.BLOB.findall(body))) > len(body) - 2 * _BLOB_END:
+        return [f"{note('encoded data')}{body[:_BLOB_END]}…{body[-_BLOB_END:]}"]
     if len(body) <= LONGEST_OUTPUT or (len(body) <= LONGEST_PROSE and _is_prose(body)):
         return []
     head = body.rfind("\n", _END // 2, _END) + 1 or _END
     tail = body.find("\n", -_END, -_END // 2) + 1 or len(body) - _END
-    found = [Excerpt(paste.start, note("the start") + body[:head].strip())]
+    found = [note("the start") + body[:head].strip()]
     errors = _error_lines(body, Span(head, tail))
     for n in range(0, len(errors), _LINES_IN_A_PASSAGE):
         lines = "\n".join(line.of(body).strip() for line in errors[n : n + _LINES_IN_A_PASSAGE])
-        found.append(Excerpt(paste.start + errors[n].start, note("lines that name errors") + lines))
-    return [*found, Excerpt(paste.start + tail, note("the end") + body[tail:].strip())]
+        found.append(note("lines that name errors") + lines)
+    return [*found, note("the end") + body[tail:].strip()]
 
 
 def _is_prose(body: str) -> bool:

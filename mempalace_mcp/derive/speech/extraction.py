@@ -85,7 +85,7 @@ class Message:
 
 
 def pieces(message: Message) -> list[Piece]:
-    """Return the message's passages with their rooms, in order and without overlap. What they leave out is filler."""
+    """Return the message's passages with their rooms, in order and without overlap. Filler is in none of them."""
     if message.by_human:
         found = [piece for group in message.groups for piece in _from_human(message, group)]
     else:

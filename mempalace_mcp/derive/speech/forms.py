@@ -12,5 +12,8 @@ COMMIT = "commit"
 # The person rewound the conversation to before it.
 TAKEN_BACK = "taken back"
 
+# The place, in its source key, of a proposal that the next message approved.
+APPROVAL = "approves"
+
 # In the text of a question that the agent put through its client, this comes before the person's answer.
 BEFORE_ANSWER = "\n→ "

@@ -1,19 +1,23 @@
 """Brings a database to the current format. Never edit a migration that has been released: add the next."""
 
+import json
 import os
 import secrets
 import sqlite3
+import time
 from pathlib import Path
 
 from sqlite_utils import Database, Migrations
 
 from mempalace_mcp import home
-from mempalace_mcp.store.migrations import rekeying
+from mempalace_mcp.text import fact_names
 
 migrations = Migrations("mempalace")
 _FORMAT_1 = ("core", "mining", "transfer", "staleness", "metrics", "access", "browsing")
 _FORMAT_2 = ("standing", "projects", "work", "speed")
-_FORMAT_3 = ("calls",)
+_FORMAT_3 = ("record", "calls")
+# `jobs.UPGRADING`, which cannot be imported from here.
+_UPGRADING = 4
 
 
 @migrations(name="0001_palace")
@@ -26,14 +30,16 @@ def first_schema(db: Database) -> None:
 @migrations(name="0002_work")
 def second_schema(db: Database) -> None:
     _run(db, "format2", _FORMAT_2)
-    rekeying.apply(db)
+    _fold_names_in_facts(db)
     _keep_marks_of_purges(db)
+    _queue_upgrade(db, "2", _purged_sessions(db))
     db.execute("PRAGMA user_version = 2")
 
 
 @migrations(name="0003_record")
 def third_schema(db: Database) -> None:
     _run(db, "format3", _FORMAT_3)
+    _queue_upgrade(db, "3", {})
     db.execute("PRAGMA user_version = 3")
 
 
@@ -60,6 +66,26 @@ def safeguard(connection: sqlite3.Connection, folder: str, version: int) -> None
         draft.replace(backups / f"{home.OLD_FORMAT_BACKUP}{version}.db")
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _queue_upgrade(db: Database, key: str, payload: dict[str, object]) -> None:
+    """Leave to the worker what would take too long for one transaction."""
+    if db.table("wings").count:
+        job = {"kind": "upgrade", "key": key, "priority": _UPGRADING, "run_after": time.time()}
+        db.table("jobs").insert(job | {"payload": json.dumps(payload)})
+
+
+def _purged_sessions(db: Database) -> dict[str, object]:
+    """Name the sessions that purges have left with no drawer, since format 1's purges name only drawers."""
+    at = db.execute("SELECT max(at) FROM events WHERE kind = 'purge'").fetchone()[0]
+    silent = "SELECT key FROM sessions s WHERE NOT EXISTS (SELECT 1 FROM occurrences WHERE session = s.id)"
+    return {"purged_at": at, "sessions": [row[0] for row in db.execute(silent)]} if at else {}
+
+
+def _fold_names_in_facts(db: Database) -> None:
+    for row in list(db.query("SELECT n, subject, object FROM facts")):
+        folded = {f"{end}_folded": fact_names.entity(row[end]) for end in ("subject", "object")}
+        db.table("facts").update(row["n"], folded)
 
 
 def _keep_marks_of_purges(db: Database) -> None:

@@ -9,7 +9,7 @@ from mempalace_mcp.text.secrets.spans import Secret, Text
 # Where finds overlap, the earlier finder names the kind.
 _FINDERS = (private.find, vendors.find, formats.find, commands.find, named.find)
 # A marker can change how its neighbours read, so a changed text is searched again. The bound keeps that linear.
-_PASSES = 8
+PASSES = 8
 _SHORT = 1000
 
 
@@ -28,13 +28,13 @@ def redact(text: str, keep_lines: bool = False) -> Redaction:
 
 def _redact(text: str, keep_lines: bool) -> Redaction:
     kinds: dict[str, None] = {}
-    for _ in range(_PASSES):
-        if not (secrets := _secrets(Text(text))):
+    for _ in range(PASSES):
+        if not (found := secrets(text)):
             break
         pieces, kept = [], 0
-        for secret in secrets:
+        for secret in found:
             breaks = "\n" * text.count("\n", secret.start, secret.end) if keep_lines else ""
-            pieces += [text[kept : secret.start], f"[REDACTED:{secret.kind}]{breaks}"]
+            pieces += [text[kept : secret.start], marker(secret) + breaks]
             kept = secret.end
             kinds[secret.kind] = None
         text = "".join(pieces) + text[kept:]
@@ -52,11 +52,15 @@ def redact_value(name: str, value: str) -> str:
     return both.removeprefix(label) if both.startswith(label) else redact(value).text
 
 
-def _secrets(text: Text) -> list[Secret]:
+def marker(secret: Secret) -> str:
+    return f"[REDACTED:{secret.kind}]"
+
+
+def secrets(text: str) -> list[Secret]:
     """Return all finds in order, with those that overlap joined, so that none leaves another's tail."""
     joined: list[Secret] = []
-    best = 0
-    for secret, rank in sorted((secret, rank) for rank, find in enumerate(_FINDERS) for secret in find(text)):
+    best, scanned = 0, Text(text)
+    for secret, rank in sorted((secret, rank) for rank, find in enumerate(_FINDERS) for secret in find(scanned)):
         if joined and secret.start < (last := joined[-1]).end:
             joined[-1] = Secret(last.start, max(last.end, secret.end), secret.kind if rank < best else last.kind)
             best = min(best, rank)

@@ -1,12 +1,10 @@
-"""Memories that an assistant said word for word. Capture drops that as an echo, yet it may be a re-derivation."""
+"""Notes the memories that an assistant said word for word. Search leaves out such an echo, yet metrics count it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.drawers import DrawerRow
-from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.words import wording
 
 
@@ -16,11 +14,11 @@ class Repeats:
 
     rows: list[tuple[str, str, str]] = field(default_factory=list)
 
-    def notice(self, stored: Iterable[DrawerRow], message: str, session: str | None, at: datetime | None) -> None:
+    def notice(self, stored: Iterable[DrawerRow], message: str, session: str, at: str) -> None:
         """Keep those of the drawers that the message holds whole."""
         for drawer in stored:
-            if session and at and wording(drawer.text) in wording(message):
-                self.rows.append((drawer.id, validate.as_name(session), times.stamp(min(at, times.now()))))
+            if wording(drawer.text) in wording(message):
+                self.rows.append((drawer.id, session, at))
 
     def save(self, store: Store, run: str | None) -> None:
         """Store the repeats. Only a session's first counts, and a fork's copy of it does not."""
