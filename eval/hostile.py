@@ -207,7 +207,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "clarity": lambda text: [clarity.stands_alone(text, "decisions", by_human) for by_human in (True, False)],
     "the clients' messages": _clients,
     "the clients' tools": _tools,
-    "shell lines and their output": lambda text: list(commands.steps(f"{text}\ngit commit", "/a", False, text)),
+    "shell lines and their output": lambda text: list(commands.steps(f"{text}\ngit commit", "/a", "0", text)),
     "error output": _errors,
     "stored commands": _stored_command,
     "titles and constraints": _gists,

@@ -122,7 +122,7 @@ class _Gemini(Client):
     }
     matchers = {"AfterTool": "run_shell_command|read_file"}  # noqa: RUF012
     shell_tools, file_tools = ("run_shell_command",), ("read_file", "replace")
-    compaction_mark = b'"text":"<state_snapshot>'
+    compaction_mark = b"</state_snapshot>"
     context_end = "</hook_context>"
     plugin_hooks_file = "settings.json"
     mcp_name = "gemini-cli-mcp-client"

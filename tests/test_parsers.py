@@ -191,7 +191,7 @@ def test_cursors_spoiled_calls_are_read_or_refused(home):
         talk.path.write_bytes(spoiled(sample, True, chance))
         with suppress(PalaceError):
             found |= {type(step).__name__ for step in transcripts.read(talk.path, keep=everything).work}
-    assert found == {"Edit", "TodoChange"}
+    assert found == {"Edit", "TodoChange", "ToolUse"}
 
 
 @pytest.mark.pure

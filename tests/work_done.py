@@ -28,4 +28,5 @@ def did(palace, word=""):
         return sorted(one.kind for one in actions.held(db, None) if word in one.text and not one.withdrawn)
 
 
+# The kinds that `worked` gives, which are all that format 2 has.
 EVERY_KIND = sorted(set(actions.KINDS) - {actions.ATTEMPT, actions.TOOL})

@@ -8,9 +8,9 @@ from mempalace_mcp.derive import commands, failures
 COMMAND, FAILURE, ATTEMPT = KINDS = ("command", "failure", "attempt")
 # The statuses that are no exit code.
 OK, ERROR, TIMED_OUT = "ok", "error", "timed out"
-REFUSED, INTERRUPTED, RUNNING = "refused", "interrupted", "running"
+REFUSED, INTERRUPTED, NOT_RUN, RUNNING = "refused", "interrupted", "not run", "running"
 # A shell exits with 130 on Ctrl-C.
-_UNFINISHED = (REFUSED, INTERRUPTED, RUNNING, "130")
+_UNFINISHED = (REFUSED, INTERRUPTED, NOT_RUN, RUNNING, "130")
 
 
 class Judged(NamedTuple):

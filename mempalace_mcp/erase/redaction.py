@@ -144,7 +144,7 @@ def _replace_action(db: Connection, actor: Actor, old: actions.Action) -> None:
         items = [item._replace(id=redact(item.id).text, text=redact(item.text).text) for item in todos.load(old.text)]
         copy = replace(old, text=todos.dump(items))
     else:
-        copy = replace(old, text=redact(old.text).text, detail=_clean(old.detail))
+        copy = replace(old, text=redact(old.text).text, detail=_clean(old.detail), folder=_clean(old.folder))
     actions.save(db, session, [replace(copy, key=digest(drawers.REDACTED, old.key))], run)
     traces.purge_marks(db, actor, [tombstones.step_mark(old.key)])
 

@@ -10,7 +10,7 @@ from mempalace_mcp.text.words import words
 
 # A model wrote these from what was said, so they may repeat it in any session.
 RETOLD = (actions.TITLE, actions.TODOS, actions.COMMIT)
-TYPED = (actions.COMMAND, actions.FAILURE)
+TYPED = actions.CALLS
 _FEWEST_WORDS, _FEWEST_CHARACTERS, _RUN = 3, 12, 8
 
 

@@ -1,9 +1,11 @@
 """Turns the work in a transcript into actions that are fit to keep: short, relative and free of secrets."""
 
+import os
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from mempalace_mcp.derive import commands, failures
+from mempalace_mcp.derive import calls, commands, failures
 from mempalace_mcp.ingest.paths import Paths
 from mempalace_mcp.readers import work
 from mempalace_mcp.readers.turns import digest, one_line
@@ -16,6 +18,7 @@ from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.work import todos
 
 _LINE = 200
+_LONGEST_FOLDER = 4096
 _MOST_TODOS = 200
 _SHORT_OUTPUT = 5
 
@@ -32,7 +35,7 @@ class Deeds:
     allows: Callable[[str], bool]
 
     def of_steps(self, steps: Sequence[work.Work]) -> Iterator[Action]:
-        """Yield the edits, commands, failures and commits."""
+        """Yield the edits, commands, other calls and commits."""
         self.paths.learn(step.path for step in steps if isinstance(step, work.Edit))
         for step in steps:
             if isinstance(step, work.Edit):
@@ -41,8 +44,19 @@ class Deeds:
             elif isinstance(step, work.Command):
                 if step.folder is None or self.allows(step.folder):
                     yield self._command(step)
+            elif isinstance(step, work.ToolUse):
+                if all(self.allows(os.path.expanduser(one)) for one in (step.folder, step.path) if one):
+                    yield self._tool(step)
             elif isinstance(step, work.Commit) and self.is_ours(step):
                 yield Action(step.key, actions.COMMIT, self._at(step), _line(step.subject), name=step.sha or None)
+
+    def completed(self, steps: Sequence[work.Work], stored: dict[str, Action]) -> Iterator[Action]:
+        """Yield the stored calls, with what the steps now say of how they ended."""
+        ended = [one for one in steps if isinstance(one, work.Command | work.ToolUse) and one.key in stored]
+        for new in self.of_steps([one for one in ended if one.status not in (None, stored[one.key].status)]):
+            old = replace(stored[new.key], folder=new.folder, status=new.status, piped=new.piped)
+            # What an earlier release filed has its error lines already.
+            yield old if old.kind in (actions.COMMAND, actions.FAILURE) else replace(old, at=new.at, detail=new.detail)
 
     def is_ours(self, commit: work.Commit) -> bool:
         """Say whether a commit was made in the project, and not in some scratch repository."""
@@ -109,23 +123,47 @@ class Deeds:
             yield found[-1]
 
     def _command(self, step: work.Command) -> Action:
-        text = _clean(commands.kept(self.paths.within(_clean(step.text))))
-        may_have_failed = step.failed or (step.output and _may_hide_failure(text, step.output))
+        text, piped = _clean(commands.kept(self.paths.within(_clean(step.text)))), shell.hides_status(step.text)
+        may_have_failed = step.failed or (piped and step.output and _may_name_its_error(text, step.output))
         output = self.paths.within(_clean(step.output)) if may_have_failed else ""
-        error = failures.described(output) if step.failed else failures.lines(output)
-        kind = actions.FAILURE if step.failed or error else actions.COMMAND
-        return Action(step.key, kind, self._at(step), text, _clean("\n".join(error)) or None)
+        error = _clean("\n".join(failures.described(output) if step.failed else failures.lines(output))) or None
+        # Its paths now count from the top, so that is where it has to start.
+        folder = "." if self.paths.goes_inside(step.text) else self._folder(step.folder)
+        return Action(
+            step.key,
+            calls.stated(step.status),
+            self._at(step),
+            text,
+            error,
+            folder=folder,
+            status=step.status,
+            piped=int(piped),
+        )
+
+    def _tool(self, step: work.ToolUse) -> Action:
+        # A query string may hold a signed token, and an address of another scheme may hold a whole file.
+        address = re.match(r"(?:https?://[^?#]*)?", step.address)
+        aims = (step.pattern, step.path and self.paths.folder(step.path), address and address[0])
+        text = _line(one_line(" ".join(filter(None, ("_".join(step.tool.split()), *aims)))))
+        # The lines after the first often quote the file.
+        error = self.paths.within(_clean(step.error)).strip().partition("\n")[0]
+        folder = self._folder(step.folder)
+        return Action(
+            step.key, actions.TOOL, self._at(step), text, _line(error) or None, folder=folder, status=step.status
+        )
+
+    def _folder(self, folder: str | None) -> str | None:
+        return folder and _clean(one_line(self.paths.folder(folder) or folder))[:_LONGEST_FOLDER]
 
     def _at(self, step: work.Work) -> str:
         return min(times.stamp(step.at) if step.at else self.latest, self.now)
 
 
-def _may_hide_failure(text: str, output: str) -> bool:
-    """Say whether an error in the output can only be the command's own, and not the text of some file or log."""
-    steps = [one for one in commands.steps(text) if not one.startswith(("cd ", "echo ", "source ", "true"))]
-    if not steps or not shell.hides_status(text) or any(map(commands.only_looks, steps)):
-        return False
-    return all(map(commands.purpose, steps)) or (len(steps) == 1 and output.count("\n") < _SHORT_OUTPUT)
+def _may_name_its_error(text: str, output: str) -> bool:
+    """Say whether an error in the output may be the command's own, and is not the text of some file or log."""
+    steps = calls.main_steps(text)
+    is_short = output.count("\n") < _SHORT_OUTPUT
+    return bool(steps) and not any(map(commands.only_looks, steps)) and (is_short or any(map(commands.purpose, steps)))
 
 
 def _clean(text: str) -> str:

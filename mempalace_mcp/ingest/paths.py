@@ -41,6 +41,16 @@ class Paths:
         root = max((one for one in self._roots if path.startswith(one + "/")), key=len, default=None)
         return None if root is None or "/.git/" in path else path[len(root) + 1 :]
 
+    def folder(self, path: str) -> str | None:
+        """Return a path inside the repository as `relative` does, with "." for its top."""
+        inside = self.relative(f"{_slashed(path)}/.")
+        return inside and inside.removesuffix("/.")
+
+    def goes_inside(self, command: str) -> bool:
+        """Say whether a command begins with `cd` to a full path in the repository, which `within` shortens."""
+        target = re.match(r"""cd ["']?((?:/|[A-Za-z]:)[^\s"';&]*)""", command)
+        return bool(target and self.folder(target[1]))
+
     def within(self, text: str) -> str:
         """Rewrite the paths that a command or an error names, so that it reads the same in every clone."""
         for root in sorted(self._roots, key=len, reverse=True):

@@ -64,7 +64,7 @@ def lines_of(action: Action) -> list[str]:
     """Return the free text that an action holds."""
     if action.kind == actions.TODOS:
         return [item.text for item in todos.load(action.text)]
-    return [action.text, *([action.detail] if action.detail and action.kind == actions.FAILURE else [])]
+    return [action.text, *(filter(None, [action.detail, action.folder]) if action.kind in actions.CALLS else [])]
 
 
 def without_purged(db: Connection, found: Sequence[Action]) -> Iterator[Action]:

@@ -22,7 +22,7 @@ from mempalace_mcp.readers.agents.history import History
 from mempalace_mcp.readers.agents.registry import READERS, recognise
 from mempalace_mcp.readers.reading import Cursor, Keep, Reading, speech
 from mempalace_mcp.readers.source import Source
-from mempalace_mcp.readers.turns import Record, State, Turn, as_dict
+from mempalace_mcp.readers.turns import Record, State, Turn, as_dict, is_withdrawn
 from mempalace_mcp.text import times
 
 __all__ = [
@@ -205,8 +205,7 @@ def _read_lines(path: Path, file: IO[bytes], cursor: Cursor, keep: Keep, history
 
 
 def _finish(reading: Reading, reader: AgentReader) -> None:
-    # A reader withdraws a turn by emptying it.
-    reading.steps = [step for step in reading.steps if not isinstance(step, Turn) or step.text]
+    reading.steps = [step for step in reading.steps if not is_withdrawn(step)]
     if reading.steps:
         reading.steps += filter(None, map(reading.keep, reader.closing_steps()))
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar
@@ -63,6 +63,10 @@ class Turn:
     def is_dialogue(self) -> bool:
         """Say whether it is part of the back and forth, as a plan or a summary is not."""
         return self.form not in (PLAN, SUMMARY)
+
+    def reword(self, text: str, written: str) -> None:
+        """Change the text, and with it the form in which it was written. The key stays as it is."""
+        self.text, self.written = text, written if clean(written) == text else text.replace("\r\n", "\r\r\n")
 
 
 @dataclass
@@ -206,9 +210,22 @@ class Reader:
         self.state.seen = [*self.state.seen[1 - keep :], mark]
 
 
+def is_withdrawn(step: Step) -> bool:
+    """Say whether a reader has since emptied the step, because a later record replaced it."""
+    return not step.text if isinstance(step, Turn) else isinstance(step, Work) and not step.key
+
+
 def clean(text: str) -> str:
     """Return the text as a turn holds it."""
     return validate.storable(text).replace("\r\n", "\n").strip()
+
+
+def joined(parts: Iterable[str]) -> str:
+    """Join the parts of one message with blank lines. Only the white space at the message's two ends is kept."""
+    said = [part for part in parts if part.strip()]
+    if len(said) > 1:
+        said = [said[0].rstrip(), *(part.strip() for part in said[1:-1]), said[-1].lstrip()]
+    return "\n\n".join(said)
 
 
 def digest(*parts: object) -> str:

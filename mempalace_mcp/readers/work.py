@@ -1,8 +1,10 @@
-"""Define the steps that say what an agent did: edits, commands, commits, to-dos and titles."""
+"""Define the steps that say what an agent did: edits, commands, other calls, commits, to-dos and titles."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
+
+from mempalace_mcp.derive import calls
 
 # The statuses of a `TodoChange`.
 PENDING, ACTIVE, DONE, DELETED = "pending", "in_progress", "completed", "deleted"
@@ -12,7 +14,8 @@ PENDING, ACTIVE, DONE, DELETED = "pending", "in_progress", "completed", "deleted
 class Work:
     """Holds what the steps of work share. `key` names the step in any copy or fork of its transcript.
 
-    A client may write a record again, so a later reading can yield a key that an earlier one did.
+    A client may write a record again, so a later reading can yield a key that an earlier one did. A reader
+    withdraws a step by emptying its key.
     """
 
     key: str = ""
@@ -31,12 +34,31 @@ class Edit(Work):
 
 @dataclass
 class Command(Work):
-    """Says that a shell command ran to its end. `output` is kept for git, and where it may have failed."""
+    """Says that a shell command was called for. `output` is kept for git, and where it may have failed."""
 
     text: str
+    # Where it started.
     folder: str | None = None
-    failed: bool = False
+    # The exit code's digits, a word from `derive.calls`, or None if the client stated nothing.
+    status: str | None = None
     output: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return calls.stated(self.status) == calls.FAILURE
+
+
+@dataclass
+class ToolUse(Work):
+    """Says that a tool was called whose work no other step tells of. It holds none of the tool's output."""
+
+    tool: str
+    folder: str | None = None
+    status: str | None = None
+    error: str = ""
+    path: str = ""
+    pattern: str = ""
+    address: str = ""
 
 
 @dataclass

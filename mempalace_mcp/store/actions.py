@@ -115,6 +115,26 @@ def save(db: Connection, session: int, found: Sequence[Action], run: str | None,
         insert(db, "actions", session=session, run=run, clock=its_clock, **vars(one) | _judged(one)._asdict())
 
 
+def unfinished(db: Connection, keys: Iterable[str]) -> dict[str, Action]:
+    """Return those of the calls that have no status yet, or that still ran when they were filed."""
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM json_each(?) j CROSS JOIN actions a ON a.key = j.value"
+        " WHERE a.kind IN (SELECT value FROM json_each(?)) AND coalesce(a.status, ?3) = ?3",
+        [each(keys), each(CALLS), calls.RUNNING],
+    )
+    return {row["key"]: Action(*row) for row in rows}
+
+
+def complete(db: Connection, found: Iterable[Action]) -> None:
+    """Write how stored calls ended. Each keeps its row, its text and its run, and stays withdrawn if it is."""
+    for one in found:
+        db.execute(
+            "UPDATE actions SET at = :at, detail = :detail, folder = :folder, status = :status, piped = :piped,"
+            " kind = :kind, checks = :checks, signature = :signature, clock = :clock WHERE key = :key",
+            vars(one) | _judged(one)._asdict() | {"clock": events.tick(db)},
+        )
+
+
 def rederive(db: Connection, after: int, limit: int) -> int | None:
     """Judge again a page of the rows past row number `after`. Return its last row's number, or None if it is empty."""
     page = f"SELECT n, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"

@@ -14,10 +14,13 @@ _BARE = re.compile(
     r"""(?P<blank>[ \t\r]+|(?<![^\s;|&(])#[^\n]*)|(?P<open>[$<>]\()|(?P<quote>")|(?P<skip>\\\r?\n)"""
     r"""|<<-?[ \t]*\\?(?P<tag>'[^'\n]{1,80}'|"[^"\n]{1,80}"|[^\W\d][\w.-]{0,80})"""
     r"|(?P<redirect><<<|[0-9&]?[<>]{1,2}&?)|(?P<joint>&&|\|[|&]?|[;&()\n])"
-    r"""|@(['"])\r?\n(?P<powershell>.*?)(?:\n\8@|\Z)|\$'(?P<coded>(?:[^'\\]|\\.)*+)'?|'(?P<literal>[^']*+)'?"""
+    r"""|@(?P<mark>['"])\r?\n(?P<powershell>.*?)(?:\n(?P=mark)@|\Z)"""
+    r"""|\$'(?P<coded>(?:[^'\\]|\\.)*+)'?|'(?P<literal>[^']*+)'?"""
     r"""|\\(?P<escaped>.)|(?P<plain>[^\s"'\\$<>;|&()@]+|.)""",
     re.DOTALL,
 )
+# Most words have nothing in them that needs a closer look.
+_SIMPLE = re.compile(r"([\w./=:+,-]++)[ \t]++")
 _CAT = re.compile(r"\$\(\s{0,20}cat\s{0,20}<<")
 _PREFIX = re.compile(r"\w+=|(?:sudo|env|command|time|exec|if|then|else|do|!|\{)\Z")
 
@@ -85,6 +88,7 @@ class _Scanner:
         self._waiting: list[tuple[str, Word]] = []
 
     def scan(self) -> list[Step]:
+        self._simple_words()
         while token := (_QUOTED if self._open and self._open[-1][0] == '"' else _BARE).match(self._line, self._at):
             kind, start, self._at = str(token.lastgroup), *token.span()
             if kind == "tag":
@@ -102,10 +106,17 @@ class _Scanner:
                 self._take(kind, token[kind], start)
             if kind == "joint" and token[0] == "\n":
                 self._read_documents()
+            self._simple_words()
         while self._open:
             self._leave()
         self._end_word()
         return self._steps
+
+    def _simple_words(self) -> None:
+        while not (self._word or self._redirect) and (word := _SIMPLE.match(self._line, self._at)):
+            self._at = word.end(1)
+            self._current(word.start()).words.append(Word(word.start(), self._at, word[1]))
+            self._at = word.end()
 
     def _take(self, kind: str, text: str, start: int) -> None:
         if kind not in ("blank", "redirect", "joint"):

@@ -66,7 +66,7 @@ def test_what_a_rewind_erased_is_taken_back_and_nothing_else(home, kind, name):
     assert not [one for one in read_on(talk.title("Totals").user("Thanks."), third).work if isinstance(one, TakenBack)]
 
 
-def test_copilot_counts_only_what_was_typed_and_what_ran(home):
+def test_copilot_says_what_was_typed_and_how_each_call_ended(home):
     talk = Copilot(home / "t.jsonl", cwd=SHOP).user("[[PLAN]] Plan it.").user("Always lint.", source="skill-lint")
     talk.user("Go on.", isAutopilotContinuation=True).call("edit", {"path": "no.py"}, success=False)
     talk.call("bash", {"command": "rm -rf x"}, success=False, error={"message": "The user rejected it."})
@@ -75,10 +75,10 @@ def test_copilot_counts_only_what_was_typed_and_what_ran(home):
     hint = 'Tool "read_bash" succeeded. Additional guidance from postToolUse hooks:\nerror: of another day'
     talk.call("read_bash", {"shellId": "7"}, f"No rule\n<shellId: 7 completed with exit code 2>\n\n{hint}")
     assert said(talk) == [("Plan it.", "")] and [one.path for one in of(Edit, talk)] == ["/srv/shop/b.py"]
-    assert [(one.text, one.failed, one.output) for one in of(Command, talk)] == [("make e2e", True, "No rule")]
+    assert [(one.status, one.output) for one in of(Command, talk)] == [("refused", ""), ("2", "No rule")]
 
 
-def test_opencode_counts_only_what_was_typed_and_what_ran(home):
+def test_opencode_says_what_was_typed_and_how_each_call_ended(home):
     talk = OpenCode(home / "t.jsonl", cwd=SHOP).title("New session - 2026-03-02T09:00:00Z").user('"Say hi"')
     talk.user("Called the Read tool.", synthetic=True).call("edit", {"filePath": "no.py"}, status="error")
     talk.call("bash", {"command": "sleep 9"}, "<shell_metadata>User aborted the command</shell_metadata>", exit=None)
@@ -86,7 +86,8 @@ def test_opencode_counts_only_what_was_typed_and_what_ran(home):
     talk.begin(permission=[{"permission": "question", "action": "deny"}]).user('"Say \\"hi\\" again"')
     typed, scripted = whole(talk).turns
     assert (typed.text, typed.scripted, scripted.text, scripted.scripted) == ('"Say hi"', False, 'Say "hi" again', True)
-    [ran] = [step for step in read(talk) if step.key not in (typed.key, scripted.key)]
+    edit, stopped, ran = [step for step in read(talk) if step.key not in (typed.key, scripted.key)]
+    assert (edit.tool, edit.status, stopped.status) == ("edit", "error", "interrupted")
     assert (ran.text, ran.failed, ran.output) == ("make", True, "No rule")
 
 
@@ -136,7 +137,8 @@ def test_cursors_session_folder_and_time_are_worked_out(home, is_there):
     talk.assistant("[REDACTED]").edit("a.py").tool("x").assistant("Done.\n\n[REDACTED]").write({"type": "turn_ended"})
     talk.call("TodoWrite", {"merge": True, "todos": [{"id": "a", "status": "completed"}]})
     reading = whole(talk)
-    asked, edit, answer, change = reading.steps
+    asked, edit, ran, answer, change = reading.steps
+    assert (ran.text, ran.folder, ran.status) == ("echo x", str(project), None)
     assert (asked.text, asked.at, answer.text) == ("Add refunds.", datetime(2026, 3, 1, 18, 35, tzinfo=UTC), "Done.")
     assert (reading.cursor.state.session, reading.cursor.state.cwd) == ("abc", str(project))
     assert edit.path == str(project / "a.py") and isinstance(change, TodoChange) and change.status == "completed"

@@ -5,6 +5,7 @@ import pytest
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import everything
 from mempalace_mcp.readers.turns import ToolCall, ToolResult, Turn
+from mempalace_mcp.readers.work import Work
 from tests.transcripts import CAPTURED, DECISION, EVERY_FORMAT, ClaudeCode, Codex, Gemini, Transcript
 
 
@@ -100,7 +101,7 @@ def test_older_codex_records(home):
 
 def test_gemini_drops_compaction_copies_but_not_a_real_repeat(home):
     t = Gemini(home / "t.jsonl").user("Use port 80").user("<state_snapshot>x</state_snapshot>")
-    t.assistant("Got it. Thanks for the additional context!").user("Use port 80").write({"$patch": {}}).user(
+    t.record("gemini", "Got it. Thanks for the additional context!").user("Use port 80").write({"$patch": {}}).user(
         "Use port 80"
     )
     assert speech(t) == [("human", "Use port 80")] * 2
@@ -139,7 +140,7 @@ def test_only_new_bytes_are_read_unless_the_file_was_rewritten(home):
 @pytest.mark.parametrize("kind", CAPTURED)
 def test_steps_come_in_order_and_output_is_held_only_when_asked_for(home, kind):
     path = kind(home / "talk.jsonl").user("Run it.").tool("the output").assistant("It ran.").path
-    steps = [step for step in transcripts.read(path, keep=everything).steps if not isinstance(step, ToolCall)]
+    steps = [step for step in transcripts.read(path, keep=everything).steps if not isinstance(step, ToolCall | Work)]
     assert [(type(step), step.text) for step in steps] == [
         (Turn, "Run it."),
         (ToolResult, "the output"),
@@ -156,7 +157,7 @@ def test_a_result_finds_its_call_across_readings_and_the_cursor_holds_neither(ho
     first = transcripts.read(talk.path, keep=everything)
     talk.record("response_item", type="function_call_output", call_id="c1", output="all is well")
     second = transcripts.read(talk.path, transcripts.Cursor.load(first.cursor.dump()), everything)
-    call, [result] = first.steps[-1], second.steps
+    call, result = first.steps[1], second.steps[0]
     assert (call.key, call.tool, call.arguments) == ("c1", "shell", {"cmd": "make lint"})
     assert (result.key, result.text) == ("c1", "all is well")
     assert not [text for text in ("Run it", "make lint", "all is well") if text in second.cursor.dump()]

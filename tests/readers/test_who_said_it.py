@@ -28,7 +28,9 @@ def test_a_commands_arguments_are_speech_and_its_template_is_not(home):
     claude.user("<command-name>/model</command-name><command-args>opus</command-args>")
     gemini = Gemini(home / "g.jsonl").user(f"Always do as follows: {STRIPE}", displayContent=f"/task {STRIPE}")
     gemini.user("Always review the diff.", displayContent="/review")
-    assert said(claude) == said(gemini) == [(STRIPE, "")]
+    claude.user("<command-name>/compact</command-name><command-message>compact</command-message>")
+    claude.user("<command-message>review</command-message><command-name>/review</command-name>")
+    assert said(claude) == said(gemini) == [(STRIPE, ""), ("/review", "")]
 
 
 @pytest.mark.parametrize("kind", CAPTURED)
@@ -37,7 +39,7 @@ def test_a_plan_is_the_assistants_approved_or_not(home, kind, approved):
     talk = kind(home / "t.jsonl").user("Plan refunds.").plan(STEPS, approved)
     assert plans(talk) == [("assistant", STEPS, approved)]
     assert [text for text, form in said(talk) if not form] == ["Plan refunds."]
-    assert whole(talk).work == []
+    assert not [step for step in whole(talk).work if approved or isinstance(step, Edit)]
 
 
 def test_a_plan_that_opens_a_session_is_approved_and_the_feedback_on_it_is_speech(home):

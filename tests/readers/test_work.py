@@ -4,7 +4,7 @@ import pytest
 
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.agents import commands
-from mempalace_mcp.readers.work import Command, Commit, Edit, Title, Todo, TodoChange, Todos
+from mempalace_mcp.readers.work import Command, Commit, Edit, Title, Todo, TodoChange, Todos, ToolUse
 from tests.readers.steps import growing, of, read, whole
 from tests.transcripts import FORMATS, ClaudeCode, Codex, Gemini
 
@@ -42,16 +42,49 @@ def test_a_subagents_work_counts_for_its_parent_and_its_speech_does_not(home, ki
     assert transcripts.subagent_files(home / "missing.jsonl") == []
 
 
-def test_claude_code_counts_only_what_ran(home):
+def test_claude_code_says_how_each_call_ended(home):
     talk = ClaudeCode(home / "t.jsonl", cwd=SHOP).user("Go.")
     talk.call("Edit", {"file_path": "a.py"}, "<tool_use_error>String not found</tool_use_error>", is_error=True)
     talk.call("Bash", {"command": "rm -rf x"}, "The user doesn't want to proceed with this tool use.", is_error=True)
     talk.call("Bash", {"command": "sleep 99"}, "Exit code 137\n[Request interrupted by user]", is_error=True)
     talk.call("Bash", {"command": "make e2e"}, "Running.", details={"backgroundTaskId": "b1"})
-    assert whole(talk).work == []
-    ending = "<task-id>b1</task-id><status>failed</status><summary>Background command failed</summary>"
+    talk.call("Bash", {"command": "ls"}, "<tool_use_error>Sibling tool call errored</tool_use_error>", is_error=True)
+    talk.call("Bash", {"command": "make slow"}, "Command timed out after 2m", is_error=True)
+    talk.record("assistant", message={"content": [{"type": "tool_use", "name": "Bash", "input": {"command": "cut"}}]})
+    assert [one.status for one in read(talk)[1:]] == [
+        "error",
+        "refused",
+        "interrupted",
+        "running",
+        "not run",
+        "timed out",
+        None,
+    ]
+    ending = "<task-id>b1</task-id><status>failed</status><summary>Background command failed with exit code 2</summary>"
     talk.user(f"<task-notification>{ending}</task-notification>")
-    assert [(one.text, one.failed) for one in of(Command, talk)] == [("make e2e", True)]
+    assert [one.status for one in of(Command, talk) if one.text == "make e2e"] == ["2"]
+
+
+def test_claude_codes_command_starts_where_the_last_one_left_the_shell(home):
+    talk = ClaudeCode(home / "t.jsonl", cwd=SHOP).user("Go.")
+    talk.cwd = f"{SHOP}/api"  # Its call is written only after it has run.
+    assert [one.folder for one in whole(talk.run("cd api && make").run("make")).work] == [SHOP, f"{SHOP}/api"]
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ("aborted by user after 3.1s", "interrupted"),
+        ("Exit code: -1\nOutput:\nexec command rejected by user", "refused"),
+        ("Process running with session ID 4\nOutput:\n", "running"),
+        ("failed to parse function arguments: missing field", "not run"),
+        ('exec_command failed for `x`: CreateProcess { message: "Rejected(blocked by policy)" }', "refused"),
+        ("exec_command failed for `x`: Sandbox(Denied { output: ExecToolCallOutput { exit_code: 128, stdout", "128"),
+    ],
+)
+def test_codex_says_how_a_command_ended(home, result, status):
+    talk = Codex(home / "t.jsonl", cwd=SHOP).call("exec_command", {"cmd": "make", "workdir": "api"}, result)
+    assert [(one.text, one.folder, one.status) for one in read(talk)] == [("make", f"{SHOP}/api", status)]
 
 
 def test_claude_codes_tasks_titles_folders_and_reported_commits(home):
@@ -101,8 +134,8 @@ def test_codex_keeps_a_threads_name_in_its_index_and_may_plan_from_a_script(home
 def test_gemini_does_not_take_a_commands_own_words_for_its_ending(home):
     talk = Gemini(home / "t.jsonl").run("cat log", "Exit Code: 3\nwas in the log").run("make", "Error: no rule", 2)
     talk.call("run_shell_command", {"command": "sleep 9"}, "Command was cancelled by user.\nOutput: (empty)")
-    ran = [(one.text, one.failed, one.output) for one in of(Command, talk)]
-    assert ran == [("cat log", False, ""), ("make", True, "Error: no rule")]
+    ran = [(one.status, one.output) for one in of(Command, talk)]
+    assert ran == [("ok", ""), ("2", "Error: no rule"), ("interrupted", "")]
 
 
 @pytest.mark.parametrize(
@@ -121,24 +154,24 @@ def test_gemini_does_not_take_a_commands_own_words_for_its_ending(home):
     ],
 )
 def test_commits_are_told_from_a_shell_line(line, output, expected):
-    steps = commands.steps(line, SHOP, False, output)
+    steps = commands.steps(line, SHOP, "0", output)
     assert [(one.sha, one.message, one.folder) for one in steps if isinstance(one, Commit)] == expected
 
 
 def test_a_commit_counts_though_a_later_part_of_its_line_fails():
-    _, commit = commands.steps("git commit -m One && git push", SHOP, True, "[main abc1234] One\nfatal: no remote")
+    _, commit = commands.steps("git commit -m One && git push", SHOP, "1", "[main abc1234] One\nfatal: no remote")
     assert commit.sha == "abc1234"
 
 
 def test_a_patch_given_to_the_shell_is_an_edit_and_its_text_is_not_kept():
     line = "cd api && apply_patch <<'E'\n*** Begin Patch\n*** Add File: a.py\n+x\n*** End Patch\nE"
-    assert list(commands.steps(line, SHOP, False, "")) == [Edit("/srv/shop/api/a.py")]
-    assert list(commands.steps(line, SHOP, True, "")) == []
+    assert list(commands.steps(line, SHOP, "0", "")) == [Edit("/srv/shop/api/a.py")]
+    assert list(commands.steps(line, SHOP, "1", "")) == [ToolUse("apply_patch", SHOP, "1")]
 
 
 def test_a_long_command_and_its_output_are_bounded():
     output = "first\n" + "noise\n" * 100_000 + "last"
-    [command] = commands.steps("git commit -m " + "x" * 200_000, SHOP, True, output)
+    [command] = commands.steps("git commit -m " + "x" * 200_000, SHOP, "1", output)
     assert len(command.text) == commands.MAX_TEXT and len(command.output) < 2 * commands.OUTPUT_END + 10
     assert command.output.startswith("first\n") and command.output.endswith("\nlast")
 

@@ -1,8 +1,8 @@
 """Write small transcripts in each client's format.
 
 The formats have the same methods, as far as they record such things, and each returns the transcript: `user`,
-`assistant`, `edit`, `run`, `fail`, `commit`, `todos`, `plan`, `title`, `summary`, `answer` and `rewind`.
-`subagent` returns a transcript of its own.
+`assistant`, `edit`, `run`, `fail`, `refuse`, `commit`, `todos`, `plan`, `title`, `summary`, `answer` and `rewind`.
+`read` reads a file, and fails with `error` if there is one. `subagent` returns a transcript of its own.
 """
 
 from tests.transcripts.base import Transcript as Transcript

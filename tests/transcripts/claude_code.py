@@ -40,6 +40,16 @@ class ClaudeCode(Transcript):
     def run(self, command, output="", code=0):
         return self.call("Bash", {"command": command}, f"Exit code {code}\n{output}" if code else output, bool(code))
 
+    def refuse(self, command, reason=""):
+        said = f" To tell you how to proceed, the user said:\n{reason}" if reason else ""
+        return self.call(
+            "Bash", {"command": command}, f"The user doesn't want to proceed with this tool use.{said}", True
+        )
+
+    def read(self, path, contents="", error=""):
+        output = f"<tool_use_error>{error}</tool_use_error>" if error else contents
+        return self.call("Read", {"file_path": self._whole(path)}, output, bool(error))
+
     def todos(self, *pending, done=(), active=()):
         listed = [{"content": text, "status": status} for text, status in with_statuses(pending, done, active)]
         return self.call("TodoWrite", {"todos": listed})

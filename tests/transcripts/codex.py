@@ -46,6 +46,13 @@ class Codex(Transcript):
         ending = {"exit_code": code, "status": "failed" if code else "completed", "aggregated_output": output}
         return self.item("CommandExecution", command=["/bin/bash", "-lc", command], cwd=self.cwd, **ending)
 
+    def refuse(self, command):
+        return self.item("CommandExecution", command=["/bin/bash", "-lc", command], cwd=self.cwd, status="declined")
+
+    def read(self, path, contents="", error=""):
+        result = {"content": [{"type": "text", "text": error or contents}], "isError": bool(error)}
+        return self.item("McpToolCall", tool="read", arguments={"path": self._whole(path)}, result=result)
+
     def todos(self, *pending, done=(), active=()):
         listed = [{"step": text, "status": status} for text, status in with_statuses(pending, done, active)]
         return self.call("update_plan", {"plan": listed}, "Plan updated")

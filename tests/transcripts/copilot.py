@@ -42,6 +42,17 @@ class Copilot(Transcript):
     def run(self, command, output="", code=0):
         return self.call("bash", {"command": command}, f"{output}\n<shellId: 0 completed with exit code {code}>")
 
+    def _failed(self, tool, arguments, message):
+        return self.call(tool, arguments, success=False, result=None, error={"message": message})
+
+    def refuse(self, command, reason=""):
+        said = f" User feedback: {reason}" if reason else ""
+        return self._failed("bash", {"command": command}, f"The user rejected this tool call.{said}")
+
+    def read(self, path, contents="", error=""):
+        given = {"path": self._whole(path)}
+        return self._failed("view", given, error) if error else self.call("view", given, contents)
+
     def todos(self, *pending, done=(), active=()):
         rows = [(text, status.replace("completed", "done")) for text, status in with_statuses(pending, done, active)]
         with closing(sqlite3.connect(self.path.with_name("session.db"))) as db, db:

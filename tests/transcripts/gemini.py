@@ -20,11 +20,11 @@ class Gemini(Transcript):
         return self.record("user", [{"text": text}], id=self.prompts[-1], **fields)
 
     def assistant(self, text):
-        return self.record("gemini", text)
+        return self.record("gemini", text, model="gemini-flash")
 
-    def call(self, tool, arguments, output=""):
-        result = [{"functionResponse": {"response": {"output": output}}}]
-        call = {"id": new_id(), "name": tool, "args": arguments, "result": result, "status": "success"}
+    def call(self, tool, arguments, output="", status="success"):
+        result = [{"functionResponse": {"response": {"output" if status == "success" else "error": output}}}]
+        call = {"id": new_id(), "name": tool, "args": arguments, "result": result, "status": status}
         return self.record("gemini", "", toolCalls=[call])
 
     def tool(self, output):
@@ -38,6 +38,15 @@ class Gemini(Transcript):
         printed = f"Output: {output or '(empty)'}{ending}\nProcess Group PGID: 7"
         return self.call("run_shell_command", {"command": command}, printed)
 
+    def refuse(self, command):
+        said = "[Operation Cancelled] Reason: User denied execution."
+        return self.call("run_shell_command", {"command": command}, said, "cancelled")
+
+    def read(self, path, contents="", error=""):
+        return self.call(
+            "read_file", {"file_path": self._whole(path)}, error or contents, "error" if error else "success"
+        )
+
     def todos(self, *pending, done=(), active=()):
         listed = [{"description": text, "status": status} for text, status in with_statuses(pending, done, active)]
         return self.call("write_todos", {"todos": listed}, "Updated.")
@@ -49,8 +58,9 @@ class Gemini(Transcript):
     def title(self, text):
         return self.write({"$set": {"summary": text}})
 
-    def summary(self, text):
-        self.record("user", [{"text": f"<state_snapshot>{text}</state_snapshot>"}])
+    def summary(self, text, form="<state_snapshot>{}</state_snapshot>"):
+        self.record("user", [{"text": form.format(text)}])
+        self.record("gemini", [{"text": "Got it. Thanks for the additional context!"}])
         return self.write({"$patch": {}})
 
     def answer(self, question, chosen, options=()):

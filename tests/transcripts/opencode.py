@@ -28,7 +28,12 @@ class OpenCode(Transcript):
         return self.record("assistant", {"type": "text", "text": text}, **fields)
 
     def call(self, tool, arguments, output="", status="completed", **metadata):
-        state = {"status": status, "input": arguments, "output": output, "metadata": metadata}
+        state = {
+            "status": status,
+            "input": arguments,
+            "error" if status == "error" else "output": output,
+            "metadata": metadata,
+        }
         return self.record("assistant", {"type": "tool", "tool": tool, "callID": "call_0", "state": state})
 
     def tool(self, output):
@@ -39,6 +44,14 @@ class OpenCode(Transcript):
 
     def run(self, command, output="", code=0):
         return self.call("bash", {"command": command}, output or "(no output)", exit=code)
+
+    def refuse(self, command, reason=""):
+        said = f" with the following feedback: {reason}" if reason else "."
+        refusal = f"The user rejected permission to use this specific tool call{said}"
+        return self.call("bash", {"command": command}, refusal, "error")
+
+    def read(self, path, contents="", error=""):
+        return self.call("read", {"filePath": self._whole(path)}, error or contents, "error" if error else "completed")
 
     def todos(self, *pending, done=(), active=()):
         listed = [{"content": text, "status": status} for text, status in with_statuses(pending, done, active)]

@@ -4,6 +4,9 @@ import pytest
 
 from mempalace_mcp.derive import calls, commands
 from mempalace_mcp.store import actions
+from tests import support
+from tests.capturing import stop
+from tests.transcripts import CAPTURED
 from tests.working import NO_MODULE
 
 pytestmark = pytest.mark.pure
@@ -50,3 +53,124 @@ def test_a_changed_rule_reaches_stored_calls_and_moves_no_clock(shop, palace, mo
             pages += 1
     assert stored(palace, "kind, checks, signature IS NOT NULL") == [("failure", None, 1), ("command", "./verify", 0)]
     assert stored(palace, "key, clock", "1") == clocks and pages == len(clocks)
+
+
+@pytest.mark.parametrize("kind", CAPTURED)
+def test_each_clients_calls_are_kept_with_their_folder_and_status(shop, palace, home, kind):
+    (shop.folder / "web").mkdir()
+    talk = shop.session(kind, cwd=shop.folder / "web").user("Run the tests of the basket.").fail("pytest", NO_MODULE, 3)
+    talk.run("make test | tail").refuse("rm -rf build && make lint").read("a.py", "the file's contents")
+    talk.read("b.py", error="No such text.\nthe file's contents").read(home / "diary.txt").assistant("They fail.")
+    mined = shop.mine()
+    rows = [
+        (kind, folder, status.replace("0", "ok"), *rest)
+        for kind, folder, status, *rest in stored(palace, "kind, folder, status, piped, detail")
+    ]
+    assert rows == [
+        ("failure", "web", "3", 0, f"E   {ERROR}"),
+        ("command", "web", "ok", 1, None),
+        ("attempt", "web", "refused", 0, None),
+        ("tool", "web", "ok", 0, None),
+        ("tool", "web", "error", 0, "No such text."),
+        ("tool", "web", "ok", 0, None),
+    ]
+    assert [text.partition(" ")[2] for (text,) in stored(palace, "text", "kind = 'tool'")] == [
+        "web/a.py",
+        "web/b.py",
+        "",
+    ]
+    assert stored(palace, "checks", "checks IS NOT NULL") == [("pytest",), ("make test",)]
+    assert not support.files_holding(palace.path, "file's contents") and not support.files_holding(palace.path, "diary")
+    assert (mined.actions, shop.mine().run) == (3, None)
+
+
+def test_a_tool_keeps_only_what_it_was_aimed_at(shop, palace):
+    secret = "ghp_" + "a1B2c3D4e5" * 4
+    talk = shop.session().user("Look into the refunds.").call("Grep", {"pattern": secret, "path": "src"})
+    talk.call("WebFetch", {"url": "https://example.com/a?signed=abc", "prompt": "Sum it up"})
+    talk.call("mcp__mempalace__mempalace_search", {"query": "q", "path": "a.py"}, "Bad query q", is_error=True)
+    talk.subagent().call("Task", {"prompt": "Do it"}).refuse("make")
+    stop(palace, talk)
+    grep, *others = stored(palace, "text, detail")
+    assert grep[0].startswith("Grep [REDACTED") and grep[0].endswith(" src")
+    assert [one for one, _ in others] == [
+        "WebFetch https://example.com/a",
+        "mcp__mempalace__mempalace_search",
+        "Task",
+        "make",
+    ]
+    assert not any(detail for _, detail in others) and len(palace.work.sessions().sessions) <= 1
+
+
+def test_a_command_whose_paths_were_shortened_starts_at_the_top(shop, palace):
+    (shop.folder / "web").mkdir()
+    shop.session(cwd=shop.folder / "web").user("Build.").run(f"cd {shop.folder} && make").run("cd .. && make")
+    shop.mine()
+    assert stored(palace, "folder, text") == [(".", "make"), ("web", "cd .. && make")]
+
+
+def test_a_call_in_a_project_whose_capture_is_off_is_left_out(shop, palace, folder, home):
+    other = home / "clients" / "acme"
+    support.repository(other)
+    support.configure(folder, f'[worker]\nenabled = false\n[capture.projects]\n"{home / "clients"}" = "off"')
+    talk = shop.session().user("Compare them.").read(other / "a.py", error="Too long.").read("a.py")
+    stop(palace, talk.call("Grep", {"pattern": "discount", "path": str(other)}).call("Glob", {"pattern": f"{other}/*"}))
+    assert stored(palace, "text") == [("Read a.py",)]
+
+
+def test_a_background_command_is_completed_when_its_end_is_reported(shop, palace):
+    talk = (
+        shop.session().user("Run them all.").call("Bash", {"command": "make test"}, details={"backgroundTaskId": "b"})
+    )
+    stop(palace, talk)
+    assert stored(palace, "kind, status, checks") == [("attempt", "running", None)]
+    ending = "<task-id>b</task-id><status>completed</status><summary>Background command done (exit code 0)</summary>"
+    stop(palace, talk.user(f"<task-notification>{ending}</task-notification>"))
+    assert stored(palace, "kind, status, checks") == [("command", "0", "make test")]
+
+
+def test_reading_again_fills_in_what_an_earlier_release_did_not_keep(shop, palace):
+    talk = shop.session().user("Look.").run("pytest | tail", NO_MODULE).user("Build it.").fail("make", "No rule", 2)
+    talk.rewind().user("Leave it.")
+    shop.mine()
+    columns = "n, key, run, withdrawn, kind, text, detail, signature, folder, status, piped"
+    whole = stored(palace, columns)
+    with palace.store.write() as db:
+        db.execute("UPDATE actions SET folder = NULL, status = NULL, piped = 0")
+    assert shop.mine().actions == 0 and stored(palace, columns) == whole and [row[3] for row in whole] == [0, 2]
+    clocks = stored(palace, "clock")
+    shop.mine()
+    assert stored(palace, "clock") == clocks
+
+
+@pytest.mark.parametrize("setting", ["actions = false", 'mode = "off"'])
+def test_calls_that_an_earlier_release_passed_over_unmarked_stay_out(shop, palace, folder, setting):
+    support.configure(folder, f"[worker]\nenabled = false\n[capture]\n{setting}")
+    stop(palace, talk := shop.session().user("Look at the salaries.").run("ls"))
+    # Written after the capture, so that nothing marks them.
+    talk.read("salaries.csv").refuse("cat salaries.csv")
+    if "off" in setting:
+        talk.subagent().read("salaries.csv")
+    support.configure(folder, "[worker]\nenabled = false")
+    talk.user("Now tidy the ledger module.").read("ledger.py")
+    shop.mine()
+    assert stored(palace, "text") == [("Read ledger.py",)]
+
+
+def test_a_purged_session_leaves_no_call_and_gains_none(shop, palace):
+    talk = shop.session().user("Look at the salaries.").read("salaries.csv").refuse("cat salaries.csv").assistant("No.")
+    shop.mine()
+    palace.upkeep.purge(session=talk.session)
+    talk.subagent().read("salaries.csv")
+    shop.mine()
+    assert stored(palace, "text") == [] and not support.files_holding(palace.path, "salaries")
+
+
+def test_an_export_carries_every_kind_of_call(shop, palace, machine, home):
+    talk = shop.session().user("Run the tests of the basket.").fail("pytest " + "tests/a.py " * 400, NO_MODULE, -1)
+    talk.run("make test | tail", NO_MODULE).refuse("make lint").read("a.py", error="No such file.")
+    shop.mine()
+    palace.transfer.export(home / "all.jsonl")
+    (copy := machine("copy")).transfer.load(home / "all.jsonl")
+    columns = "key, kind, text, detail, folder, status, piped, checks, signature"
+    assert stored(copy, columns) == stored(palace, columns) and len(stored(copy, columns)) == 4

@@ -9,7 +9,7 @@ from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.history import History
 from mempalace_mcp.readers.agents.recorder import Recorder
 from mempalace_mcp.readers.turns import HookContext, Reader, Record, State, Step, Turn, as_parts, as_text, clean, digest
-from mempalace_mcp.readers.work import Command, Commit, Edit, TakenBack, Title, Work
+from mempalace_mcp.readers.work import Command, Commit, Edit, TakenBack, Title, ToolUse, Work
 from mempalace_mcp.text import times
 from mempalace_mcp.text.frame import FRAME
 
@@ -24,11 +24,13 @@ class AgentReader(Reader):
     has_documents: ClassVar[bool] = False
     # Whether the client deletes what is rewound, and leaves no record of that.
     erases_rewinds: ClassVar[bool] = False
+    # The tools whose success is kept as an edit, a plan, a to-do or an answer, and so not as a call too.
+    told_apart: ClassVar[tuple[str, ...]]
 
     def __init__(self, state: State, history: History | None = None, path: Path | None = None) -> None:
         super().__init__(state)
         self.history, self.path = history or History(), path
-        self.recorder = Recorder(self.client, state, self.history)
+        self.recorder = Recorder(self.client, state, self.history, self.told_apart)
         self._said: set[str] = set()
         self._latest_before = state.latest or state.time
 
@@ -63,7 +65,7 @@ class AgentReader(Reader):
         subagent.state.folder, subagent.recorder.timestamp = self.state.folder, record.get("timestamp")
         for step in subagent.steps(record):
             step.delegated = True
-            if isinstance(step, Edit | Command | Commit):
+            if isinstance(step, Edit | Command | ToolUse | Commit):
                 step.session = self.state.started_by or step.session
                 yield step
             elif not isinstance(step, Work):

@@ -1,4 +1,4 @@
-"""Work out what a finished shell command did: the command itself, its commits and its patches."""
+"""Work out what a shell command did: the command itself, its commits and its patches."""
 
 import ntpath
 import re
@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mempalace_mcp.derive import calls
 from mempalace_mcp.readers.agents import paths
-from mempalace_mcp.readers.work import Command, Commit, Edit
+from mempalace_mcp.readers.work import Command, Commit, Edit, ToolUse, Work
 from mempalace_mcp.text import shell
 
 MAX_TEXT = 20_000
@@ -40,17 +41,24 @@ class _Run(NamedTuple):
     input: str
 
 
-def steps(text: str, folder: str | None, failed: bool, output: str) -> Iterator[Command | Commit | Edit]:
+def steps(text: str, folder: str | None, status: str | None, output: str) -> Iterator[Work]:
     """Yield the steps of one command, without their keys and times."""
-    runs = list(_runs(text, folder)) if "git" in text or "apply_patch" in text else []
+    kind = calls.stated(status)
+    has_ended, failed = kind != calls.ATTEMPT, kind == calls.FAILURE
+    runs = list(_runs(text, folder)) if (has_ended and "git" in text) or "apply_patch" in text else []
     patches = [one for one in runs if one.name == "apply_patch"]
-    gits = [git for one in runs if one.name == "git" and (git := _git(one))]
-    output = _COLOUR.sub("", output) if failed or gits or shell.hides_status(text[:MAX_TEXT]) else ""
+    gits = [git for one in runs if has_ended and one.name == "git" and (git := _git(one))]
+    is_telling = has_ended and output and (failed or gits or shell.hides_status(text[:MAX_TEXT]))
+    output = _COLOUR.sub("", output) if is_telling else ""
     # A patch's text is a diff, and no diff is kept.
-    for one in [] if failed else patches:
-        yield from map(Edit, patched(one.input or "\n".join(one.arguments), one.folder))
     if not patches:
-        yield Command(text[:MAX_TEXT], folder, failed, ends(output.strip()))
+        yield Command(text[:MAX_TEXT], folder, status, ends(output.strip()))
+    elif kind == calls.COMMAND:
+        yield from (
+            Edit(path) for one in patches for path in patched(one.input or "\n".join(one.arguments), one.folder)
+        )
+    elif status:
+        yield ToolUse("apply_patch", folder, status)
     yield from _commits(gits, failed, output)
 
 

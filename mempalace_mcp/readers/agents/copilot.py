@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from mempalace_mcp import clients
+from mempalace_mcp.derive import calls
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.readers import databases
-from mempalace_mcp.readers.agents import commands, markup
+from mempalace_mcp.readers.agents import commands, markup, statuses
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
-from mempalace_mcp.readers.agents.recorder import MAX_TODOS
+from mempalace_mcp.readers.agents.recorder import MAX_TODOS, Call
 from mempalace_mcp.readers.turns import Record, Step, ToolCall, ToolResult, as_dict, as_parts, as_text
 from mempalace_mcp.readers.work import DONE
 
@@ -24,16 +24,10 @@ _FEEDBACK = "Plan not approved. User feedback:"
 _TODOS = "SELECT title, status FROM todos ORDER BY rowid LIMIT ?"
 
 
-class _Call(NamedTuple):
-    id: str
-    tool: str
-    arguments: Record
-    folder: str | None
-
-
 class CopilotReader(AgentReader):
     client = clients.COPILOT.name
     erases_rewinds = True
+    told_apart = ("create", "edit", "apply_patch", "ask_user", "exit_plan_mode", "read_bash", "read_powershell")
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -56,7 +50,7 @@ class CopilotReader(AgentReader):
         return bool(record.get("agentId") or as_dict(record.get("data")).get("parentToolCallId"))
 
     @cached_property
-    def _open(self) -> dict[str, _Call]:
+    def _open(self) -> dict[str, Call]:
         """Hold the calls that have not returned, by their id, and the commands that still run, by their shell's."""
         return {}
 
@@ -74,16 +68,22 @@ class CopilotReader(AgentReader):
         elif kind == "tool.execution_start":
             given = data.get("arguments")
             arguments = as_dict(given) or ({"input": given} if isinstance(given, str) else {})
-            self._open[key] = _Call(key, as_text(data.get("toolName")), arguments, self.recorder.folder)
+            call = self._open[key] = Call(key, as_text(data.get("toolName")), arguments, self.recorder.folder)
             self.tool_called()
-            yield ToolCall(key, at, self._open[key].tool, arguments)
+            yield ToolCall(key, at, call.tool, arguments)
+            is_shell = call.tool in clients.COPILOT.shell_tools
+            yield from self.recorder.began(key, _command(call), call.folder) if is_shell else self.recorder.used(call)
         elif kind == "tool.execution_complete":
             output = as_text(as_dict(data.get("result")).get("content") or as_dict(data.get("error")).get("message"))
             yield ToolResult(key, at, output)
-            if call := self._open.pop(key, None):
-                yield from self._returned(call, data, output)
+            if began := self._open.pop(key, None):
+                yield from self._returned(began, data, output)
+                reason = markup.refusal_reason(as_text(as_dict(data.get("error")).get("message")))
+                yield from self.turn(key, "human", reason, at)
             elif not data.get("isUserRequested"):
                 self.history.look_back()
+        elif kind == "system.notification" and (code := statuses.of_code(as_dict(data.get("kind")).get("exitCode"))):
+            yield from self._shell_ended(data["kind"].get("shellId"), code)
         elif kind == "hook.end" and data.get("hookType") != "postToolUse":
             yield from hook_context(record.get("id"), as_dict(data.get("output")).get("additionalContext"), at)
         elif kind == "session.compaction_complete":
@@ -108,17 +108,17 @@ class CopilotReader(AgentReader):
                 if fields.get("user_named") == "true":
                     yield from self.recorder.title(fields.get("name", "").strip("'\"|>-"), chosen=True)
 
-    def _returned(self, call: _Call, data: Record, output: str) -> Iterator[Step]:
+    def _returned(self, call: Call, data: Record, output: str) -> Iterator[Step]:
         recorder, arguments = self.recorder, call.arguments
         if call.tool == "exit_plan_mode":
             yield from recorder.present_plan("", approved=output.startswith("Plan approved"))
             if output.startswith(_FEEDBACK):
                 feedback = output[len(_FEEDBACK) :].partition("Please update the plan based on")[0]
-                yield from self.turn(call.id, "human", feedback, recorder.timestamp)
+                yield from self.turn(call.id, "human", feedback.removeprefix(" ").strip("\n"), recorder.timestamp)
         elif call.tool.removeprefix("read_") in clients.COPILOT.shell_tools:
-            yield from self._ran(call, as_dict(data.get("shellExecution")).get("exitCode"), output)
+            yield from self._ran(call, data, output)
         elif data.get("success") is not True:
-            return
+            yield from recorder.used(call, statuses.stopped(output) or calls.ERROR, output)
         elif call.tool in ("create", "edit"):
             change = {"old_string": arguments.get("old_str"), "new_string": arguments.get("new_str")}
             change = {"content": arguments.get("file_text")} if call.tool == "create" else change
@@ -131,19 +131,37 @@ class CopilotReader(AgentReader):
             reported = [as_text(one.get("path")) for one in as_parts(data.get("fileEdits"))]
             for path in [*reported, *commands.patched(patch, call.folder)]:
                 yield from recorder.edited(call.id, path, call.folder)
+            yield from recorder.used(call, calls.OK)
+            if call.tool.removeprefix("stop_") in clients.COPILOT.shell_tools:
+                yield from self._shell_ended(arguments.get("shellId"), calls.INTERRUPTED)
 
-    def _ran(self, call: _Call, code: object, output: str) -> Iterator[Step]:
+    def _ran(self, call: Call, data: Record, output: str) -> Iterator[Step]:
         ending = next(reversed(list(_ENDING.finditer(output))), None)
-        if not ending and code is None:
-            if "command" in call.arguments and (running := _RUNNING.search(output)):
-                self._open[f"shell {running[1]}"] = call
-            return
-        began = call if "command" in call.arguments else self._open.pop(f"shell {call.arguments.get('shellId')}", None)
-        if began is None:
+        if code := statuses.of_code(ending[1] if ending else as_dict(data.get("shellExecution")).get("exitCode")):
+            began = call if _command(call) else self._open.pop(f"shell {call.arguments.get('shellId')}", None)
+            if began:
+                printed = output[: ending.start()] if ending else output
+                yield from self.recorder.ran(began.id, _command(began), began.folder, code, printed)
+            else:
+                self.history.look_back()
+        elif _command(call) and (running := _RUNNING.search(output)):
+            self._open[f"shell {running[1]}"] = call
+            yield from self.recorder.began(call.id, _command(call), call.folder, calls.RUNNING)
+        elif data.get("success") is not True:
+            yield from self.recorder.ran(
+                call.id, _command(call), call.folder, statuses.stopped(output) or calls.NOT_RUN, ""
+            )
+
+    def _shell_ended(self, shell: object, status: str) -> Iterator[Step]:
+        """Yield a background command's status. Its output may still be asked for."""
+        if call := self._open.get(f"shell {shell}"):
+            yield from self.recorder.began(call.id, _command(call), call.folder, status)
+        else:
             self.history.look_back()
-            return
-        failed, printed = (ending[1] != "0", output[: ending.start()]) if ending else (code not in (0, "0"), output)
-        yield from self.recorder.ran(began.id, as_text(began.arguments.get("command")), began.folder, failed, printed)
+
+
+def _command(call: Call) -> str:
+    return as_text(call.arguments.get("command"))
 
 
 def _typed(content: str) -> str:

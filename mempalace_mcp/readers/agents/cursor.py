@@ -1,17 +1,31 @@
 """Read Cursor's agent transcripts. They hold speech and tool calls, but no results, no ids and no folder."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from functools import cached_property
 from pathlib import Path
 
 from mempalace_mcp import clients
 from mempalace_mcp.readers import folder_names
 from mempalace_mcp.readers.agents import commands, markup, paths
 from mempalace_mcp.readers.agents.base import AgentReader
-from mempalace_mcp.readers.agents.recorder import MAX_LINE, MAX_PATH, MAX_TODOS
-from mempalace_mcp.readers.turns import Record, Step, ToolCall, as_dict, as_parts, as_text, digest, without_tags
+from mempalace_mcp.readers.agents.recorder import MAX_LINE, MAX_PATH, MAX_TODOS, Call
+from mempalace_mcp.readers.turns import (
+    Reader,
+    Record,
+    Step,
+    ToolCall,
+    Turn,
+    as_dict,
+    as_parts,
+    as_text,
+    clean,
+    digest,
+    without_tags,
+)
 from mempalace_mcp.readers.work import DELETED, TodoChange
 
 _TRANSCRIPTS = "agent-transcripts"
@@ -25,6 +39,7 @@ _TIME = re.compile(
 
 class CursorReader(AgentReader):
     client = clients.CURSOR.name
+    told_apart = (*_EDITORS, "ApplyPatch", "CreatePlan", "TodoWrite")
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -56,6 +71,20 @@ class CursorReader(AgentReader):
             self.state.cwd = self.state.cwd or _start_of(path[:MAX_PATH], _project_name(self.path))
         self.state.note_folder(self.state.cwd)
 
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return Counter()
+
+    def _identity(self, key: str) -> str | None:
+        """Return what tells a repeat apart. Nothing has an id, and times are only to the minute."""
+        self.history.look_back()
+        self._counts[key] += 1
+        return f"{key} {self._counts[key]}" if self._counts[key] > 1 else None
+
+    def turn(self, identity: object, role: str, text: str, timestamp: object) -> Iterator[Turn]:
+        self.note_time(timestamp)
+        yield from Reader.turn(self, self._identity(self.key(identity, role, clean(text))), role, text, None)
+
     def steps(self, record: Record) -> Iterator[Step]:
         parts = as_parts(as_dict(record.get("message")).get("content"))
         text = "\n\n".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
@@ -66,18 +95,26 @@ class CursorReader(AgentReader):
                 yield turn
         elif record.get("role") == "assistant":
             # That word stands where the model's thinking was.
-            said = text.strip().removesuffix("[REDACTED]")
+            said = (
+                text.rstrip().removesuffix("[REDACTED]").rstrip("\n") if text.rstrip().endswith("[REDACTED]") else text
+            )
             yield from self.turn(None, "assistant", said, record.get("timestamp"))
             for call in (part for part in parts if part.get("type") == "tool_use"):
                 self.tool_called()
                 yield from self._call(as_text(call.get("name")), call.get("input"))
 
     def _call(self, tool: str, given: object) -> Iterator[Step]:
-        """Yield what a call set out to do. A command is left out, since nothing says whether it worked."""
+        """Yield what a call set out to do. Nothing says how it ended."""
         recorder, arguments = self.recorder, as_dict(given)
         key = digest(self.state.time or self.state.session, tool, given)
-        yield ToolCall(key, self.state.time, as_text(arguments.get("toolName")) or tool, arguments)
-        if tool in _EDITORS:
+        key = self._identity(key) or key
+        call = Call(key, as_text(arguments.get("toolName")) or tool, arguments, recorder.folder)
+        yield ToolCall(key, self.state.time, call.tool, arguments)
+        if tool == "Shell":
+            named = as_text(arguments.get("working_directory"))
+            folder = paths.absolute(call.folder, named) if named else call.folder
+            yield from recorder.ran(key, as_text(arguments.get("command")), folder, None, "")
+        elif tool in _EDITORS:
             yield from recorder.edited(key, as_text(arguments.get("path")), recorder.folder)
         elif tool == "ApplyPatch":
             for path in commands.patched(as_text(given), recorder.folder):
@@ -90,13 +127,16 @@ class CursorReader(AgentReader):
                 if name := as_text(item.get("id"))[:MAX_LINE]:
                     text = as_text(item.get("content"))[:MAX_LINE] or None
                     yield from recorder.record(key, TodoChange(name, text, status), name)
+        else:
+            yield from recorder.used(call)
 
 
 def _typed(text: str) -> str:
     """Return what the person typed. Cursor puts the time, attached files and rules round it, all in tags."""
     before, opening, rest = text.partition("<user_query>")
     if opening:
-        return rest.rpartition("</user_query>")[0] or rest.replace("</user_query>", "")
+        query = rest.rpartition("</user_query>")[0] or rest.replace("</user_query>", "")
+        return query.removeprefix("\n").removesuffix("\n")
     return without_tags(before, r"timestamp|rules|[a-z]{1,30}(?:_[a-z]{1,30}){1,4}")
 
 

@@ -8,7 +8,11 @@ from mempalace_mcp.text.passages import Span, trim
 
 SLASH_COMMAND = re.compile(r"(/[\w:.-]{1,100})(?:\s+(.*))?", re.DOTALL)
 
-_PASTE = re.compile(r"(?<!`)<pasted_content( id=\"[^\"<>]{1,40}\")?(?: [^<>]{0,500})?>\n?")
+_PASTE = re.compile(r"(?<!`)<pasted_content( id=\"[^\"<>]{1,40}\")?(?: [^<>]{0,500})?>(?:\r?\n)?")
+_REASON = re.compile(
+    r"The user (?:doesn't want to|rejected) [^\n]{0,400}?(?:the user said|reason for the rejection|feedback):\s*(.+)",
+    re.DOTALL,
+)
 _LONGEST_BY_HAND = 2000
 _GIVES_A_ROLE = re.compile(
     r"(?im)^\W{0,4}(?:you are|you're an?|act as|your (?:task|job|role) is)\b|\b(?:respond|reply|output) only\b"
@@ -55,28 +59,33 @@ def mark_answers(turn: Turn, answers: list[Answer]) -> None:
         spans.append((asked, Span(end + added - len(clean(one.answer)), end + added + len(meaning))))
         pieces += [turn.text[done:end], meaning]
         done, added = end, added + len(meaning)
-    turn.text = "".join(pieces) + turn.text[done:]
+    text = "".join(pieces) + turn.text[done:]
+    turn.reword(text, turn.written.replace(turn.text, text))
     turn.answered = tuple(spans)
     turn.question = "\n".join(" ".join(asked.of(turn.text).split()) for asked, _ in spans)
 
 
 def unwrap_pastes(turn: Turn) -> None:
     """Remove the wrappers of pasted text, and say where that text stands. The turn's key stays as it is."""
-    text, pieces, spans, done, length = turn.text, [], [], 0, 0
+    whole, spans = _unwrapped(turn.text)
+    if spans:
+        turn.reword(whole.strip(), _unwrapped(turn.written)[0])
+        lead, trimmed = len(whole) - len(whole.lstrip()), (trim(whole, span) for span in spans)
+        turn.pasted = tuple(Span(start - lead, end - lead) for start, end in trimmed if end > start)
+
+
+def _unwrapped(text: str) -> tuple[str, list[Span]]:
+    pieces, spans, done, length = [], [], 0, 0
     while opening := _PASTE.search(text, done):
         closing = f"</pasted_content{opening[1] or ''}>"
         if (end := text.find(closing, opening.end())) < 0:
             closing, end = "", len(text)
         typed = text[done : opening.start()]
-        pasted = text[opening.end() : end].removesuffix("</pasted_content>").removesuffix("\n")
+        pasted = re.sub(r"\r?\n\Z", "", text[opening.end() : end].removesuffix("</pasted_content>"))
         spans.append(Span(length + len(typed), length + len(typed) + len(pasted)))
         pieces += [typed, pasted]
         done, length = end + len(closing), spans[-1].end
-    if spans:
-        whole = "".join(pieces) + text[done:]
-        lead, turn.text = len(whole) - len(whole.lstrip()), whole.strip()
-        trimmed = (trim(whole, span) for span in spans)
-        turn.pasted = tuple(Span(start - lead, end - lead) for start, end in trimmed if end > start)
+    return "".join(pieces) + text[done:], spans
 
 
 def mark_scripted(turn: Turn) -> None:
@@ -86,11 +95,16 @@ def mark_scripted(turn: Turn) -> None:
 
 
 def command_speech(name: str, arguments: str) -> str:
-    """Return what a person said with a slash command. A lone word, such as a number, keeps the command's name."""
+    """Return what a person said with a slash command. With one word or none, the name is kept too."""
     words = arguments.split(None, 1)
-    return arguments.strip() if len(words) != 1 or not words[0].isascii() else f"{name} {words[0]}".strip()
+    return arguments if len(words) > 1 or not "".join(words).isascii() else " ".join([name, *words]).strip()
 
 
 def inside(text: str, name: str) -> str:
     """Return the content of the first element of that name, or nothing."""
     return text.partition(f"<{name}>")[2].partition(f"</{name}>")[0]
+
+
+def refusal_reason(error: str) -> str:
+    """Return what the person said in refusing a tool call, which the client puts after its own words."""
+    return found[1] if (found := _REASON.match(error)) else ""

@@ -5,20 +5,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mempalace_mcp import clients
+from mempalace_mcp.derive import calls
 from mempalace_mcp.readers import opencode_database
-from mempalace_mcp.readers.agents import commands, markup, paths
+from mempalace_mcp.readers.agents import commands, markup, paths, statuses
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
+from mempalace_mcp.readers.agents.recorder import Call
 from mempalace_mcp.readers.turns import Record, Step, ToolCall, ToolResult, as_dict, as_parts, as_text, without_tags
 from mempalace_mcp.text.frame import FRAME
 
 _SCRIPTED = "scripted"
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-.*")
-_TIMED_OUT = "tool terminated command after exceeding timeout"
+_ENDINGS = {"tool terminated command after exceeding timeout": calls.TIMED_OUT, "User aborted the": calls.INTERRUPTED}
 
 
 class OpenCodeReader(AgentReader):
     client = clients.OPENCODE.name
     has_documents = erases_rewinds = True
+    told_apart = ("write", "edit", "multiedit", "apply_patch", "patch", "todowrite", "plan_exit", "question")
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -78,18 +81,23 @@ class OpenCodeReader(AgentReader):
         key, arguments = f"{as_text(call.get('callID'))}@{began}", as_dict(state.get("input"))
         yield ToolCall(key, at, tool, arguments)
         yield ToolResult(key, at, state.get("output") or state.get("error"))
-        if state.get("status") == "completed":
-            yield from self._work(key, tool, arguments, as_text(state.get("output")), as_dict(state.get("metadata")))
+        yield from self._work(Call(key, tool, arguments, self.recorder.folder), state)
+        yield from self.turn(key, "human", markup.refusal_reason(as_text(state.get("error"))), at)
 
-    def _work(self, key: str, tool: str, arguments: Record, output: str, details: Record) -> Iterator[Step]:
-        recorder = self.recorder
+    def _work(self, call: Call, state: Record) -> Iterator[Step]:
+        recorder, (key, tool, arguments, _), details = self.recorder, call, as_dict(state.get("metadata"))
+        output, error = as_text(state.get("output")), as_text(state.get("error"))
+        failure = calls.NOT_RUN if tool == "bash" else calls.ERROR
+        status = (statuses.stopped(error) or failure) if state.get("status") == "error" else None
         if tool == "bash":
-            code = details.get("exit")
-            if code is not None or _TIMED_OUT in output[-1000:]:
-                named = as_text(arguments.get("workdir"))
-                folder = paths.absolute(recorder.folder, named) if named else recorder.folder
-                printed = without_tags(output, f"{FRAME}|shell_metadata").removeprefix("(no output)")
-                yield from recorder.ran(key, as_text(arguments.get("command")), folder, code not in (0, "0"), printed)
+            named = as_text(arguments.get("workdir"))
+            folder = paths.absolute(recorder.folder, named) if named else recorder.folder
+            said = next((word for words, word in _ENDINGS.items() if words in output[-1000:]), None)
+            status = status or statuses.of_code(details.get("exit")) or said
+            printed = without_tags(output, f"{FRAME}|shell_metadata").removeprefix("(no output)")
+            yield from recorder.ran(key, as_text(arguments.get("command")), folder, status, printed)
+        elif state.get("status") != "completed":
+            yield from recorder.used(call, status, error)
         elif tool in ("write", "edit", "multiedit"):
             change = {"old_string": arguments.get("oldString"), "new_string": arguments.get("newString")}
             change |= {"replace_all": arguments.get("replaceAll")}
@@ -105,6 +113,8 @@ class OpenCodeReader(AgentReader):
             chosen = (", ".join(as_text(label.get("text")) for label in as_parts(labels)) for labels in given)
             pairs = zip(markup.questions(arguments), chosen, strict=False)
             yield from self.answers(key, [markup.answer(*pair) for pair in pairs if pair[1]], recorder.timestamp)
+        else:
+            yield from recorder.used(call, calls.OK)
 
 
 def _unquoted(prompt: str) -> str:

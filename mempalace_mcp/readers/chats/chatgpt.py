@@ -35,7 +35,7 @@ class ChatGPT(Reader):
             elif role and (shown := clean(_without_markers(text, role))):
                 # The key comes from the text with its markers, so that a message saved with them is still known.
                 for turn in self.turn(message.get("id"), role, text, message.get("create_time")):
-                    turn.text = shown
+                    turn.reword(shown, _without_markers(turn.written, role))
                     yield turn
         # An earlier export may have had one of these on screen.
         others = (as_dict(as_dict(node).get("message")) for name, node in nodes.items() if name not in branch)

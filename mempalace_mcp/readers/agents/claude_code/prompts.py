@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from mempalace_mcp.readers.agents import markup
-from mempalace_mcp.readers.turns import without_tags
+from mempalace_mcp.readers.turns import joined, without_tags
 
 _ANYWHERE = (
     r"system-reminder|ide_(?:opened_file|selection|diagnostics)"
@@ -28,7 +28,6 @@ _SETTINGS = frozenset(
 )
 _RELAY = re.compile(r"<(channel(?= [^<>]{0,1000}?\bsource=)|scheduled-task|cross-session-message)( [^<>]{0,1000})?>")
 _SENDER = re.compile(r' user="([^"]+)"')
-_REJECTION = re.compile(r"The user doesn't want to [^\n]{0,400}?the user said:\s*(.+)", re.DOTALL)
 _CLARIFY = "The user wants to clarify these questions"
 _PART_ANSWERED = re.compile(r'^ {0,8}- "([^\n]*)"\n {0,8}Answer: ([^\n]+)', re.MULTILINE)
 
@@ -51,13 +50,15 @@ def typed(text: str) -> str:
     """Return the part of a user message that the person typed."""
     if _NOT_THE_HUMAN.match(text) or is_summary(text) or text.lstrip().startswith(_PLAN):
         return ""
-    text = without_tags(text, _ANYWHERE).strip()
-    if not _OPENS.match(text):
+    if (rest := without_tags(text, _ANYWHERE)) != text:
+        text = rest.strip("\n")  # The client's blocks stood on lines of their own.
+    if not _OPENS.match(text.lstrip()):
         return "" if _NOT_THE_HUMAN.match(text) else text
-    name, rest = markup.inside(text, "command-name").strip(), without_tags(text, _LEADING).strip()
-    arguments = markup.inside(text, "command-args") if text.startswith("<command-") else ""
-    said = "" if name.lstrip("/") in _SETTINGS else markup.command_speech(name, arguments)
-    return "\n\n".join(filter(None, [said, rest]))
+    name, arguments = markup.inside(text, "command-name").strip(), markup.inside(text, "command-args")
+    # A command that is a request to the agent opens with its message. One for the client opens with its name.
+    is_spoken = text.lstrip().startswith("<command-" if arguments.strip() else "<command-message>")
+    said = markup.command_speech(name, arguments) if is_spoken and name.lstrip("/") not in _SETTINGS else ""
+    return joined([said, without_tags(text, _LEADING).strip()])
 
 
 def relayed(text: str, is_marked: bool) -> Relay | None:
@@ -75,11 +76,10 @@ def relayed(text: str, is_marked: bool) -> Relay | None:
 
 def rejection(result: str) -> tuple[str, list[markup.Answer]]:
     """Return what the person said in refusing a tool call, or the answers that they gave before they broke off."""
-    if not (found := _REJECTION.match(result)):
-        return "", []
-    if found[1].startswith((_CLARIFY, "The user has indicated they have provided enough answers")):
-        return "", [markup.Answer(*pair) for pair in _PART_ANSWERED.findall(found[1])]
-    return without_tags(found[1], _ANYWHERE).partition("\n\nNote: The user's next message")[0].strip(), []
+    said = markup.refusal_reason(result)
+    if said.startswith((_CLARIFY, "The user has indicated they have provided enough answers")):
+        return "", [markup.Answer(*pair) for pair in _PART_ANSWERED.findall(said)]
+    return without_tags(said, _ANYWHERE).partition("\n\nNote: The user's next message")[0].rstrip("\n"), []
 
 
 def plan(text: str) -> tuple[str, str]:
@@ -87,7 +87,11 @@ def plan(text: str) -> tuple[str, str]:
     if not (text := text.lstrip()).startswith(_PLAN):
         return "", ""
     body, _, feedback = text.removeprefix(_PLAN).partition(_FEEDBACK)
-    return _TRAILER.split(body, 1)[0], feedback.strip()
+    return _TRAILER.split(body, 1)[0].strip("\n"), feedback.removeprefix(" ")
+
+
+def is_command(text: str) -> bool:
+    return bool(_OPENS.match(text))
 
 
 def is_summary(text: str) -> bool:
@@ -99,4 +103,4 @@ def summary(text: str) -> str:
     body = without_tags(text.lstrip().partition("\n")[2] if is_summary(text) else text, "system-reminder|analysis")
     body = markup.inside(body, "summary") if body.lstrip().startswith("<summary>") else body
     _, heading, rest = f"\n{body}".partition("\nSummary:")
-    return _TRAILER.split(rest if heading else body, 1)[0]
+    return _TRAILER.split(rest if heading else body, 1)[0].strip("\n")

@@ -7,7 +7,7 @@ from mempalace_mcp import clients
 from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.agents.claude_code import prompts
-from mempalace_mcp.readers.agents.claude_code.tools import ClaudeCodeWork
+from mempalace_mcp.readers.agents.claude_code.tools import TOLD_APART, ClaudeCodeWork
 from mempalace_mcp.readers.agents.claude_code.tree import Tree
 from mempalace_mcp.readers.turns import (
     RELAYED,
@@ -20,6 +20,7 @@ from mempalace_mcp.readers.turns import (
     as_parts,
     as_text,
     digest,
+    joined,
 )
 
 _FLAGS = ("isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -27,10 +28,12 @@ _QUEUE = "queue-operation"
 # Anthropic's own apps send what a person types through the SDK.
 _APPS = ("claude-vscode", "claude-desktop", "claude-jetbrains")
 _PROGRAM = "program"
+# Before the digest of a queued prompt that the agent was handed while it worked.
+_TAKEN = "taken "
 
 
 class ClaudeCodeReader(AgentReader):
-    client = clients.CLAUDE_CODE.name
+    client, told_apart = clients.CLAUDE_CODE.name, TOLD_APART
     # The key of the queued prompt that the record in hand sends. It was yielded when it was queued.
     _sent: str | None = None
 
@@ -89,6 +92,7 @@ class ClaudeCodeReader(AgentReader):
                     if part.get("type") == "tool_result":
                         yield ToolResult(as_text(part.get("tool_use_id")), record.get("timestamp"), part.get("content"))
                         yield from self._work.returned(part, record)
+                self._work.folder = as_text(record.get("cwd")) or None
                 yield from self._user(record, record, parts)
             case "attachment" if attachment.get("type") == "hook_additional_context":
                 yield from hook_context(record.get("uuid"), attachment.get("content"), record.get("timestamp"))
@@ -99,6 +103,8 @@ class ClaudeCodeReader(AgentReader):
                 # A slash command waits for the turn's end, and is then written in full.
                 if not markup.SLASH_COMMAND.fullmatch(as_text(record.get("content"))):
                     yield from self._user(record, record, as_parts(record.get("content")))
+            case "queue-operation" if record.get("operation") == "remove":
+                self.state.seen = [_TAKEN + mark.removeprefix(_TAKEN) for mark in self.state.seen]
             case "custom-title":
                 yield from self.recorder.title(record.get("customTitle"), chosen=True)
             case "ai-title":
@@ -139,9 +145,14 @@ class ClaudeCodeReader(AgentReader):
             yield from self.recorder.plan(plan, approved=True)
             if origin == "human" and marks.get("promptSource") != "system":
                 spoken = [_speech(record, part) for part in parts]
-                said = "\n\n".join(filter(None, [feedback, *(text for text, _ in spoken)]))
+                said = joined([feedback, *(text for text, _ in spoken)])
+                # The client's own mark outweighs a wording that is like the client's.
+                said = said or (
+                    whole if marks.get("promptSource") == "typed" and not plan and not prompts.is_command(whole) else ""
+                )
                 answers = [answer for _, given in spoken for answer in given]
                 yield from self._human(record, said, self._form(record, marks) if whole else "", answers)
+                yield from self._human(record, _notes(record, said), "")
 
     def _form(self, record: Record, marks: Record) -> str:
         """Return _PROGRAM for a prompt that was passed in. A queued prompt is taken to be like the one before it."""
@@ -165,8 +176,12 @@ class ClaudeCodeReader(AgentReader):
             if record["type"] == _QUEUE:
                 self.note(mark)
                 self._queued[mark] = turn
-            elif mark in self.state.seen:
-                self.state.seen.remove(mark)
+            # A prompt that was taken comes again only as an attachment. The same words as a message are a new one.
+            elif held := next(
+                (one for one in self.state.seen if one == mark or (one == _TAKEN + mark and record["type"] != "user")),
+                None,
+            ):
+                self.state.seen.remove(held)
                 queued = self._queued.pop(mark, turn)
                 queued.form, self._sent = form, queued.key
                 continue
@@ -175,6 +190,12 @@ class ClaudeCodeReader(AgentReader):
 
 def _is_request(step: Step) -> bool:
     return isinstance(step, Turn) and (step.role == "human" or step.approved)
+
+
+def _notes(record: Record, said: str) -> str:
+    """Return what the person wrote beside the options that they chose, unless the answers hold it."""
+    notes = as_dict(as_dict(record.get("toolUseResult")).get("annotations")).values()
+    return joined(text for one in notes if (text := as_text(as_dict(one).get("notes"))).strip() not in said)
 
 
 def _speech(record: Record, part: Record) -> tuple[str, list[markup.Answer]]:

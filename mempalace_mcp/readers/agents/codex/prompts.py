@@ -14,7 +14,9 @@ _INJECTED = (
 )
 # A person may write these tags too, so they are the client's only where they open a message.
 _LEADING = re.compile(r"\s*<(?:INSTRUCTIONS>|skill>\s*<name>)")
-_NOT_THE_HUMAN = re.compile(r"\s*(?:# AGENTS\.md instructions|The following is the Codex agent history)")
+_NOT_THE_HUMAN = re.compile(
+    r"\s*(?:# AGENTS\.md instructions(?: for |\s*<INSTRUCTIONS>)|The following is the Codex agent history)"
+)
 _PLAN = re.compile(r"\s*(?:PLEASE IMPLEMENT THIS PLAN:|A previous agent produced the plan below[^\n]*)")
 _RELAY = re.compile(r"\s*(?:<(heartbeat|codex_delegation)>|Automation: [^\n]*\nAutomation ID: )")
 _OLD_REQUEST = "## My request for Codex:"
@@ -43,7 +45,7 @@ def prompt(text: str) -> Prompt:
         return Prompt(text, RELAYED)
     text = _request(text)
     if opening := _PLAN.match(text):
-        return Prompt(plan=text[opening.end() :])
+        return Prompt(plan=text[opening.end() :].lstrip("\n"))
     if text.lstrip().startswith(f"<{_REPLY}>"):
         replies = as_parts(from_json(markup.inside(text, _REPLY)))
         answers = tuple(markup.answer(one, said) for one in replies if (said := as_text(one.get("answer"))))
@@ -73,7 +75,7 @@ def _request(text: str) -> str:
     text = without_tags(text, f"{_INJECTED}|INSTRUCTIONS|skill" if _LEADING.match(text) else _INJECTED)
     headings = list(_REQUEST.finditer(text)) if is_built else []
     if headings:
-        context, request = text[: headings[-1].start()], text[headings[-1].end() :]
+        context, request = text[: headings[-1].start()], text[headings[-1].end() :].removeprefix("\n")
     elif is_built and (_COMMENTS.match(text.lstrip()) or text.lstrip().startswith("# Context from my IDE setup:")):
         context, request = text, ""
     else:

@@ -10,7 +10,7 @@ from mempalace_mcp import clients
 from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.agents.codex import prompts
-from mempalace_mcp.readers.agents.codex.tools import CodexWork, output_text
+from mempalace_mcp.readers.agents.codex.tools import TOLD_APART, CodexWork, output_text
 from mempalace_mcp.readers.turns import (
     Record,
     Step,
@@ -37,7 +37,7 @@ _ROLES = {
 
 
 class CodexReader(AgentReader):
-    client = clients.CODEX.name
+    client, told_apart = clients.CODEX.name, TOLD_APART
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -117,6 +117,10 @@ class CodexReader(AgentReader):
                 yield from self._work.command_ended(item)
             case "FileChange" | "patch_apply_end":
                 yield from self._work.patch_ended(item)
+            case "McpToolCall" | "mcp_tool_call_end":
+                yield from self._work.mcp_ended(item)
+            case "web_search_call" | "tool_search_call":
+                yield from self._work.searched(item)
             case "Plan":
                 yield from self.recorder.plan(as_text(item.get("text")), approved=False)
             case "thread_name_updated":
@@ -156,15 +160,22 @@ class CodexReader(AgentReader):
             yield from self._prompt(item.get("id"), prompts.prompt(text), record.get("timestamp"))
             return
         if text.lstrip().startswith("<proposed_plan>") or "\n<proposed_plan>" in text:
-            yield from self.recorder.plan(markup.inside(text, "proposed_plan"), approved=False)
+            yield from self.recorder.plan(markup.inside(text, "proposed_plan").strip("\n"), approved=False)
             text = without_tags(text, "proposed_plan")
         text = without_tags(text, "oai-mem-citation|heartbeat" if "<automation_id>" in text else "oai-mem-citation")
-        if (mark := digest(text.strip())) in self.state.seen:
+        if self._is_copy(digest(text.strip()), as_text(item.get("type"))):
             return
-        self.note(mark, keep=4)
         for turn in self.turn(item.get("id"), role, text, record.get("timestamp")):
             turn.final = item.get("phase") != "commentary"
             yield turn
+
+    def _is_copy(self, mark: str, form: str) -> bool:
+        """Say whether these words were just read in another form. In the same form again, they were said again."""
+        forms = [one.removeprefix(mark) for one in self.state.seen if one.startswith(mark)]
+        self.note(mark + form, keep=8)
+        if form in forms:
+            self.state.seen = [*(one for one in self.state.seen if not one.startswith(mark)), mark + form]
+        return bool(forms) and form not in forms
 
     def _prompt(self, identity: object, prompt: prompts.Prompt, timestamp: object) -> Iterator[Step]:
         self.state.seen = []

@@ -15,6 +15,7 @@ from mempalace_mcp.readers.turns import (
     Step,
     ToolCall,
     ToolResult,
+    Turn,
     as_dict,
     as_parts,
     as_text,
@@ -25,6 +26,9 @@ from mempalace_mcp.readers.turns import (
 _INJECTED = r"hook_context|session_context|state_snapshot|loaded_context"
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _CANNED = re.compile(r"Got it\. Thanks for the (?:additional )?context!|System: Please continue\.")
+# The client answers its own summary with this, in the model's name.
+_AFTER_SUMMARY = "Got it. Thanks for the additional context!"
+_SUMMARY = re.compile(r"\s*(?:<state_snapshot>|<scratchpad>.*</state_snapshot>[\s`]{0,20}\Z)", re.DOTALL)
 _WORKSPACE = re.compile(r"(?:Workspace Directories:\*\*\s+-|working in the directory:) ([^\n]+)")
 _SHELL_MODE = "I ran the following shell command:\n```"
 _COPYING = "copying"
@@ -32,8 +36,10 @@ _REMEMBERED = 400
 
 
 class GeminiReader(AgentReader):
-    client = clients.GEMINI.name
+    client, told_apart = clients.GEMINI.name, tools.TOLD_APART
     has_documents = True
+    # The last message as it was sent, and its turn, if it came in the person's place.
+    _prompt: tuple[str, Turn] | None = None
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -100,15 +106,23 @@ class GeminiReader(AgentReader):
             return
         role = "human" if message["type"] == "user" else "assistant"
         text = _text(message.get("content"))
+        # A reply that came from the model names it.
+        is_canned = "model" not in message and _CANNED.fullmatch(without_tags(text, _INJECTED).strip())
+        if is_canned and text.strip() == _AFTER_SUMMARY and self._prompt:
+            # The summary opened with some other words of the model's, and was taken for a prompt.
+            sent, turn = self._prompt
+            turn.text = ""
+            yield from self._summary(sent)
+        self._prompt, sent = None, text
         if role == "human":
-            if text.lstrip().startswith("<state_snapshot>"):
-                self.state.mode = _COPYING
-                yield from self.recorder.summary(markup.inside(text, "state_snapshot"))
+            if _SUMMARY.match(text):
+                yield from self._summary(text)
+                text = text if text.lstrip().startswith("<state_snapshot>") else ""
             if text.startswith("<session_context>") and (workspace := _WORKSPACE.search(text)):
                 self.state.cwd = self.state.cwd or workspace[1].strip()
                 self.state.note_folder(workspace[1].strip())
             text = _typed(text, _text(message.get("displayContent")))
-        text = text.strip()
+        whole, text = text, text.strip()
         said, written = (
             digest(role, text)[:8],
             digest(message.get("id") or message.get("timestamp"), text)[:8],
@@ -117,17 +131,25 @@ class GeminiReader(AgentReader):
         repeated = written in self.state.seen or (self.state.mode == _COPYING and said in self.state.seen)
         if text and repeated and self.state.mode == _COPYING and said in self._places:
             self._places[as_text(message.get("id"))] = self._places[said]
-        if text and not repeated and not _CANNED.fullmatch(text):
+        if text and not repeated and not is_canned:
             self.state.mode = ""
             self._places[said] = self.history.place()
             self.note(said, _REMEMBERED)
             self.note(written, _REMEMBERED)
-            for turn in self.turn(message.get("id"), role, text, message.get("timestamp")):
+            for turn in self.turn(message.get("id"), role, whole, message.get("timestamp")):
                 if role == "human":
                     markup.unwrap_pastes(turn)
+                    self._prompt = sent, turn
                 yield turn
         if text and message.get("toolCalls"):
             self.tool_called()
+
+    def _summary(self, text: str) -> Iterator[Step]:
+        """Yield a compaction's summary, without the model's notes before it."""
+        self.state.mode = _COPYING
+        body = text if text.lstrip().startswith("<state_snapshot>") else text.rpartition("</scratchpad>")[2]
+        summary = markup.inside(body, "state_snapshot") or (body if body.strip() else text)
+        yield from self.recorder.summary(summary.strip("\n"))
 
 
 def _text(content: object) -> str:
@@ -136,7 +158,8 @@ def _text(content: object) -> str:
 
 
 def _typed(sent: str, displayed: str) -> str:
-    sent = without_tags(sent, _INJECTED).partition(_REFERENCED_FILES)[0]
+    if (rest := without_tags(sent, _INJECTED).partition(_REFERENCED_FILES)[0]) != sent:
+        sent = rest.strip("\n")  # The client's blocks stood on lines of their own.
     if not displayed:
         return sent
     command = markup.SLASH_COMMAND.fullmatch(displayed.strip())

@@ -3,31 +3,47 @@
 import re
 from collections.abc import Iterator
 
-from mempalace_mcp.readers.agents import markup, paths
-from mempalace_mcp.readers.agents.recorder import Recorder
+from mempalace_mcp.derive import calls
+from mempalace_mcp.readers.agents import markup, paths, statuses
+from mempalace_mcp.readers.agents.recorder import Call, Recorder
 from mempalace_mcp.readers.turns import Record, Step, as_dict, as_parts, as_text, from_json, without_tags
 
 # The tools whose result is the person's reply.
 DIALOGS = ("ask_user", "exit_plan_mode")
+TOLD_APART = (*DIALOGS, "write_file", "replace", "write_todos")
 
 _WRITTEN = re.compile(r"Successfully [a-z ]{1,40} file: ([^\n]{1,4096}?)(?: \(\d+ replacements\))?\.(?:\s|$)")
 _FIELD = re.compile(r"(Error|Exit Code|Signal|Background PIDs|Process Group PGID): (.*)")
-_UNFINISHED = re.compile(r"Command (?:was cancelled by user|moved to background|is running in background)")
+_RUNNING = re.compile(r"Command (?:moved to background|is running in background)")
 _TIMED_OUT = "Command was automatically cancelled"
 _FEEDBACK = "Plan rejected. User feedback:"
 
 
 def steps(recorder: Recorder, call: Record) -> Iterator[Step]:
     key, arguments, response = as_text(call.get("id")), as_dict(call.get("args")), _response(call)
-    if not response or call.get("status") not in ("success", "error", None):
-        return
-    if call.get("name") == "run_shell_command":
-        if outcome := _outcome(_output(call) or _unwrapped(as_text(response.get("error")))):
-            given = as_text(arguments.get("dir_path") or arguments.get("directory"))
-            folder = paths.absolute(recorder.folder, given) if given else recorder.folder
-            yield from recorder.ran(key, as_text(arguments.get("command")), folder, *outcome)
+    used, error = (
+        Call(key, as_text(call.get("name")), arguments, recorder.folder),
+        _unwrapped(as_text(response.get("error"))),
+    )
+    stopped = statuses.stopped(error) or (calls.INTERRUPTED if call.get("status") == "cancelled" else None)
+    has_ended = response and call.get("status") in ("success", "error", None)
+    if used.tool == "run_shell_command":
+        given, command = (
+            as_text(arguments.get("dir_path") or arguments.get("directory")),
+            as_text(arguments.get("command")),
+        )
+        folder = paths.absolute(recorder.folder, given) if given else recorder.folder
+        if has_ended or stopped:
+            status, output = _outcome(_output(call) or error)
+            yield from recorder.ran(
+                key, command, folder, stopped or status or (calls.NOT_RUN if error else None), output
+            )
+        else:
+            yield from recorder.began(key, command, folder)
+    elif not has_ended:
+        yield from recorder.used(used, stopped)
     elif call.get("status") == "error" or response.get("error"):
-        return
+        yield from recorder.used(used, stopped or calls.ERROR, error)
     elif call.get("name") in ("write_file", "replace"):
         written = _WRITTEN.match(_output(call))
         name = as_text(arguments.get("file_path"))
@@ -38,6 +54,8 @@ def steps(recorder: Recorder, call: Record) -> Iterator[Step]:
         yield from recorder.todos(key, arguments.get("todos"), "description")
     elif call.get("name") == "exit_plan_mode" and _output(call).startswith("Plan approved"):
         yield from recorder.present_plan("", approved=True)
+    else:
+        yield from recorder.used(used, calls.OK)
 
 
 def answers(call: Record) -> list[markup.Answer]:
@@ -50,7 +68,8 @@ def answers(call: Record) -> list[markup.Answer]:
 def feedback(call: Record) -> str:
     """Return what the person said in turning a plan down."""
     output = _output(call)
-    return output[len(_FEEDBACK) :].partition("\n\nThe plan is stored at:")[0] if output.startswith(_FEEDBACK) else ""
+    said = output.removeprefix(_FEEDBACK).removeprefix(" ").partition("\n\nThe plan is stored at:")[0]
+    return said if output.startswith(_FEEDBACK) else ""
 
 
 def _response(call: Record) -> Record:
@@ -69,13 +88,13 @@ def _unwrapped(text: str) -> str:
     return text.removeprefix("<untrusted_context>").removesuffix("</untrusted_context>").strip()
 
 
-def _outcome(text: str) -> tuple[bool, str] | None:
-    """Return whether a command failed and what it printed, or None if it did not run to its end."""
+def _outcome(text: str) -> tuple[str | None, str]:
+    """Return a command's status, and what it printed."""
     if text.startswith(_TIMED_OUT):
-        return True, text
+        return calls.TIMED_OUT, text
     _, label, body = f"\n{text}".partition("\nOutput: ")
-    if not label or _UNFINISHED.match(text):
-        return None
+    if (status := calls.RUNNING if _RUNNING.match(text) else statuses.stopped(text)) or not label:
+        return status, ""
     lines, told = body.split("\n"), dict[str, str]()
     while len(lines) > 1 and (field := _FIELD.fullmatch(lines[-1])) and field[1] not in told:
         # The client's own error comes only with a signal or with all the other fields. Any other is the command's.
@@ -84,6 +103,9 @@ def _outcome(text: str) -> tuple[bool, str] | None:
         told[field[1]] = field[2]
         lines.pop()
     error = told.get("Error", "(none)")
-    failed = told.get("Exit Code", "0") not in ("0", "(none)") or told.get("Signal", "0") not in ("0", "(none)")
+    code, failed = (
+        statuses.of_code(told.get("Exit Code")),
+        told.get("Signal", "0") not in ("0", "(none)") or error != "(none)",
+    )
     output = "\n".join(lines if error == "(none)" else [*lines, error])
-    return failed or error != "(none)", output.removeprefix("(empty)")
+    return calls.ERROR if failed and code in (None, "0") else code or calls.OK, output.removeprefix("(empty)")
