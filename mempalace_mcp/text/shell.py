@@ -19,8 +19,7 @@ _BARE = re.compile(
     r"""|\\(?P<escaped>.)|(?P<plain>[^\s"'\\$<>;|&()@]+|.)""",
     re.DOTALL,
 )
-# Most words have nothing in them that needs a closer look.
-_SIMPLE = re.compile(r"([\w./=:+,-]++)[ \t]++")
+_CODE, _ROW = re.compile(r"(?s)\\(.)"), re.compile(r".*\n|.+")
 _CAT = re.compile(r"\$\(\s{0,20}cat\s{0,20}<<")
 _PREFIX = re.compile(r"\w+=|(?:sudo|env|command|time|exec|if|then|else|do|!|\{)\Z")
 
@@ -31,10 +30,15 @@ class Word:
     A substitution stays as it is written, but `$(cat <<EOF …)` gives its document.
     """
 
-    def __init__(self, start: int, end: int = 0, text: str = "") -> None:
-        self.start, self.end, self.text = start, end, text
+    def __init__(self, start: int) -> None:
+        self.start = self.end = start
+        self.pieces: list[str] = []
         # Where each quoted part starts and ends, with its quotes.
         self.quotes: list[tuple[int, int]] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
 
 
 class Step:
@@ -64,7 +68,52 @@ class Step:
 @lru_cache(8)
 def split(line: str) -> tuple[Step, ...]:
     """Return the steps of a line, in order. They are shared, so do not change them. Any text can be split."""
-    return tuple(_Scanner(line).scan())
+    steps, word, redirect, at = [Step()], None, "", 0
+    # The open quotes and parentheses inside the word, with their places. `depth` counts the parentheses.
+    opened, depth, waiting = list[tuple[str, int]](), 0, list[tuple[str, Word]]()
+    while token := (_QUOTED if opened and opened[-1][0] == '"' else _BARE).match(line, at):
+        step, kind, (start, at) = steps[-1], str(token.lastgroup), token.span()
+        if kind == "tag":
+            waiting.append((token[kind].strip("'\""), document := Word(len(line))))
+            step.documents.append(document)
+            step.redirects += [] if depth else [("<<", document)]
+        elif kind == "joint" and token[0] == "\n":
+            at, waiting = _read_documents(line, at, waiting), []
+        if kind == "skip":
+            continue
+        if not depth and kind == "joint":
+            steps += [Step()] if step.end else []
+            # After a parenthesis, the next joint is still the last step's.
+            if len(steps) > 1 and token[0] not in "()":
+                steps[-2].joint = steps[-2].joint or token[0].replace("|&", "|")
+        if not depth and kind in ("blank", "joint"):
+            word, redirect = None, redirect if kind == "blank" else ""
+            continue
+        step.start, step.end = step.start if step.end else start, at
+        if not depth and kind in ("tag", "redirect"):
+            word, redirect = None, token["redirect"] or ""
+            continue
+        if word is None:
+            word = Word(start)
+            step.redirects += [(redirect, word)] if redirect else []
+            step.words += [] if redirect else [word]
+        word.end, redirect = at, ""
+        if (kind == "quote" and token.re is _BARE) or kind == "open" or (kind == "joint" and token[0] == "("):
+            opened.append((token[0][-1], start))
+            depth += kind != "quote"
+        elif kind == "quote" or (kind == "joint" and token[0] == ")"):
+            depth -= kind != "quote"
+            _close(line, step, word, *opened.pop(), depth)
+        elif not depth:
+            word.pieces.append(_CODE.sub(_decoded, token[kind]) if kind == "coded" else token[kind])
+            word.quotes += [(start, at)] if kind in ("coded", "literal") else []
+        if kind == "powershell":
+            step.documents.append(document := Word(token.start(kind)))
+            document.end, document.pieces = token.end(kind), [token[kind]]
+    while opened and word:
+        depth -= opened[-1][0] == "("
+        _close(line, steps[-1], word, *opened.pop(), depth)
+    return tuple(step for step in steps if step.end)
 
 
 def hides_status(line: str) -> bool:
@@ -72,128 +121,26 @@ def hides_status(line: str) -> bool:
     return any(step.joint != "&&" for step in split(line)[:-1])
 
 
-class _Scanner:
-    def __init__(self, line: str) -> None:
-        self._line, self._at = line, 0
-        self._steps: list[Step] = []
-        self._step: Step | None = None
-        self._word: Word | None = None
-        self._pieces: list[str] = []
-        # The redirection that the next word belongs to.
-        self._redirect = ""
-        # The open quotes and parentheses inside the word, with their places, and how many are parentheses.
-        self._open: list[tuple[str, int]] = []
-        self._depth = 0
-        # The here-documents that start on the next line, with their tags.
-        self._waiting: list[tuple[str, Word]] = []
+def _close(line: str, step: Step, word: Word, opening: str, start: int, depth: int) -> None:
+    if not depth and opening == '"':
+        word.quotes.append((start, word.end))
+    elif not depth:
+        is_document = step.documents and step.documents[-1].start > start and _CAT.match(line, start)
+        word.pieces.append(step.documents[-1].text if is_document else line[start : word.end])
 
-    def scan(self) -> list[Step]:
-        self._simple_words()
-        while token := (_QUOTED if self._open and self._open[-1][0] == '"' else _BARE).match(self._line, self._at):
-            kind, start, self._at = str(token.lastgroup), *token.span()
-            if kind == "tag":
-                self._expect(token[kind].strip("'\""), start)
-            elif kind == "open" or (self._depth and token[0] == "("):
-                self._enter("(", start)
-            elif kind == "quote" and not (self._open and self._open[-1][0] == '"'):
-                self._enter('"', start)
-            elif kind == "quote" or (self._depth and token[0] == ")"):
-                self._leave()
-            elif kind == "powershell":
-                self._add(start, token[kind])
-                self._current(start).documents.append(Word(*token.span(kind), token[kind]))
-            elif not self._depth and kind != "skip":
-                self._take(kind, token[kind], start)
-            if kind == "joint" and token[0] == "\n":
-                self._read_documents()
-            self._simple_words()
-        while self._open:
-            self._leave()
-        self._end_word()
-        return self._steps
 
-    def _simple_words(self) -> None:
-        while not (self._word or self._redirect) and (word := _SIMPLE.match(self._line, self._at)):
-            self._at = word.end(1)
-            self._current(word.start()).words.append(Word(word.start(), self._at, word[1]))
-            self._at = word.end()
+def _decoded(code: re.Match[str]) -> str:
+    return {"n": "\n", "t": "\t"}.get(code[1], code[1])
 
-    def _take(self, kind: str, text: str, start: int) -> None:
-        if kind not in ("blank", "redirect", "joint"):
-            if kind == "coded":
-                text = re.sub(r"(?s)\\(.)", lambda code: {"n": "\n", "t": "\t"}.get(code[1], code[1]), text)
-            word = self._add(start, text)
-            word.quotes += [(start, self._at)] if kind in ("coded", "literal") else []
-            return
-        self._end_word()
-        if kind == "redirect":
-            self._current(start)
-            self._redirect = text
-        elif kind == "joint":
-            self._step, self._redirect = None, ""
-            if self._steps and text not in "()" and not self._steps[-1].joint:
-                self._steps[-1].joint = text.replace("|&", "|")
 
-    def _current(self, start: int) -> Step:
-        """Return the step in hand, which now reaches to the end of the last token."""
-        if self._step is None:
-            self._steps.append(step := Step())
-            self._step, step.start = step, start
-        self._step.end = self._at
-        return self._step
-
-    def _add(self, start: int, text: str) -> Word:
-        self._current(start)
-        self._word = self._word or Word(start)
-        self._word.end = self._at
-        self._pieces.append("" if self._depth else text)
-        return self._word
-
-    def _end_word(self) -> None:
-        if self._word and self._step:
-            self._word.text = "".join(self._pieces)
-            if self._redirect:
-                self._step.redirects.append((self._redirect, self._word))
-            else:
-                self._step.words.append(self._word)
-            self._word, self._pieces, self._redirect = None, [], ""
-
-    def _enter(self, opening: str, start: int) -> None:
-        self._add(start, "")
-        self._open.append((opening, start))
-        self._depth += opening == "("
-
-    def _leave(self) -> None:
-        opening, start = self._open.pop()
-        self._depth -= opening == "("
-        if self._depth:
-            return
-        documents = self._current(start).documents
-        if opening == '"':
-            self._add(start, "").quotes.append((start, self._at))
-        elif documents and documents[-1].start > start and _CAT.match(self._line, start):
-            self._add(start, documents[-1].text)
-        else:
-            self._add(start, self._line[start : self._at])
-
-    def _expect(self, tag: str, start: int) -> None:
-        step, document = self._current(start), Word(len(self._line), len(self._line))
-        self._waiting.append((tag, document))
-        step.documents.append(document)
-        if not self._depth:
-            self._end_word()
-            step.redirects.append(("<<", document))
-
-    def _read_documents(self) -> None:
-        for tag, document in self._waiting:
-            document.start = document.end = self._at
-            for line in re.compile(r".*\n|.+").finditer(self._line, self._at):
-                if line[0].strip().startswith(f"{tag})"):
-                    self._at += line[0].index(")")
-                    break
-                self._at = line.end()
-                if line[0].strip() == tag:
-                    break
-                document.end = self._at - line[0].endswith("\n")
-            document.text = self._line[document.start : document.end]
-        self._waiting = []
+def _read_documents(line: str, at: int, waiting: list[tuple[str, Word]]) -> int:
+    """Read the here-documents that start at a place, and return the place after them."""
+    for tag, document in waiting:
+        document.start = document.end = at
+        for row in _ROW.finditer(line, at):
+            at = row.start() + row[0].index(")") if row[0].strip().startswith(f"{tag})") else row.end()
+            if at != row.end() or row[0].strip() == tag:
+                break
+            document.end = at - row[0].endswith("\n")
+        document.pieces = [line[document.start : document.end]]
+    return at
