@@ -30,6 +30,8 @@ class Client:
     history: str
     # The folders beside it to which old transcripts are moved.
     archives: tuple[str, ...] = ()
+    # Whether `history.jsonl` in its folder holds every prompt, also those whose transcripts are deleted.
+    keeps_prompts = False
 
     # Each hook event's kind, and its timeout in the client's own unit. A client with none gets only the server.
     events: dict[str, tuple[str, int]]
@@ -79,6 +81,7 @@ class Client:
 class _ClaudeCode(Client):
     name, title, program, aliases = "claude-code", "Claude Code", "claude", ("claude",)
     folder_name, folder_variable, history = ".claude", "CLAUDE_CONFIG_DIR", "projects"
+    keeps_prompts = True
     events = {  # noqa: RUF012
         "SessionStart": (START, 10),
         "UserPromptSubmit": (PROMPT, 10),
@@ -99,7 +102,7 @@ class _ClaudeCode(Client):
 class _Codex(Client):
     name, title, program = "codex", "Codex", "codex"
     folder_name, folder_variable, history = ".codex", "CODEX_HOME", "sessions"
-    archives, resume = ("archived_sessions",), "resume"
+    archives, resume, keeps_prompts = ("archived_sessions",), "resume", True
     # It allows SessionEnd three seconds at most.
     events = {name: how for name, how in _ClaudeCode.events.items() if how[0] != TOOL_FAILED} | {"SessionEnd": (END, 3)}
     matchers = {"PostToolUse": "Bash|apply_patch"}  # noqa: RUF012

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.derive import versions
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.ingest import cursors, placement, record, runs
+from mempalace_mcp.ingest import cursors, placement, prompt_history, record, runs
 from mempalace_mcp.ingest.ahead.preparation import Preparation
 from mempalace_mcp.ingest.messages import passages
 from mempalace_mcp.ingest.messages.intake import Intake, copy_key
@@ -41,6 +41,8 @@ class Filer:
 
     def file(self, reading: Reading) -> None:
         """File the reading's turns and work. A turn that cannot be filed is reported, and costs no other."""
+        if not self.dry_run:
+            prompt_history.give_way(self.store, reading, self.mode == "all")
         with self.store.read() as db:
             work = record.prepare(db, reading, self.source, self.setting)
         commits = {commit.key: _message(commit, reading) for commit in work.commits}

@@ -11,7 +11,7 @@ from mempalace_mcp import projects
 from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.derive import cutting
 from mempalace_mcp.errors import InvalidInput, SourceError
-from mempalace_mcp.ingest import capture, claude_memory, modes, placement, speech
+from mempalace_mcp.ingest import capture, claude_memory, modes, placement, prompt_history, speech
 from mempalace_mcp.ingest.ahead.preparation import Preparation
 from mempalace_mcp.ingest.ahead.processes import ReadAhead
 from mempalace_mcp.ingest.documents import MinedTree, MiningJob
@@ -25,6 +25,7 @@ from mempalace_mcp.readers.agents.registry import READERS
 from mempalace_mcp.readers.chats import plain_text
 from mempalace_mcp.readers.files import filters
 from mempalace_mcp.readers.files import walk as file_walk
+from mempalace_mcp.readers.prompt_history import gave
 from mempalace_mcp.readers.reading import complaint, speech_and_work
 from mempalace_mcp.readers.source import Source
 from mempalace_mcp.readers.transcripts import Cursor, NotATranscript, Reading
@@ -45,6 +46,8 @@ _CLIENTS_OWN = re.compile(rf"/(?:tool-results|tool-outputs|{_HISTORIES})/")
 _STRAY = "not a transcript"
 _NOBODY = "no conversation with a person"
 _CUT_SHORT = "its last line is cut off, and the rest was read"
+_ACCOUNTED_FOR = "its sessions have transcripts, or were captured, withheld or purged"
+_MAY_BE_OFF = "capture is off in config.toml for a project that its lines may be about"
 _CAPTURE_OFF = "capture is off in config.toml"
 
 
@@ -171,9 +174,13 @@ class Backfill:
         if tally.is_full:
             tally.remaining += 1
             return
-        before, reasons = tally.changes, set()
+        before, reasons = tally.changes, set[str | None]()
+        missing = prompt_history.Missing(job.context.store, source.path)
         try:
             for reading in readings:
+                if gave(reading) and not (reading := missing.of(reading)).steps:
+                    reasons.add(_ACCOUNTED_FOR)
+                    continue
                 reasons.add(self._conversation(source, reading, ahead or Preparation()))
                 self._read += 1
                 self._report()
@@ -202,12 +209,14 @@ class Backfill:
         folder = reading.cursor.state.cwd or (reader.project_folder(source.path) if reader else None)
         settings, worked_in = self._job.context.settings(), reading.cursor.state.worked_in
         project = modes.project_of(settings, folder, worked_in, self._identify) if folder else None
-        if (mode := self._mode(project)) == modes.OFF:
-            return _CAPTURE_OFF
+        with self._job.context.store.read() as db:
+            mode = (prompt_history.mode_for if gave(reading) else modes.mode_for)(db, settings, project)
+        if mode == modes.OFF:
+            return _MAY_BE_OFF if gave(reading) else _CAPTURE_OFF
         job, wing = self._job, self._wing or project or UNPLACED_WING
         store, here = job.context.store, job.context.project
         setting = modes.setting(store, settings, project, mode, self._identify)
-        if project and setting.keeps_actions and not job.dry_run:
+        if project and setting.keeps_actions and not (job.dry_run or gave(reading)):
             self._worked_in[project] = None
         how = (mode, here, job.active_run, job.dry_run, job.tally)
         capture.Filer(store, source, wing, *how, agent=job.agent, setting=setting, ahead=ahead).file(reading)

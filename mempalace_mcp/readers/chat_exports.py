@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from mempalace_mcp.errors import SourceError
-from mempalace_mcp.readers import json_array, json_lines, opencode_database, transcripts
+from mempalace_mcp.readers import json_array, json_lines, opencode_database, prompt_history, transcripts
 from mempalace_mcp.readers.agents.registry import recognise
 from mempalace_mcp.readers.chats import slack
 from mempalace_mcp.readers.chats.chatgpt import ChatGPT
@@ -32,13 +32,14 @@ _DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json")
 
 
 def holds_speech(source: Source) -> bool:
-    """Say whether the file is an export, an export's manifest or a transcript. Only its start is read."""
+    """Say whether the file is an export, its manifest, a transcript or a client's history. Only its start is read."""
     try:
         if _format(_first(source)) or (source.archive is None and _is_manifest(source)):
             return True
         with source.open() as file:
             is_telling = bool(_TRANSCRIPT.search(json_lines.head(file)))
-            return transcripts.speaks_in_array(file) or (is_telling and transcripts.starts_like_one(file))
+            is_transcript = transcripts.speaks_in_array(file) or (is_telling and transcripts.starts_like_one(file))
+            return is_transcript or prompt_history.is_in(file)
     except SourceError:
         return False
 
@@ -62,7 +63,11 @@ class Readings:
                 " 'conversations', and mine those. If the links have expired, ask for a new export."
             )
         if kind is None:
-            yield transcripts.read_source(source, keep=self.keep)
+            with source.open() as file:
+                is_history = prompt_history.is_in(file)
+            yield from (
+                prompt_history.readings(source) if is_history else [transcripts.read_source(source, keep=self.keep)]
+            )
             return
         with source.open() as file:
             records = json_array.elements(file, str(source), bare=True)

@@ -29,6 +29,7 @@ __all__ = [
     "Cursor",
     "NotATranscript",
     "Reading",
+    "opening",
     "read",
     "read_source",
     "speaks_in_array",
@@ -81,6 +82,25 @@ def subagent_files(path: Path) -> list[Path]:
                 reader.note_session(record)
             return sorted(set(reader.subagent_transcripts(path, reader.state.session or path.stem)) - {path})
     return []
+
+
+def opening(source: Source) -> tuple[Reading, str | None] | None:
+    """Read JSON Lines only up to the first turn. Return that reading, and the turn's time as it is written."""
+    with source.open() as file:
+        head = (line.record for line in islice(json_lines.lines(file, 0), _SNIFFED_LINES) if line.record)
+        if not (reader_type := recognise(head)):
+            return None
+        reader = reader_type(State(), path=source.path)
+        reading = Reading(Cursor(reader.client, state=reader.state))
+        for line in json_lines.lines(file, 0):
+            record = line.record or {}
+            turns = reading.take(reader, record, line.number)
+            # A queued prompt comes before the first record that names the folder.
+            if turns and (reader.state.cwd or reader.project_folder(source.path)):
+                return reading, stamp if isinstance(stamp := record.get("timestamp"), str) else None
+            if line.number > _SNIFFED_LINES and (reading.turns or reader.is_delegated(record)):
+                break
+    return reading, None
 
 
 def starts_like_one(file: IO[bytes]) -> bool:

@@ -54,6 +54,12 @@ def messages_in(other: str | None) -> set[str]:
     return {one.split(":")[1] for one in (other or "").split() if one.startswith(_PART)}
 
 
+def messages_between(db: Connection, low: str, high: str) -> set[str]:
+    """Return the keys in that range of the messages that were purged, wholly or in part."""
+    held = "SELECT mark FROM tombstones WHERE mark BETWEEN ?1 || ?2 AND ?1 || ?3"
+    return {row[0].split(":")[1] for kind in (_STEP, _PART) for row in db.execute(held, [kind, low, high])}
+
+
 def session_purged_at(db: Connection, key: str) -> str:
     """Return when the session was last purged, or nothing if it never was."""
     at = "SELECT max(at) FROM events WHERE kind = 'purge' AND instr(other, ?)"

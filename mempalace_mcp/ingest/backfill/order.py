@@ -17,14 +17,14 @@ _BLOCK, _OVERLAP = 4 << 20, 64
 
 
 def newest_first(found: Sequence[Conversation], here: Project) -> list[Conversation]:
-    """Order them from the newest, with this project's ahead of the others.
+    """Order them from the newest, with this project's ahead of the others, and those with no transcript last.
 
     A turn belongs to the session that files it first, so a fork waits for the session that it copies.
     """
     sources = _sources(found)
     ordered: list[Conversation] = []
     seen: set[Conversation] = set()
-    for wanted in sorted(found, key=lambda one: (not is_in(one, here), -one.modified)):
+    for wanted in sorted(found, key=lambda one: (one.is_only_prompts, not is_in(one, here), -one.modified)):
         stack = [(wanted, False)]
         while stack:
             one, is_ready = stack.pop()

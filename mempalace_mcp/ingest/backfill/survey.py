@@ -6,27 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 from mempalace_mcp import projects
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput, SourceError
-from mempalace_mcp.ingest import claude_memory, conversations, modes, placement
+from mempalace_mcp.ingest import claude_memory, conversations, modes, placement, prompt_history
 from mempalace_mcp.ingest.documents import MiningJob
 from mempalace_mcp.ingest.runs import ActiveRun, Tally
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.projects import Project
-from mempalace_mcp.readers import chat_exports, json_lines, opencode_database
-from mempalace_mcp.readers.agents.registry import READERS, recognise
-from mempalace_mcp.readers.reading import Cursor, Reading
+from mempalace_mcp.readers import chat_exports, opencode_database, transcripts
+from mempalace_mcp.readers.agents.registry import READERS
+from mempalace_mcp.readers.prompt_history import gave
+from mempalace_mcp.readers.reading import Reading
 from mempalace_mcp.readers.source import Source
-from mempalace_mcp.readers.turns import State
 from mempalace_mcp.text import validate
 
 # The run that files them has these as its mode and its source.
 MODE, SOURCE = "install", Path("past conversations")
-_SNIFFED_LINES = 50
 
 
 @dataclass(eq=False)
@@ -41,6 +39,8 @@ class Conversation:
     began: str | None = None
     modified: float = 0.0
     has_speech: bool = False
+    # Its transcript is gone, and the client's history has what the person typed.
+    is_only_prompts: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,10 @@ def take(context: Context, roots: Iterable[Path]) -> Survey:
     for root in (one.resolve() for one in roots):
         paths = miner(context, root, run).paths()
         for path in (one for one in paths if one.suffix.lower() not in claude_memory.SUFFIXES):
+            missing = prompt_history.Missing(context.store, path)
             for reading, began in _openings(path):
+                if gave(reading) and not missing.of(reading).steps:
+                    continue
                 state, reader = reading.cursor.state, READERS.get(str(reading.cursor.client))
                 session = state.started_by or state.session or str(path)
                 one = found.setdefault((root, session), Conversation(root, session))
@@ -85,6 +88,7 @@ def take(context: Context, roots: Iterable[Path]) -> Survey:
                     folder = state.cwd or (reader.project_folder(path) if reader else None)
                     one.project = modes.project_of(settings, folder, state.folders, identify) if folder else None
                     one.parent, one.began, one.has_speech = state.parent, began, True
+                    one.is_only_prompts = gave(reading)
         taken = {path for one in found.values() if one.has_speech for path in one.paths}
         rest[root] = [path for path in paths if path not in taken]
     return Survey([one for one in found.values() if one.has_speech], rest)
@@ -93,8 +97,13 @@ def take(context: Context, roots: Iterable[Path]) -> Survey:
 def wanted(context: Context, survey: Survey) -> list[Conversation]:
     """Return the conversations that the capture settings allow."""
     with context.store.read() as db:
-        mode = cache(lambda project: modes.mode_for(db, context.settings(), project))
-        return [one for one in survey.conversations if mode(one.project) != modes.OFF]
+
+        @cache
+        def mode(project: Project | None, is_only_prompts: bool) -> str:
+            mode_for = prompt_history.mode_for if is_only_prompts else modes.mode_for
+            return mode_for(db, context.settings(), project)
+
+        return [one for one in survey.conversations if mode(one.project, one.is_only_prompts) != modes.OFF]
 
 
 def places(context: Context, survey: Survey) -> list[Place]:
@@ -158,25 +167,11 @@ def _openings(path: Path) -> Iterator[tuple[Reading, str | None]]:
     """Yield each conversation in a file, read only up to its first turn if that can be done, and that turn's time."""
     with suppress(OSError, SourceError):  # Filing meets the same, and reports it.
         source = Source.of(path)
-        if opening := _first_lines(source) if ".jsonl" in path.suffixes or opencode_database.holds(path) else None:
+        if (
+            opening := transcripts.opening(source)
+            if ".jsonl" in path.suffixes or opencode_database.holds(path)
+            else None
+        ):
             yield opening
         else:
             yield from ((reading, None) for reading in chat_exports.Readings().of(source))
-
-
-def _first_lines(source: Source) -> tuple[Reading, str | None] | None:
-    with source.open() as file:
-        head = (line.record for line in islice(json_lines.lines(file, 0), _SNIFFED_LINES) if line.record)
-        if not (reader_type := recognise(head)):
-            return None
-        reader = reader_type(State(), path=source.path)
-        reading = Reading(Cursor(reader.client, state=reader.state))
-        for line in json_lines.lines(file, 0):
-            record = line.record or {}
-            turns = reading.take(reader, record, line.number)
-            # A queued prompt comes before the first record that names the folder.
-            if turns and (reader.state.cwd or reader.project_folder(source.path)):
-                return reading, stamp if isinstance(stamp := record.get("timestamp"), str) else None
-            if line.number > _SNIFFED_LINES and (reading.turns or reader.is_delegated(record)):
-                break
-    return reading, None

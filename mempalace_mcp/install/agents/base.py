@@ -56,7 +56,8 @@ class Agent:
     def past_conversations(self) -> list[Path]:
         """Return the folders or files that hold the conversations which it has kept."""
         folders = (self.folder / name for name in (self.client.history, *self.client.archives) if name)
-        return [folder for folder in folders if next(folder.rglob("*.json*"), None)]
+        prompts = self.folder.glob("history.jsonl") if self.client.keeps_prompts else ()
+        return [*(folder for folder in folders if next(folder.rglob("*.json*"), None)), *prompts]
 
     def obstacle(self) -> str | None:
         """Return what keeps hooks or a server that are wired correctly from running."""
