@@ -5,7 +5,7 @@ import pytest
 
 from mempalace_mcp.models import plain
 from mempalace_mcp.store import sessions
-from tests.support import cli, cli_json, repository, stored, texts
+from tests.support import cli, cli_json, eventually, repository, stored, texts
 from tests.transcripts import DECISION, ClaudeCode, Codex, Gemini
 
 
@@ -22,8 +22,8 @@ def test_a_tree_is_filed_by_project_and_one_bad_file_does_not_stop_it(home):
     assert preview["extracted"] == 4 and cli_json("status")["total_drawers"] == 0
     done = cli("mine", tree, "--mode", "convos", code=1)
     assert "damaged.jsonl, line 2" in done.stderr and "Skipped 1 file: not a transcript" in done.stdout
-    status = cli_json("status")
-    assert (status["wings"], status["pending"]) == ({"shop": 3, "blog": 1}, 0)
+    assert cli_json("status")["wings"] == {"shop": 3, "blog": 1}
+    eventually(lambda: cli_json("status")["pending"] == 0)  # `mine` does not wait for citations.
     assert "does not exist" in cli("mine", home / "nowhere", "--mode", "convos", code=1).stderr
 
 
