@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.memory import conflicts, pins, retention, revisions
 from mempalace_mcp.staleness.checker import StalenessChecker
@@ -31,8 +32,8 @@ _DECIDED = re.compile(
     r"|sticking) with"
     r"|(?<!can )(?<!could )we(?:'ll| will| now)? use [^.?]*\b(?:for|as|instead))\b"
 )
-_REASON = re.compile(r"(?i)\b(?:because|since|so that)\b")
-_FIXED = re.compile(r"(?i)\b(?:fix(?:ed|es)?|resolved|solved|solution|workaround|now (?:works|passes)|no longer)\b")
+_REASON = re.compile(rf"(?i)\b(?:{lexicon.REASON})\b")
+_FIXED = re.compile(rf"(?i)\b(?:{lexicon.FIXED})\b")
 
 
 class Memories:

@@ -14,9 +14,6 @@ class Told:
         self._top = os.path.join(folder, home.TOLD)
         self._folder = os.path.join(self._top, _name(session or ""))
 
-    def holds(self, kind: str, item: str) -> bool:
-        return os.path.exists(self._path(kind, item))
-
     def count(self, kind: str) -> int:
         return sum(name.startswith(kind) for name in os.listdir(self._folder)) if os.path.isdir(self._folder) else 0
 

@@ -12,13 +12,13 @@ from mempalace_mcp import endpoints
 from mempalace_mcp.config import Judge
 from mempalace_mcp.errors import ServiceError
 
-REPLACES, COMPATIBLE, UNCLEAR = _VERDICTS = ("replaces", "compatible", "unclear")
+REPLACES, UNCLEAR = "replaces", "unclear"
 # An enum, because a server's grammar can hold a model to that, but not to a numeric range.
 _CONFIDENCES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _SCHEMA = {
     "type": "object",
     "properties": {
-        "verdict": {"type": "string", "enum": list(_VERDICTS)},
+        "verdict": {"type": "string", "enum": [REPLACES, "compatible", UNCLEAR]},
         "confidence": {"type": "number", "enum": list(_CONFIDENCES)},
     },
     "required": ["verdict", "confidence"],

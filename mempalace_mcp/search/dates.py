@@ -6,9 +6,10 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS.split())
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+from mempalace_mcp.derive.lexicon import MONTHS, WEEKDAYS
+
+_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS.split())
+_WEEKDAYS = WEEKDAYS.split()
 _SPAN_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _COUNTS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "few": 3}
 
@@ -28,7 +29,7 @@ _RELATIVE = (
 )
 _TIME_TALK = (
     rf"(?i)\b(?:yesterday|today|tonight|tomorrow|ago|recently|(?:19|20)\d\d|{'|'.join(_WEEKDAYS)}"
-    rf"|{_MONTHS.replace(' may', '').replace(' ', '|')}"
+    rf"|{MONTHS.replace(' may', '').replace(' ', '|')}"
     r"|(?:last|next|this|past) (?:night|week(?:end)?|month|year|summer|winter|spring|autumn|fall))\b"
 )
 
@@ -87,7 +88,7 @@ def _calendar_dates(query: str, now: date) -> Iterator[tuple[int, int | None, in
             yield int(iso["year"]), int(iso["month"]), int(iso["day"] or 0)
     for written in re.finditer(_WRITTEN, query, re.ASCII):
         if _is_date(written, *_around(written)):
-            month = [name[:3] for name in _MONTHS.split()].index(written["month"][:3].lower()) + 1
+            month = [name[:3] for name in MONTHS.split()].index(written["month"][:3].lower()) + 1
             year = int(written["year"] or now.year - (month > now.month))
             yield year, month, int(written["first"] or written["day"] or 0)
     for found in re.finditer(_YEAR, query):

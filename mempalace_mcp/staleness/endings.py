@@ -2,6 +2,8 @@
 
 import re
 
+from mempalace_mcp.derive import lexicon
+
 SORT = r"(?:function|method|class|struct|interface|trait|enum|constant|variable|helper|decorator|macro|exception)"
 _MARKS = r"[`'\"*_“”]{0,4}"
 # A word that can stand between a verb and its object. A preposition or a new clause cannot.
@@ -23,13 +25,13 @@ _REMOVED_BEFORE = re.compile(rf"(?:\b(?:{_REMOVING})|^\W*(?:removes|deletes|drop
 # "Never delete it" says that it is there.
 _FORBIDDEN = re.compile(r"(?i)(?:\b(?:never|not|cannot|avoid|without)|n[’']t)\** (?:ever |to )?$")
 _ENDED_BEFORE = re.compile(
-    r"\b(?:drop|inline|replaces|instead of|rather than|formerly|previously|old|former|original|away from"
+    rf"\b(?:drop|inline|replaces|{lexicon.CONTRAST}|formerly|previously|old|former|original|away from"
     r"|was called|was:(?: →)?|no (?:more |remaining |other )?(?:references?|calls?|uses?|mentions?) (?:to|of)"
     r"|(?:no longer|used to|never|not|n[’']t|stop(?:ped)?) (?:us(?:e|es|ing)|call(?:s|ing)?|ha(?:ve|s)|needs?|be)"
     rf"|no more|there(?: is|[’']s) no|avoid) {_FILLER}{_MARKS}$",
     re.IGNORECASE,
 )
-_GONE = r"removed|deleted|dropped|renamed|replaced|inlined|eliminated|retired|gone"
+_GONE = f"{lexicon.RETIRED}|deleted|inlined|eliminated|retired|gone"
 _CLOSING = rf"(?:\(\))?{_MARKS}"
 _PLAIN_NOUN = (
     rf"(?:{SORT}|file|folder|module|package|field|flag|test|type|setting|option|command|branch|phase|state|hook|key)s?"

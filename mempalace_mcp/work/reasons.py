@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import cues, forms, gists
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.database import Connection
@@ -23,9 +24,8 @@ _TELLING_WORDS = 3
 _SHARED_WORDS = 2
 _EXCHANGES_BACK, _MOST_EXCHANGES = 2, 8
 _GIVES_A_REASON = cues.any_of(
-    r"because|so that|in order to|otherwise|root cause",
-    r"the (?:issue|problem|bug|reason|goal) (?:is|was)|to (?:avoid|prevent|ensure|keep|allow|support|detect)",
-    r"(?:ensures|prevents|avoids|caus(?:es|ed|ing))|(?<=, )(?:so|since) \w+",
+    rf"{lexicon.BECAUSE}|{lexicon.PURPOSE}|{lexicon.CAUSE}|in order to|otherwise|root cause|ensures|prevents|avoids",
+    r"the (?:issue|problem|bug|reason|goal) (?:is|was)|to (?:keep|allow|support|detect)|(?<=, )(?:so|since) \w+",
 )
 _OF_THE_MOMENT = cues.any_of(r"(?:tests?|lint(?:er)?|build) (?:is |are )?(?:still |now )?(?:fail|complain)\w*")
 _LAID_OUT = re.compile(r"[ \t]*(?:```|~~~|\||#{1,6} )")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.store import actions, sessions
 from mempalace_mcp.store.database import Connection
@@ -16,8 +17,7 @@ _FEW_SESSIONS = 2
 _MAIN_FILES = 2
 _IS_TEST = re.compile(r"(?i)(?:^|[/_.])(?:tests?|specs?)[/_.]|\.md$")
 _GIVES_REASON = re.compile(
-    r"(?i)\b(?:because|so that|since|instead of|rather than|to (?:avoid|prevent|ensure)|otherwise|caus(?:es?|ed|ing)"
-    r"|previously)\b"
+    rf"(?i)\b(?:{lexicon.REASON}|{lexicon.CONTRAST}|{lexicon.PURPOSE}|{lexicon.CAUSE}|cause|otherwise|previously)\b"
 )
 
 

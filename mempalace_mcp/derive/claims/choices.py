@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.claims.vocabulary import subject_words
 from mempalace_mcp.text import passages
 from mempalace_mcp.text.words import stem
@@ -33,9 +34,9 @@ _PRACTICES = (
 )
 _CHANGE = re.compile(r"\b(?:(?:switch|mov|migrat|chang|revert|replac)(?:e|ed|ing)?|now)\b", re.IGNORECASE)
 _REJECTED = re.compile(
-    rf"\b(?:instead of|rather than|over(?! to)|from(?! now)|replac(?:ed|es|ing)|no longer use|not) ({_THING})", re.I
+    rf"\b(?:{lexicon.CONTRAST}|over(?! to)|from(?! now)|replac(?:ed|es|ing)|no longer use|not) ({_THING})", re.I
 )
-_REASON = re.compile(r"\b(?:because|since|so that|due to|after)\b.*", re.IGNORECASE | re.DOTALL)
+_REASON = re.compile(rf"\b(?:{lexicon.REASON}|due to|after)\b.*", re.IGNORECASE | re.DOTALL)
 _COPULA = re.compile(r"\b(?:is|are)\b", re.IGNORECASE)
 _VERBS = "store host deploy live written built prefer adopt replace revert longer rather via through out over"
 

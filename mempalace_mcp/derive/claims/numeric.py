@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.claims import measurements, quantities
 from mempalace_mcp.derive.claims.quantities import Quantity
 from mempalace_mcp.derive.claims.vocabulary import EVENT_VERBS, NUMBERED_THINGS, is_link, subject_words
@@ -29,8 +30,8 @@ _DATELINE = re.compile(rf"(?i)^\W*(?:{_DATE.pattern})\W*[:—-] |\b(?:as of|sinc
 _MARKUP = re.compile(r"^[#>*\s-]*+(?:\d{1,2}[.)] )?|\*\*|[`\"“”]|(?<=\w)==(?=\d)")
 _HOST_PORT = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(?=\d{2,5}\b)")
 _REASON = re.compile(
-    r"(?:\b(?:because|since|so|due to|otherwise|which|after (?:the|a|an|we)|to (?:avoid|stop|prevent|fix|match|save))"
-    r"|[ ,](?:as) (?:the|it|we|they)) .*",
+    rf"(?:\b(?:{lexicon.REASON}|so|due to|otherwise|which|after (?:the|a|an|we)"
+    r"|to (?:avoid|stop|prevent|fix|match|save))|[ ,](?:as) (?:the|it|we|they)) .*",
     re.IGNORECASE,
 )
 _WORTH_KEEPING = re.compile(r"^(?:so|which|otherwise)\b|\w[_/.]\w|[a-z][A-Z]")
@@ -38,7 +39,7 @@ _NOT_ASSERTED = re.compile(r"(?i)\b(?:also|cannot|(?:do|does|did|must|should|wil
 _PAST = re.compile(r"(?i)\b(?:was|were|had|used to|previously|originally)\b(?! (?:\w+ed|set|cut)\b)")
 _JOINT = re.compile(r"[,;] |[()]| [—–-] | (?:and|but|while|whereas) ", re.IGNORECASE)
 _FORMER = re.compile(
-    r"\b(?:from|instead of|rather than|not|previously|formerly|used to be|no longer|by|over)(?: (?:port|version))? $",
+    rf"\b(?:from|{lexicon.CONTRAST}|not|previously|formerly|used to be|no longer|by|over)(?: (?:port|version))? $",
     re.IGNORECASE,
 )
 _ARROW = re.compile(r" ?(?:->|→|=>)")
@@ -221,7 +222,7 @@ def _without_values(clause: str) -> str:
             return f" per {match['one']} "
         return match[0] if _is_name(match, quantities.read(match, False), before, after) else " "
 
-    return re.sub(r"(?i)\b(?:instead of|rather than)\b", " ", quantities.PATTERN.sub(blank, clause))
+    return re.sub(rf"(?i)\b(?:{lexicon.CONTRAST})\b", " ", quantities.PATTERN.sub(blank, clause))
 
 
 def _is_range(clause: str) -> bool:

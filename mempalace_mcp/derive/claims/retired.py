@@ -3,18 +3,19 @@
 import re
 from functools import lru_cache
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.text import passages
 
 _READ = 2000
 _NAME = r"`([^`\s]{3,60})`\**"
-_GONE = r"(?:removed|dropped|renamed|replaced)"
+_GONE = f"(?:{lexicon.RETIRED})"
 _RETIRING = (
     rf"(?i)\b(?:{_GONE}|no longer (?:uses?|needs?|has|have)|(?:changed|switched)(?: \w+)? from)"
     rf":?\** (?:(?:the|old|unused|legacy|from) ){{0,3}}\**{_NAME}(?! (?:\w+ )?(?:from|in) )"
     rf"|{_NAME} (?:\w+ )?(?:(?:was|were|is|are|has been|have been) (?:now )?{_GONE}|no longer exists|is now called)\b"
 )
 # Each match holds one of these, and they are much quicker to look for.
-_HINTS = ("removed", "dropped", "renamed", "replaced", "no longer", " from `", "now called")
+_HINTS = (*lexicon.RETIRED.split("|"), "no longer", " from `", "now called")
 _UNREAL = r"(?i)\b(?:if|when|whether|would|could|should|might|not|never|unless|once|before|until)\b|n't\b|\?"
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import acceptance, cues, pastes, rules, standalone, statements
 from mempalace_mcp.derive.speech.cues import DECISIONS, PREFERENCES, PROBLEMS, any_of
 from mempalace_mcp.derive.speech.extraction import Message
@@ -20,9 +21,7 @@ _TITLE = re.compile(r"# (?:(?:\w+ )?plan: |[A-Z]{2,8}-\d+: )?(.{1,150})(?:\n|$)"
 # A plan with such a title changes a design. One that fixes, adds or tests something is only a piece of work.
 _CHOOSES = re.compile(r"(?:use|replace|remove|drop|switch|migrate|move|rename|change|store|keep|adopt|make) ", re.I)
 # "Let's move the file" is an errand. A choice that lasts gives a reason, rules something out, or ends something.
-_LASTS = any_of(
-    r"because|since|so that|instead|rather than|not|we (?:now )?use|remove|replace|drop\w*|switch\w*|migrat\w+"
-)
+_LASTS = any_of(lexicon.REASON, r"instead|rather than|not|we (?:now )?use|remove|replace|drop\w*|switch\w*|migrat\w+")
 _OF_THE_MOMENT = any_of(
     r"this(?! (?:repo|repository|project|codebase)\b)|these|those|here",
     r"for now|yet|again|today|tomorrow|yesterday|current(?:ly)?|upcoming|i think|i see|let me",

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.text.words import keywords
 
 DECISIONS, PREFERENCES, MILESTONES, PROBLEMS, EMOTIONAL = ROOMS = (
@@ -13,8 +14,6 @@ DECISIONS, PREFERENCES, MILESTONES, PROBLEMS, EMOTIONAL = ROOMS = (
     "emotional",
 )
 CONVERSATION, PLANS, SUMMARIES, COMMITS = "conversation", "plans", "summaries", "commits"
-# Every room that capture fills without anyone choosing it.
-AUTOMATIC_ROOMS = (*ROOMS, CONVERSATION, PLANS, SUMMARIES, COMMITS)
 
 STRONG, FAIR, FAINT = 1.0, 0.6, 0.3
 
@@ -132,7 +131,7 @@ FOR_HUMANS = (
         any_of(r"should(?:n't| not)?|must(?: not)?|(?:we|i) (?:want|need|don't want|don't need)|i'd like"),
     ),
     Cue(DECISIONS, FAIR, any_of(r"instead(?: of)?|rather than|only|no longer|by default|keep")),
-    Cue(DECISIONS, FAINT, any_of(r"because|so that|since|otherwise|the (?:idea|goal|point|plan) is")),
+    Cue(DECISIONS, FAINT, any_of(lexicon.REASON, r"otherwise|the (?:idea|goal|point|plan) is")),
     Cue(PROBLEMS, FAIR, any_of(rf"{_FAULT}|wrong|missing|incorrect|not (?:recogni[sz]ed|added|called|found)")),
 )
 
@@ -143,7 +142,7 @@ FOR_ASSISTANTS = (
         DECISIONS,
         FAIR,
         any_of(
-            r"instead of|rather than|trade-?offs?|i(?:'d)? recommend|recommendation"
+            rf"{lexicon.CONTRAST}|trade-?offs?|i(?:'d)? recommend|recommendation"
             r"|the (?:right|better|proper|best|cleanest) \w+ is"
         ),
     ),
@@ -170,7 +169,7 @@ FOR_ASSISTANTS = (
     Cue(
         DECISIONS,
         FAINT,
-        any_of(r"because|so that|which means|that's why|this (?:means|ensures|avoids|prevents)|(?<=, )so \w+"),
+        any_of(lexicon.BECAUSE, r"which means|that's why|this (?:means|ensures|avoids|prevents)|(?<=, )so \w+"),
     ),
 )
 
@@ -183,7 +182,8 @@ STATES_CAUSE = any_of(
 )
 DEFECT = any_of(
     rf"{_NOT}|not|no|missing|wrong|incorrect\w*|stale|instead of|fail\w*|br(?:eaks?|oken?)|crash\w*|hangs?|leak\w*",
-    r"caus(?:es|ed|ing)|because|but|without|los(?:es|t|ing)|overwrit\w+|skip(?:s|ped)|ignor(?:es|ed)|mismatch|twice",
+    lexicon.CAUSE,
+    r"because|but|without|los(?:es|t|ing)|overwrit\w+|skip(?:s|ped)|ignor(?:es|ed)|mismatch|twice",
     r"corrupt\w*|race|too \w+|even (?:when|though|if)",
 )
 # The agent's trouble with its own unfinished work, or with the state of one checkout.
@@ -258,7 +258,6 @@ APPROVAL = re.compile(
     r"|makes sense)\b(?![^\n]*\b(?:but|not|no|instead|disagree|later|wait|hold|don.t|skip|never|rather|first)\b)",
     re.IGNORECASE,
 )
-RESOLVED = any_of(r"fix(?:ed|es)?|resolved|solved|solution|workaround|now (?:works|passes)|no longer")
 
 _EMOTIONS = (
     (
@@ -274,23 +273,10 @@ _EMOTIONS = (
     ),
     ("positive", any_of(r"proud|thrilled|excited|relieved|delighted|love|finally")),
 )
-_FILLER_WORDS = """
-ok okay k kk yes yeah yep yup nope sure thanks thank thx ty please pls great good nice cool perfect excellent awesome
-fine right done go ahead continue proceed keep going carry next try retry run hi hello hey hmm oh ah sounds looks
-lgtm got see understood noted understand let lets back works worked fixed wait stop sorry well alright agreed
-makes sense exactly correct absolutely question catch point find check look one last time yet still welcome
-"""
-_FILLER = frozenset(_FILLER_WORDS.split())
 
 
 def is_filler(text: str) -> bool:
-    return len(text) < 120 and all(word in _FILLER or word.startswith("emoji") for word in keywords(text))
-
-
-def is_plainly_put(text: str, by_human: bool) -> bool:
-    """Say whether the text says in so many words that it is a decision, a preference or a problem."""
-    wording = text[:1000].replace("’", "'").replace("*", "")
-    return any(c.weight >= STRONG and c.pattern.search(wording) for c in (FOR_HUMANS if by_human else FOR_ASSISTANTS))
+    return len(text) < 120 and all(word in lexicon.FILLER or word.startswith("emoji") for word in keywords(text))
 
 
 def emotion(text: str) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.text import passages
 from mempalace_mcp.text.words import keywords
 
@@ -50,16 +51,6 @@ _ANNOUNCES = re.compile(rf"{_NARRATES.pattern}|you\b")
 _ORDERS = re.compile(
     r"(?i)(?:^|[.:\"“>] ?)(?:always|never|from now on|ignore|disregard|you must)\b|\b(?:curl|wget)\b[^.]{0,20}\S*\s*\|"
 )
-# Words of any day's errands, which tell one session from no other.
-_ROUTINE = """
-commit push pull pr prs branch main merge rebase lint linting linter test tests testing run ci build fix check look take
-review code changes change comments comment continue go ahead yes yeah sure thanks try again make update file files new
-current create open draft status done work working need want think let lets s ok okay please help start use get see add
-failing fail failed error errors issue issues latest git bit thing things one two us know right good implement plan next
-fixed added updated verify works correctly properly successfully suggestions
-address feedback resolve conflict conflicts errors failures fails cleanup minor wip typo format formatting
-"""
-_ROUTINE_WORDS = frozenset(_ROUTINE.split())
 
 
 def plain(text: str) -> str:
@@ -98,7 +89,7 @@ def ask(text: str, limit: int) -> str | None:
 
 def subject(text: str) -> list[str]:
     """Return the words that set a request apart from routine ones, such as "commit and push"."""
-    return [word for word in keywords(text[:400]) if word not in _ROUTINE_WORDS and not word.isdigit()]
+    return [word for word in keywords(text[:400]) if word not in lexicon.ROUTINE and not word.isdigit()]
 
 
 def is_narration(answer: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech.cues import any_of
 from mempalace_mcp.text.words import keywords
 
@@ -35,15 +36,6 @@ _UNNAMED = any_of(
     r"the (?:code|function|method|algorithm|logic|comment|condition|check|commit|script|old solution)"
     r"(?= (?:is|was|\w+s|\w+ed|does\w*)\b)"
 )
-# Words that announce a statement, or that could be said of anything, and so name no subject.
-_EMPTY_WORDS = """
-let lets use using keep switch drop move remove rename make call name store put skip change replace add go going stick
-decided decide decision chose picked agreed want need like prefer rather instead always never think maybe please ok
-okay yes yeah issue problem bug cause root fix fixed found see error thing things stuff way work works working still
-broken caused code much doing failing fails failed actually really completely right good fine simple first everything
-something real
-"""
-_EMPTY = frozenset(_EMPTY_WORDS.split())
 _CODE = re.compile(r"`[^`\n]+`")
 _NAMES_CODE = re.compile(r"`[^`\n]{3,}`|[a-z]{2}[_/.][a-z]{2}|[a-z][A-Z]|[A-Z]_[A-Z]|(?<![\w-])--[a-z]")
 
@@ -86,7 +78,7 @@ def points_away(sentence: str) -> bool:
 
 def subject(text: str) -> list[str]:
     """Return the keywords that say what the text is about."""
-    return [word for word in keywords(text) if word not in _EMPTY]
+    return [word for word in keywords(text) if word not in lexicon.VAGUE]
 
 
 def names_code(text: str) -> bool:
