@@ -21,7 +21,6 @@ from mempalace_mcp.ingest.backfill import state as backfill_state
 from mempalace_mcp.memory import curation, duplicates, filing, notes, review, summaries, trust, views
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.metrics import recurring
-from mempalace_mcp.metrics.api import Metrics
 from mempalace_mcp.metrics.results import Stats
 from mempalace_mcp.recall import hits as recall_hits
 from mempalace_mcp.recall import log as recall_log
@@ -45,6 +44,7 @@ from mempalace_mcp.worker.handle import WorkerHandle
 
 if TYPE_CHECKING:
     from mempalace_mcp.ingest.api import Mining
+    from mempalace_mcp.metrics.api import Metrics
     from mempalace_mcp.transfer.api import Transfer
     from mempalace_mcp.upkeep.api import Upkeep
 
@@ -86,14 +86,19 @@ class Palace:
         self.diary = Diaries(context)
         self.browse = Browsing(context)
         self.staleness = Staleness(context)
-        self.metrics = Metrics(context, self.staleness, self.worker.await_capture)
         self.sync = Sync(context)
         self.work = Work(context, self._find, self.worker.await_capture, self._keeps_actions)
         self.unasked = Unasked(context, self.staleness.checker, self.work._catch_up)
-        for part in ("mining", "transfer", "upkeep"):
+        for part in ("metrics", "mining", "transfer", "upkeep"):
             vars(self).pop(part, None)
 
-    # These three load on first use. A server needs none of them, and they would slow its start.
+    # These load on first use. A server needs none of them, and they would slow its start.
+    @cached_property
+    def metrics(self) -> "Metrics":
+        from mempalace_mcp.metrics.api import Metrics
+
+        return Metrics(self._context, self.staleness, self.worker.await_capture)
+
     @cached_property
     def mining(self) -> "Mining":
         from mempalace_mcp.ingest.api import Mining

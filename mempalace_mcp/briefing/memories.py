@@ -155,8 +155,7 @@ def line(
 
 
 def _in_room(db: Connection, wing: Wing, name: str) -> list[DrawerRow]:
-    room = db.execute("SELECT id FROM rooms WHERE wing = ? AND folded = ?", [wing.id, name]).fetchone()
-    if room is None:
+    if not (room := db.execute("SELECT id FROM rooms WHERE wing = ? AND folded = ?", [wing.id, name]).fetchone()):
         return []
     spoken = _latest(db, "d.room = ? AND d.form = ''", room[0], "extracted", _CANDIDATES * 4)
     return _latest(db, "d.room = ?", room[0], "note", _CANDIDATES * (4 if name == "preferences" else 1)) + spoken

@@ -44,7 +44,7 @@ class Diaries:
         with self._context.store.read() as db:
             wing = wings.find(db, wing_of(agent), None)
             if wing is None:
-                names = [row[0] for row in db.execute("SELECT name FROM wings") if row[0].startswith(_WING_PREFIX)]
+                names = [one.name for one in wings.every(db) if one.name.startswith(_WING_PREFIX)]
                 absent = wings.missing("diary of", agent, (name.removeprefix(_WING_PREFIX) for name in names))
                 return models.Diary(agent, (), 0, str(absent))
             total = db.execute(f"SELECT count(*) {entries}", [wing.id]).fetchone()[0]

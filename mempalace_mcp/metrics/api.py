@@ -9,7 +9,12 @@ from datetime import UTC, datetime, timedelta
 
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.metrics.rederivation import pairs
+from mempalace_mcp.metrics.rederivation import scan as rederivation_scan
 from mempalace_mcp.metrics.results import Explanation, LoggedRecall, Pair, ReDerivations, Scorecard, UsefulScan
+from mempalace_mcp.metrics.scorecard import Recalls, Scorer
+from mempalace_mcp.metrics.usefulness import scan as usefulness_scan
+from mempalace_mcp.metrics.usefulness import transcripts as transcript_files
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.staleness.api import Staleness
@@ -25,10 +30,7 @@ _FEWEST_WEEKS, _USUAL_WEEKS, _MOST_WEEKS = 4, 26, 104
 
 
 class Metrics:
-    """Provides `Palace.metrics`. Each `since` is a span back from now, such as "12h", "7d" or "4w", or a date.
-
-    The modules that do the work load at first use, so that they cost a search nothing.
-    """
+    """Provides `Palace.metrics`. Each `since` is a span back from now, such as "12h", "7d" or "4w", or a date."""
 
     def __init__(self, context: Context, staleness: Staleness, await_capture: Callable[[], None]) -> None:
         self._context = context
@@ -37,8 +39,6 @@ class Metrics:
 
     def scorecard(self, since: Since = "7d", *, weeks: int | None = None) -> Scorecard:
         """Return the figures as the last scans left them. By default the trend covers `since`, in 4 to 26 weeks."""
-        from mempalace_mcp.metrics.scorecard import Scorer
-
         now = self._context.now()
         start = _start(since, now)
         weeks = _weeks(weeks, start, now)
@@ -79,10 +79,6 @@ class Metrics:
         self, paths: Iterable[str | os.PathLike[str]] = (), *, progress: Progress = unwatched
     ) -> UsefulScan:
         """Judge the logged recalls by the transcripts that were captured or mined, and by those under `paths`."""
-        from mempalace_mcp.metrics.scorecard import Recalls
-        from mempalace_mcp.metrics.usefulness import scan as usefulness_scan
-        from mempalace_mcp.metrics.usefulness import transcripts as transcript_files
-
         named = list(transcript_files.named([paths] if isinstance(paths, str | os.PathLike) else paths))
         self._catch_up()
         done = usefulness_scan.UsefulnessScan(self._context.store).run(named, progress)
@@ -93,9 +89,6 @@ class Metrics:
 
     def scan_re_derivations(self, since: Since = _WINDOW, *, progress: Progress = unwatched) -> ReDerivations:
         """Look for re-derivations among the decisions made since then."""
-        from mempalace_mcp.metrics.rederivation import pairs
-        from mempalace_mcp.metrics.rederivation import scan as rederivation_scan
-
         now = self._context.now()
         start = _start(since, now)
         self._catch_up()
@@ -109,23 +102,17 @@ class Metrics:
 
     def re_derivations(self, since: Since = _WINDOW) -> ReDerivations:
         """Return what the scans found, latest first."""
-        from mempalace_mcp.metrics.rederivation import pairs
-
         start = times.stamp(_start(since, self._context.now()))
         with self._context.store.read() as db:
             figures = pairs.rate(db, start, "~"), pairs.precision(db)
             return ReDerivations(pairs.latest(db, start), times.second(start), *figures, pairs.notes(db))
 
     def explain(self, pair_id: str) -> Explanation:
-        from mempalace_mcp.metrics.rederivation import pairs
-
         with self._context.store.read() as db:
             return pairs.explain(db, pair_id)
 
     def mark(self, pair_id: str, verdict: bool, *, by: str | None = None) -> Pair:
         """Say whether a pair is a true re-derivation. The last word counts."""
-        from mempalace_mcp.metrics.rederivation import pairs
-
         if not isinstance(verdict, bool):
             raise InvalidInput(f"verdict must be True or False, not {validate.shown(verdict)}.")
         with self._context.write() as db:

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness import citations, mentions
-from mempalace_mcp.store import jobs
+from mempalace_mcp.store import jobs, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.events import Actor
@@ -34,45 +34,21 @@ def expect(db: Connection, drawer: DrawerRow, project: Project | None, run: str 
     is_exact = is_own_note and age < _JUST_NOW
     # An old transcript that repeats it says nothing of the code since it was last accepted.
     if is_exact or (known := citations.latest(db, drawer.id)) is None or known[1] < drawer.recorded_at:
-        _queue(
-            db,
-            drawer,
-            project,
-            drawer.recorded_at,
-            age,
-            is_exact,
-            is_own_note,
-            jobs.CITING_MINED if run else jobs.CITING,
-        )
+        request = Request(folder="", at=drawer.recorded_at, time=time.time() - age, exact=is_exact, here=is_own_note)
+        _queue(db, drawer, project, request, jobs.CITING_MINED if run else jobs.CITING)
 
 
 def accept(db: Connection, drawer: DrawerRow, project: Project, actor: Actor) -> None:
     """Queue a fresh recording, in the transaction that verifies a memory of the code as it is now."""
     if drawer.is_memory:
-        _queue(db, drawer, project, actor.at, 0.0, is_exact=True, is_filed_here=False, lane=jobs.CITING)
+        _queue(db, drawer, project, Request(folder="", at=actor.at, time=time.time(), exact=True, here=False))
 
 
-def _queue(
-    db: Connection,
-    drawer: DrawerRow,
-    project: Project | None,
-    at: str,
-    age: float,
-    is_exact: bool,
-    is_filed_here: bool,
-    lane: int,
-) -> None:
+def _queue(db: Connection, drawer: DrawerRow, project: Project | None, asked: Request, lane: int = jobs.CITING) -> None:
     # A caller from another machine has no folder, and must not make this one read anything.
     if project is None or not project.folder:
         return
     if not (mentions.may_cite(drawer.text) or (drawer.kind == "note" and drawer.source_file)):
         return
-    if project.tree or is_a_repository(db, drawer.wing) or citations.latest(db, drawer.id):
-        folder = project.tree or project.folder
-        request = Request(folder=folder, at=at, time=time.time() - age, exact=is_exact, here=is_filed_here)
-        jobs.enqueue(db, citations.JOB, drawer.id, request, lane)
-
-
-def is_a_repository(db: Connection, wing: int) -> bool:
-    known = "SELECT 1 FROM wing_identities WHERE wing = ? AND identity NOT LIKE 'folder:%'"
-    return db.execute(known, [wing]).fetchone() is not None
+    if project.tree or wings.identities(db, drawer.wing) or citations.latest(db, drawer.id):
+        jobs.enqueue(db, citations.JOB, drawer.id, asked | {"folder": project.tree or project.folder}, lane)

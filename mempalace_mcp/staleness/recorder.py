@@ -108,7 +108,7 @@ class _Batch:
     ) -> Project | None:
         """Find the repository that it cited before, else its wing's, else the one that it was filed in."""
         here = self._identify(db, request["folder"])
-        if not earlier and request["here"] and not record.is_a_repository(db, drawer.wing):
+        if not earlier and request["here"] and not wings.identities(db, drawer.wing):
             return here if here.tree else None
         others = citations.folders(db, earlier.repository if earlier else (), drawer.wing)
         for project in chain([here], (self._identify(db, folder) for folder in others)):

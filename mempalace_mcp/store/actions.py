@@ -20,7 +20,7 @@ from dataclasses import dataclass, fields
 
 from mempalace_mcp.derive import calls
 from mempalace_mcp.store import events, tombstones
-from mempalace_mcp.store.database import Connection, insert
+from mempalace_mcp.store.database import Connection, Row, insert
 from mempalace_mcp.store.scope import each
 
 COMMAND, FAILURE, ATTEMPT = calls.KINDS
@@ -80,16 +80,32 @@ def any_in(db: Connection, wing: int) -> bool:
     return db.execute(found, [wing]).fetchone() is not None
 
 
-def sessions_of_commit(db: Connection, sha: str) -> list[int]:
-    """Return the sessions linked to a commit, its makers first. Either hash may be the shorter."""
+def with_text(
+    db: Connection, kind: str, text: str, most: int = -1, *, wing: int | None = None, period: Sequence[str] = ("", "~")
+) -> list[Row]:
+    """Return the session, time and key of a file's edits, or of a branch's uses, latest first."""
+    return db.execute(
+        "SELECT a.session, a.at, a.key FROM actions a CROSS JOIN sessions s ON s.id = a.session WHERE a.text = ?"
+        f" AND a.kind = ? AND {BY_TEXT} AND a.at BETWEEN ? AND ? AND s.wing = coalesce(?, s.wing) AND NOT a.withdrawn"
+        " ORDER BY a.at DESC LIMIT ?",
+        [text, kind, *period, wing, most],
+    ).fetchall()
+
+
+def has_edited(db: Connection, session: int, paths: Iterable[str]) -> bool:
+    edited = "SELECT 1 FROM actions WHERE session = ? AND kind = ? AND NOT withdrawn AND +text IN"
+    return bool(db.execute(f"{edited} (SELECT value FROM json_each(?))", [session, EDIT, each(paths)]).fetchone())
+
+
+def with_hash(db: Connection, sha: str) -> list[Row]:
+    """Return the session, key, detail and time of a commit's records, its makers' first. Either hash may be shorter."""
     if not re.fullmatch(r"[0-9a-f]{7,64}", sha := sha.lower()):
         return []
-    rows = db.execute(
-        "SELECT session FROM actions WHERE name >= ?1 AND name < ?1 || 'g' AND NOT withdrawn"
+    return db.execute(
+        "SELECT session, key, detail, at FROM actions WHERE name >= ?1 AND name < ?1 || 'g' AND NOT withdrawn"
         " AND (instr(name, ?2) = 1 OR instr(?2, name) = 1) ORDER BY detail IS NOT NULL, n",
         [sha[:7], sha],
-    )
-    return list(dict.fromkeys(row[0] for row in rows))
+    ).fetchall()
 
 
 def saved(db: Connection, keys: Iterable[str]) -> set[str]:

@@ -115,19 +115,15 @@ def by_name(sources: Sources, commit: GitCommit) -> list[Named]:
     def link(detail: str | None, at: str) -> str:
         return LATER if detail else MADE if abs(times.moment(at) - commit.authored) <= LAG else REWROTE
 
-    rows = db.execute(
-        f"SELECT {wanted} FROM actions a WHERE name >= ?1 AND name < ?1 || 'g' AND instr(?2, name) = 1"
-        " AND NOT withdrawn",
-        [commit.sha[:7], commit.sha],
-    )
-    found = {key: Named(session, key, link(detail, at)) for session, key, detail, at, _ in rows}
-    rows = db.execute(
+    rows = actions.with_hash(db, commit.sha)
+    found = {key: Named(session, key, link(detail, at)) for session, key, detail, at in rows}
+    titled = db.execute(
         f"SELECT {wanted} FROM json_each(?) j CROSS JOIN actions a ON a.text = j.value WHERE {actions.BY_TEXT}"
         f" AND a.kind = '{actions.COMMIT}' AND NOT a.withdrawn AND a.at BETWEEN ? AND ? ORDER BY a.at DESC",
         [each(_subjects(commit)), times.stamp(commit.authored - _LONGEST_REVIEW), times.stamp(commit.committed + LAG)],
     )
     squashed: dict[str, Named] = {}
-    for session, key, detail, at, subject in rows.fetchall():
+    for session, key, detail, at, subject in titled.fetchall():
         if key in found or not sources.holds(session):
             continue
         # A rebase keeps the author's time, and an amendment sets the committer's.
@@ -135,9 +131,9 @@ def by_name(sources: Sources, commit: GitCommit) -> list[Named]:
         is_then = min(abs(times.moment(at) - one) for one in moments) <= (_SKEW if detail else LAG)
         if subject == commit.subject:
             # Two people may both say "Fix lint" within minutes. A session that edited nothing only did the committing.
-            if is_then and (_edited_any(db, session, commit.paths) or sources.is_own(session, commit)):
+            if is_then and (actions.has_edited(db, session, commit.paths) or sources.is_own(session, commit)):
                 found[key] = Named(session, key, link(detail, at))
-        elif _edited_any(db, session, commit.paths):
+        elif actions.has_edited(db, session, commit.paths):
             squashed.setdefault(subject, Named(session, key, SQUASHED))
     return sorted([*found.values(), *squashed.values()], key=lambda one: LINKS.index(one.link))
 
@@ -156,11 +152,7 @@ def by_files(sources: Sources, commit: GitCommit, others: Iterable[GitCommit]) -
     found: dict[int, Candidate] = {}
     period = [times.stamp(commit.authored - WINDOW), times.stamp(commit.authored + _SKEW)]
     for path in paths:
-        for session, at, key in sources.db.execute(
-            f"SELECT a.session, a.at, a.key FROM actions a WHERE a.text = ? AND a.kind = '{actions.EDIT}'"
-            f" AND {actions.BY_TEXT} AND a.at BETWEEN ? AND ? AND NOT a.withdrawn ORDER BY a.at DESC LIMIT ?",
-            [path, *period, _EDITS_OF_A_PATH],
-        ).fetchall():
+        for session, at, key in actions.with_text(sources.db, actions.EDIT, path, _EDITS_OF_A_PATH, period=period):
             if not sources.holds(session) or path in (one := found.setdefault(session, Candidate(session))).paths:
                 continue
             hours = max(0.0, (commit.authored - times.moment(at)).total_seconds() / 3600)
@@ -223,10 +215,3 @@ def _subjects(commit: GitCommit) -> Iterator[str]:
     """Yield the commit's subject, and each line that may be the subject of a commit squashed into it."""
     lines = (" ".join(line.split()).removeprefix("* ") for line in commit.message.split("\n")[1:_MOST_LINES])
     yield from dict.fromkeys(filter(None, [commit.subject, _PULL_REQUEST.sub("", commit.subject), *lines]))
-
-
-def _edited_any(db: Connection, session: int, paths: Iterable[str]) -> bool:
-    edited = "SELECT 1 FROM actions WHERE session = ? AND kind = ? AND NOT withdrawn AND +text IN"
-    return bool(
-        db.execute(f"{edited} (SELECT value FROM json_each(?))", [session, actions.EDIT, each(paths)]).fetchone()
-    )

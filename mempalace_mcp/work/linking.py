@@ -224,9 +224,8 @@ def _withdraw(db: Connection, key: str) -> None:
 
 def _branch_tips(sources: Sources, repository: Repository) -> Iterator[str]:
     """Yield the tips of the latest branches that sessions in this tree were on."""
-    on_it = f"SELECT a.session FROM actions a WHERE a.text = ? AND a.kind = '{actions.BRANCH}' AND {actions.BY_TEXT}"
     for name, tip in list(repository.branches().items())[:_MOST_BRANCHES]:
-        if any(sources.ran_in(row[0], repository.tree) for row in sources.db.execute(on_it, [name])):
+        if any(sources.ran_in(row[0], repository.tree) for row in actions.with_text(sources.db, actions.BRANCH, name)):
             yield tip
 
 

@@ -21,7 +21,7 @@ def named(db: Connection, query: str) -> list[int]:
         " ORDER BY a.detail IS ?, a.at DESC LIMIT 200",
         [text, actions.LATER],
     ).fetchall()
-    return list(dict.fromkeys([*actions.sessions_of_commit(db, text), *(row[0] for row in rows)]))
+    return list(dict.fromkeys(row[0] for row in [*actions.with_hash(db, text), *rows]))
 
 
 def ranked(db: Connection, found: Sequence[Match]) -> list[int]:

@@ -23,11 +23,7 @@ _GIVES_REASON = re.compile(
 
 def of(db: Connection, wing: int, path: str, branch: str | None, own: int | None) -> Iterator[tuple[str, str, str]]:
     """Yield a time, a drawer's id and its words, from the file's last editor, if that bears on it now."""
-    rows = db.execute(
-        "SELECT a.session FROM actions a CROSS JOIN sessions s ON s.id = a.session WHERE a.text = ? AND a.kind = ?"
-        f" AND {actions.BY_TEXT} AND s.wing = ? AND NOT a.withdrawn ORDER BY a.at DESC LIMIT {_EDITS_READ}",
-        [path, actions.EDIT, wing],
-    )
+    rows = actions.with_text(db, actions.EDIT, path, _EDITS_READ, wing=wing)
     editors = list(dict.fromkeys(row[0] for row in rows))
     if not editors or own in editors or _IS_TEST.search(path):
         return

@@ -100,12 +100,8 @@ class Tracer:
                 return Trail(note=f"No session is known to be behind {_described(commit)}.")
             is_guess = leads[0].commits[0][1] in (attribution.EDITED, attribution.DISCUSSED)
             return Trail(leads, note="No session is surely behind that commit. This is a guess." if is_guess else None)
-        stored = self._db.execute(
-            "SELECT session, key FROM actions WHERE name >= ?1 AND name < ?1 || 'g' AND NOT withdrawn"
-            " AND (instr(name, ?2) = 1 OR instr(?2, name) = 1) ORDER BY detail IS NOT NULL, n",
-            [revision[:7].lower(), revision.lower()],
-        )
-        leads = [Lead(session, stored=actions.find(self._db, key)) for session, key in dict(map(tuple, stored)).items()]
+        stored = {session: key for session, key, *_ in actions.with_hash(self._db, revision)}
+        leads = [Lead(session, stored=actions.find(self._db, key)) for session, key in stored.items()]
         return Trail(leads) if leads else None
 
     def _paths(self, named: str) -> Sequence[str]:
@@ -201,8 +197,7 @@ class Tracer:
     def _within(self, commit: GitCommit, path: str) -> list[Lead]:
         """Return the sessions behind one file's part of a commit. If some of them edited it, the others did not."""
         leads = self._behind([commit])
-        mine = "SELECT 1 FROM actions WHERE session = ? AND kind = ? AND +text = ? AND NOT withdrawn"
-        editors = [one for one in leads if self._db.execute(mine, [one.session, actions.EDIT, path]).fetchone()]
+        editors = [one for one in leads if actions.has_edited(self._db, one.session, [path])]
         found = editors or [one for one in leads if one.commits[0][1] != attribution.EDITED]
         return [Lead(one.session, frozenset([path]), one.commits) for one in found]
 
@@ -238,14 +233,9 @@ class Tracer:
 
     def _edits(self, paths: Iterable[str]) -> list[tuple[int, str]]:
         """Return the session and the time of the files' latest edits, newest first."""
-        latest = (
-            f"SELECT a.session, a.at FROM actions a WHERE a.text = ? AND a.kind = '{actions.EDIT}'"
-            f" AND {actions.BY_TEXT} AND NOT a.withdrawn ORDER BY a.at DESC LIMIT {_MOST_EDITS}"
-        )
-        found = sorted(
-            (tuple(row) for path in paths for row in self._db.execute(latest, [path])), key=lambda row: row[1]
-        )
-        return [(session, at) for session, at in reversed(found[-_MOST_EDITS:]) if self._sources.holds(session)]
+        edits = (row for path in paths for row in actions.with_text(self._db, actions.EDIT, path, _MOST_EDITS))
+        latest = sorted(edits, key=lambda row: row["at"])[-_MOST_EDITS:]
+        return [(session, at) for session, at, _ in reversed(latest) if self._sources.holds(session)]
 
     def _text(self, path: str) -> str | None:
         try:

@@ -58,4 +58,5 @@ def test_an_archived_group_is_hidden_until_its_batch_is_restored(palace, ids):
 
 def test_it_says_when_nothing_could_be_checked(palace):
     note(palace, "send_invoice is slow.")
-    assert command("stale").stdout.startswith("Nothing could be checked")
+    report = palace.staleness.check()
+    assert report.checked == 0 and report.note in command("stale").stdout
