@@ -33,7 +33,7 @@ def at_failure(db: Connection, wing: Wing, command: str, errors: Sequence[str], 
         signature = failures.signature(error)
         if signature and states.get(pitfalls.PREFIX + signature) != pins.DISMISSED:
             fix = pitfalls.best_fix(db, wing.id, signature, command, own.id if own else None)
-            # A compiler says the same of many unrelated mistakes.
+            # A compiler gives one message for many unrelated mistakes, so the source file must match too.
             if fix and failures.source_of(fix.error) == failures.source_of(error):
                 return _of_fix(fix, occasion.now)
     return Said()
@@ -85,7 +85,7 @@ def _notes_on(db: Connection, wing: Wing, path: str, states: dict[str, str]) -> 
 
     name = posixpath.basename(path)
     if "." not in name and "/" not in path and name.islower():
-        return []  # A plain word names too much.
+        return []  # A name such as "build" would match too many notes.
     found = drawers.by_number(
         db, fulltext.memories(db, wing.id, fulltext.phrase(words(name)), _NOTES_READ) if words(name) else []
     )

@@ -26,7 +26,7 @@ _CANDIDATES = 30
 _STALE_PLACES = 3
 _SAME = 0.8
 _UNBRACKETED = str.maketrans("[]", "()")
-# "Let's remove the flag" was an errand. What lasts is called a decision, or comes with its reason.
+# "Let's remove the flag" is a one-off task. A lasting decision is called one, or comes with its reason.
 _DECIDED = re.compile(
     r"(?i)\b(?:decided|decision|agreed|chose|settled on|standardi[sz]\w+|switched|migrated|(?:go|going|stick"
     r"|sticking) with"
@@ -66,7 +66,7 @@ class Memories:
                 )
 
     def chosen(self, section: str) -> Iterator[DrawerRow]:
-        """Yield a section's drawers. A stale note lets a few sound ones go first, since its warning is still of use."""
+        """Yield a section's drawers. A stale note moves down a few places, but stays, since its warning is useful."""
         held: dict[int, list[DrawerRow]] = {}
         candidates = (one for one in self._ranked if self._section(one) == section and self._is_worth_saying(one))
         for place, drawer in enumerate(candidates):
@@ -147,7 +147,7 @@ def line(
         flag += f" ⚠ may be outdated by {newer.id}"
     if reason := code.reason(db, drawer):
         flag += f" ⚠ stale: {inert(reason, 190).translate(_UNBRACKETED)}"
-    # Of a question that the agent put and the user's answer, the answer must not be what is cut.
+    # For an agent's question with the user's answer, shorten the question and keep the answer.
     question, is_answered, answer = drawer.text.partition(forms.BEFORE_ANSWER)
     ending = f" → {inert(answer, limit // 2)}" if is_answered else ""
     text = inert(question, limit - len(ending)) + ending
@@ -170,7 +170,7 @@ def _reinforced(db: Connection, wing: Wing) -> list[DrawerRow]:
 
 
 def _latest(db: Connection, place: str, value: int, kind: str, limit: int = _CANDIDATES) -> list[DrawerRow]:
-    """Return the latest of a kind. Those rated low must not crowd out older ones, and come with the reinforced."""
+    """Return the latest drawers of a kind. Those of low importance are left to `_reinforced`."""
     condition = (
         f"{place} AND d.kind = ? AND {visible()} AND coalesce(d.importance, 100) >= 100"
         f" ORDER BY d.recorded_at DESC LIMIT {limit}"

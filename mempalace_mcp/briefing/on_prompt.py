@@ -31,7 +31,7 @@ def _fit_to_say(db: Connection, ranked: Sequence[Relevant], code: StalenessCheck
     for one in ranked:
         drawer = conflicts.replacement(db, one.match.drawer) or one.match.drawer
         is_note = drawer.kind == "note"
-        # A note that holds a name from the prompt was filed for just this moment.
+        # A note is relevant if it holds an identifier from the prompt, even when the rest matches weakly.
         if not (one.is_plain or (is_note and one.match.is_exact)) or pins.state_of(db, drawer.id) == pins.DISMISSED:
             continue
         if is_note or not (code.reason(db, drawer) or (drawer.is_hearsay and gists.gives_orders(drawer.text))):

@@ -26,7 +26,7 @@ MAX_CHARACTERS = 2500
 # The id of the line that lists the commands.
 COMMANDS = "commands"
 _PITFALLS = 2
-# In sessions.
+# A failure is recent if it happened within this many of the latest sessions.
 _LATELY = 20
 _MOST_DECISIONS = 5
 _ROUNDS = 30
@@ -132,7 +132,7 @@ def _habits(db: Connection, wing: Wing, states: Mapping[str, str]) -> Iterator[L
     shown, lately = 0, latest[-1].active_at if len(latest) == _LATELY else ""
     for one, fix in pitfalls.current(db, wing.id):
         state = states.get(one.id)
-        # Few sessions run any one command that is no check, and the hint at the failure covers those.
+        # A check is always worth a line. Another command must fail often, or the hint at the failure is enough.
         matters = (one.sessions > 2 and one.last_at > lately) or commands.purpose(fix.failed.rpartition(" && ")[2])
         if state == pins.PINNED or (state != pins.DISMISSED and matters and shown < _PITFALLS):
             text = f'`{inert(fix.failed, 90)}` fails with "{inert(fix.brief_error, 110)}" ({one.sessions} sessions)'

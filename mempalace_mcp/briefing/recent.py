@@ -132,7 +132,7 @@ def _finished(story: Story) -> list[str]:
         return [
             f"{inert(story.result or '', LONGEST_TITLE)}. {_deeds(story, 3)}".strip() if is_news else _deeds(story, 3)
         ]
-    # With no change to tell of, its answer is all that it did.
+    # It changed nothing, so only its answer can be reported.
     answer = story.outcome(200)
     is_whole = (
         answer.endswith(".") and len(gists.subject(answer)) > gists.TELLING_WORDS and answer[:40] not in story.title
@@ -162,7 +162,7 @@ def _constraints(story: Story, said: str, room: int) -> str:
         one for request in requests[:10] + requests[10:][-50:] for one in constraints.stated(story.talk.text(request))
     ]
     new = [one for one in dict.fromkeys(found) if inert(one, 300).rstrip(".")[1:] not in said]
-    # The first set the task, and the last are in force now.
+    # Drop from the middle, since the first constraints set the task and the last are in force now.
     while len(new) > 2 and sum(len(one) + 2 for one in new) > room:
         del new[len(new) // 2]
     return _listed(f"{_who(story)}'s constraints", new, room)

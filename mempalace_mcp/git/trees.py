@@ -19,7 +19,7 @@ from mempalace_mcp.git import Unreadable
 
 _LARGEST = 2 << 20
 _WAIT = 60.0
-# How Windows links folders.
+# The reparse tag of a junction, which is a link to a folder on Windows.
 _JUNCTION = 0xA0000003
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(?:^|/)(?:\.{0,2}|(?i:\.git))(?:/|$)")
 _PROBES = 8

@@ -81,7 +81,7 @@ class Facts:
     ) -> models.FactEnded:
         triple, given = Triple.checked(subject, predicate, object), periods.normalise("ended", ended)
         today = self._today()
-        # As an end, this month or year would leave the fact current for the rest of it.
+        # If the given end is this month or year, use today, or the fact would stay current until that is over.
         end = today if today.startswith(given or "") else given or today
         with self._context.write() as db:
             alike = lookup.on_predicate(db, triple.subject, triple.predicate)

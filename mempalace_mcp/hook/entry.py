@@ -23,7 +23,7 @@ _FOREIGN_FIELDS = {"conversation_id", "cursor_version", "hookEventName", "sessio
 
 
 class _Relayed:
-    """Holds what the worker composed. Loading `Said` would cost what asking the worker has saved."""
+    """Holds what the worker composed. It stands in for `Said`, whose module is slow to import."""
 
     def __init__(self, text: str, message: str) -> None:
         self.text, self.message = text, message

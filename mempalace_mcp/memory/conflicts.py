@@ -131,7 +131,7 @@ def remark(db: Connection, drawer: DrawerRow) -> str | None:
 
 
 def everything(db: Connection, wing: int | None) -> list[Clash]:
-    """Open and settled, latest first."""
+    """Return the open and the settled conflicts, latest first."""
     repeated = (
         "SELECT wing, key FROM claims WHERE ?1 IS NULL OR wing = ?1 GROUP BY 1, 2 HAVING min(value) != max(value)"
     )
@@ -152,7 +152,7 @@ def settlements(db: Connection, one: str, other: str) -> list[Stored]:
 def _against(db: Connection, side: ClaimRow) -> list[Clash]:
     newest = _rivals(db, side, ">", 1)
     if newest and newest[0].origin == "assistant" and side.origin != "assistant":
-        # The assistant's word does not count against it, but a person's from in between does.
+        # An assistant cannot overrule this claim, so look for a person's later claim that does.
         trusted = _rivals(db, side, ">", 1, "d.origin != 'assistant'")
         newest = [rival for rival in trusted if not quantities.same(rival.value, side.value)] or newest
     differing = (rival for rival in newest if not quantities.same(rival.value, side.value))
@@ -160,7 +160,7 @@ def _against(db: Connection, side: ClaimRow) -> list[Clash]:
 
 
 def _rivals(db: Connection, side: ClaimRow, direction: str, limit: int, also: str = "1") -> list[ClaimRow]:
-    """Later (>) or earlier (<) claims on its key, latest first. Passages of one message are no rivals."""
+    """Return the later (>) or earlier (<) claims on its key, latest first, from other messages."""
     return _select(
         db,
         f"c.wing = ?1 AND c.key = ?2 AND (c.recorded_at, c.clock) {direction} (?3, ?4) AND {also}"

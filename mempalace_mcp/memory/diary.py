@@ -34,7 +34,7 @@ class Diaries:
         return models.DiaryWritten(True, drawer.id, times.second(times.stamp(now)), prepared.redacted)
 
     def read(self, agent_name: str, last_n: int = 10) -> models.Diary:
-        """Latest first."""
+        """Return an agent's entries, latest first."""
         agent = _agent(agent_name)
         validate.whole("last_n", last_n, 1, 1000)
         entries = (

@@ -42,13 +42,13 @@ class Judgement:
 
 class _Message(BaseModel):
     content: str | None = None
-    # A model's thinking, as LM Studio and llama.cpp name it, and as Ollama and vLLM do.
+    # The model's reasoning. LM Studio and llama.cpp use the first name, and Ollama and vLLM the second.
     reasoning_content: object = None
     reasoning: object = None
 
     @property
     def answer(self) -> str:
-        """Return the content. LM Studio leaves that empty, and files a reply held to a schema as thinking."""
+        """Return the reply. With a schema, LM Studio leaves the content empty and sends the reply as reasoning."""
         texts = (self.content, self.reasoning_content, self.reasoning)
         return next((text for text in texts if isinstance(text, str) and text.strip()), "")
 

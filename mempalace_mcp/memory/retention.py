@@ -33,7 +33,7 @@ def salience(drawer: DrawerRow) -> float:
 
 
 def decay(drawer: DrawerRow, now: datetime) -> float:
-    """-ln(retention), which still tells very old memories apart."""
+    """Return -ln(retention), which can still order very old memories when retention rounds to zero."""
     age = (now - times.moment(drawer.recorded_at)).total_seconds() / 86_400
     return 0.0 if drawer.long_term else max(age, 0.0) / salience(drawer)
 

@@ -1,4 +1,4 @@
-"""Changes a drawer's standing, and lists what waits for someone's word."""
+"""Changes a drawer's standing, and lists what waits for a decision."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress

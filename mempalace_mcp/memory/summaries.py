@@ -11,7 +11,7 @@ from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.text import passages
 
 MAX_CHARACTERS = 2000
-# More than it shows, so that others move up when some are hidden.
+# A summary keeps more members than it shows, so that others move up when some are hidden.
 MAX_MEMBERS = 40
 _LINE = 200
 

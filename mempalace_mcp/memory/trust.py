@@ -114,7 +114,7 @@ def standing(db: Connection, drawer_id: str) -> Standing:
         if event.target == drawer_id:
             state.apply(event)
         elif event.kind == "supersede":
-            # It beat the target, which ends their quarrel. Two drawers can never hide each other.
+            # This drawer superseded the target, which ends the target's challenges. They can never hide each other.
             state.open_challenges = tuple(c for c in state.open_challenges if c.other != event.target)
             if state.superseded_by == event.target:
                 state.superseded_by = None

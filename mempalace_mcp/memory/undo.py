@@ -8,7 +8,7 @@ from mempalace_mcp.store import drawers, events
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor, Event, Stored
 
-# A change is named after the first of these that it holds.
+# The kinds of event that can be undone. A change of several events is named after the earliest kind listed here.
 KINDS = (
     trust.UNDO,
     "archive",

@@ -206,7 +206,7 @@ def _history(db: Connection, drawer: DrawerRow) -> list[Happening]:
 
 
 def _page_end(text: str, offset: int, page: int) -> int:
-    """JSON spends up to six characters on one, and the page is a limit on the JSON."""
+    """Return where a page ends. The limit is on the JSON, in which an escaped character takes up to six."""
     spent = 0
     for position in range(offset, len(text)):
         character = text[position]

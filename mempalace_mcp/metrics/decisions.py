@@ -15,7 +15,7 @@ from mempalace_mcp.store.scope import MEMORY_KINDS
 from mempalace_mcp.text.words import STOPWORDS, words
 
 MIN_TOKENS = 6
-# What was deleted was never meant. What was superseded or archived was still decided.
+# A deleted decision does not count. A superseded or archived one does, since it was really made.
 STANDS = "(d.trust_status != 'historical' OR d.archived)"
 IS_MEMORY = f"o.kind IN {MEMORY_KINDS} AND {STANDS}"
 IS_DECISION = f"o.room IN (SELECT id FROM rooms WHERE folded = '{cues.DECISIONS}')"
@@ -56,7 +56,7 @@ def sessions(db: Connection) -> dict[str, SessionSpan]:
 
 
 def eligible(db: Connection, known: dict[str, SessionSpan], probes: Iterable[str]) -> list[Decision]:
-    """Oldest first, without the short ones and those of sessions that open with a probe."""
+    """Return the decisions, oldest first, without short ones and those of sessions that open with a probe."""
     filed = db.execute(
         "SELECT o.drawer, s.key, min(o.recorded_at) FROM standing o CROSS JOIN drawers d ON d.n = o.drawer"
         f" CROSS JOIN sessions s ON s.id = o.session WHERE {IS_DECISION} AND {IS_MEMORY} GROUP BY 1, 2"

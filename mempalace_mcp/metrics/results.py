@@ -21,7 +21,7 @@ class Figure:
 
 
 def percentage(figure: Figure) -> str:
-    """Write a figure as a percentage. Rounding makes neither none of some nor all of most."""
+    """Write a figure as a percentage, which is rounded to 0% or 100% only if it is exactly that."""
     if figure.rate is None:
         return "n/a"
     rounded = f"{figure.rate:.0%}"
@@ -68,7 +68,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Pair:
-    """Holds `later` re-derives `earlier`. `overlap` is their Jaccard index, and `mark` a person's verdict, if any."""
+    """Holds a decision and its re-derivation. `overlap` is their Jaccard index, and `mark` a person's verdict."""
 
     id: str
     earlier: Side
@@ -82,7 +82,7 @@ class Pair:
 class Scorecard(Period):
     """Holds the scorecard.
 
-    Its conflicts and stale memories are all that are open now; a week's are those of them that date from it.
+    It counts all the conflicts and stale memories that are open now. A week counts those that date from that week.
     """
 
     # The period's latest re-derivations.

@@ -29,7 +29,7 @@ _STANDING_SESSIONS = (
 
 
 class _Row(NamedTuple):
-    """Holds one recall, or a day's like ones that the log has dropped."""
+    """Holds one recall, or the daily total of similar recalls that the log has dropped."""
 
     at: str
     source: str

@@ -20,11 +20,11 @@ _WORD = re.compile(rf"[^\W_{UNSPACED}]+")
 _ORDINARY = re.compile(rf"[^\W\d_][^\W\d_A-Z]*|\d{{1,4}}|[{UNSPACED}]+")
 # A word in more passages than this is taken to be in a visible one.
 _SURELY_SEEN = 20
-# Identifiers that make up this much of a query are what it asks about.
+# A query is about its identifiers if they make up at least this share of it.
 MOSTLY_NAMES = 0.2
-# With no vectors of words, a search is weak if no candidate has this much of its wording, or if it lacks this much.
+# Without token vectors, a search is weak if its best wording is below the first, or its lack is above the second.
 _ANSWERED_BY_KEYWORD, _LACKING_BY_KEYWORD = 0.5, 1.3
-# What the best candidates must reach: this much, and more for each power of ten in the number of passages.
+# The terms of the threshold in `is_weak`, which rises with each power of ten in the number of passages.
 _OF_MEANING, _BY_CHANCE, _BY_SIZE, _BY_LACK = 0.2, 0.15, 0.12, 0.15
 _LARGEST = 30_000
 

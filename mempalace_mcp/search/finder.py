@@ -25,13 +25,13 @@ from mempalace_mcp.vectors.protocol import SAME_SCALE, Comparison, Nearest, Vect
 _LEG_DEPTH = 100
 _DEEPEST = 3200
 _SHORTLIST = 50
-# Neighbours join the shortlist: two each way of the very best, and one each way of the next.
+# The best 12 passages bring two neighbouring turns each way into the shortlist, and those up to the 30th bring one.
 _WIDELY_READ, _READ_AROUND = 12, 30
 _IN_PERIOD = 20
 _PER_DRAWER = 3
-# Beyond the limit, so that hits can give way to newer ones.
+# Extra hits beyond the limit, to fill the places of those that newer ones replace.
 _SPARE = 12
-# A turn says what a summary says if it has this much of the summary's wording.
+# A summary is taken to repeat a turn that reaches this share of its wording score.
 _REPEATED = 0.75
 
 

@@ -1,4 +1,4 @@
-"""Chooses the candidates for every kind of recall. Each leg applies its filter itself, so a filter never starves it."""
+"""Chooses the candidates for every kind of recall. Each leg filters for itself, so a filter costs no results."""
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # The hook imports this module.
 _EXACT_CANDIDATES = 40
 _POSTINGS = 5000.0
 _TOO_FEW = 5
-# A scope that has this share of the drawers seldom leaves out half of the best matches.
+# A scope with this share of the drawers is filtered after scoring, since it rejects few of the best matches.
 _WIDE = 0.8
 _SAMPLES = 5
 _PER_SAMPLE = 30

@@ -14,7 +14,7 @@ _MAX_EMBEDDED = 1000
 _ASKS_WHEN = re.compile(
     r"\W*(?:when|how long|(?:on |in )?(?:what|which) (?:date|day|month|year|time))\b", re.IGNORECASE
 )
-# People speak of a thing for some days after it happened.
+# A named period is extended by this much, since people speak of a thing for some days after it happened.
 _AFTERMATH = timedelta(days=7)
 
 

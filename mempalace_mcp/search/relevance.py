@@ -17,9 +17,9 @@ from mempalace_mcp.vectors.protocol import Vectors
 _READ = 600
 # Deep enough that the session's own talk, which is the closest of all, leaves room for the rest.
 _DEPTH = 25
-# A prompt with fewer words that name a subject is an errand, such as "commit this", or leans on what was just said.
+# A prompt with fewer telling words is routine, such as "commit this", or depends on what was just said.
 _SUBJECT_WORDS = 3
-# What a passage must reach by itself, on the default model's scale: in wording, in meaning, and in both together.
+# The least scores for wording, meaning and their sum, on the default model's scale.
 _WORDING, _MEANING, _TOGETHER = 0.48, 0.5, 1.17
 _WORDING_BY_KEYWORD = 0.7
 

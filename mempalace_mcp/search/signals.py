@@ -24,12 +24,12 @@ if TYPE_CHECKING:  # The hook imports this module.
 
 class Signals(NamedTuple):
     meaning: float  # The cosine of query and passage.
-    found: float  # How high the two legs put it.
+    found: float  # Its fused rank in the keyword and vector searches.
     wording: float  # Late interaction: each query word's closest word in the passage, averaged by rarity.
     wording_nearby: float  # The same, where the closest word may be in a neighbouring turn.
     wording_in_session: float  # The same, where it may be in any of the session's candidates.
-    leaning: float  # What the neighbours add, by how short the passage is. A short one needs them more.
-    answers: float  # The wording of the note before, if that is a question.
+    leaning: float  # The gain from neighbouring turns, weighted up for a short passage.
+    answers: float  # The wording score of the note before it, if that note is a question.
     session: float  # The best meaning and wording of one passage of its session.
     dated: float  # It was recorded in the period that the query names, or just after.
     tells_when: float  # The query asks when, and it speaks of time.
@@ -47,7 +47,7 @@ class Signals(NamedTuple):
     document: float = 0.0  # It is from a plan's details or a commit message.
     summary: float = 0.0  # It is from a compaction summary.
 
-    exact: float = 0.0  # It holds the query's identifiers to the letter, by how much of the query they are.
+    exact: float = 0.0  # It holds the query's identifiers exactly, weighted by their share of the query.
     verbatim: float = 0.0  # It holds the whole query, such as an error message, word for word.
     own_project: float = 0.0
     written: float = 0.0  # It is a note or a file, and so gets none of what a conversation's structure adds.
@@ -57,18 +57,18 @@ class Signals(NamedTuple):
 
 _POLICY = {"exact": 20.0, "verbatim": 5.0, "own_project": 0.8, "written": 4.0, "taken_back": -2.0, "confidence": 4.0}
 FITTED = tuple(name for name in Signals._fields if name not in _POLICY)
-# What a stale memory's score loses: as much as raw conversation loses to a memory.
+# A stale memory loses this much of its score, which ranks it with raw conversation.
 STALE_PENALTY = 2.0
-# A note ranks with the best that a conversation has, and a file's passage with an ordinary answer.
+# A file's passage gets this share of a note's bonus, which ranks it with an ordinary answer.
 _WRITTEN_FILE = 0.4
-# A word counts for this much of itself in the turn at each distance.
+# The weight of a word that is matched in a neighbouring turn, by that turn's distance.
 _CARRY = {-2: 0.8, -1: 0.9, 1: 0.85, 2: 0.75}
 _PARAGRAPH = 400
-# A shorter turn of a conversation, such as "go ahead", is no answer to what stands beside it.
+# A turn with fewer characters than this, such as "go ahead", gains nothing from its neighbours.
 _REMARK = 25
 _BEST_MATCHES = 8
 _PHRASE = 4
-# A person's message counts for 1/e as much this many passages later.
+# The bonus for following a matching request decays by a factor of e over this many passages.
 _FOLLOWING = 12
 _STATEMENT_ROOMS = ("decisions", "preferences", "problems")
 _REASONS = (
@@ -95,7 +95,7 @@ def measure(candidates: list[Candidate], context: Asked) -> list[Signals]:
     named = {name for name in {one.added_by for one in candidates} if query.names(name)}
     best = sorted(candidates, key=lambda one: -own[one.passage])[:_BEST_MATCHES]
     dates = sorted(one.recorded_at for one in best)
-    # A question that is found word for word is only itself, asked before.
+    # A question gets no bonus for a verbatim match, which would find only the same question asked earlier.
     said = query.text.lower().split()
     phrase = " ".join(said) if len(said) >= _PHRASE and "?" not in query.text else ""
     found = {}

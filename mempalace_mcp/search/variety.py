@@ -8,7 +8,7 @@ from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.search.finder import Match
 from mempalace_mcp.text.words import STOPWORDS
 
-# What a passage loses for each better one from the same conversation.
+# A passage loses this much of its score for each better one from the same conversation.
 _CROWDING = 0.5
 _ALIKE = 0.7
 _LONG = 25

@@ -30,7 +30,7 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?"
 
 @dataclass(frozen=True)
 class Rules:
-    # Beyond loopback and the address that a request arrives at.
+    # Host names that are allowed besides loopback and the address that a request arrives at.
     hosts: frozenset[str]
     per_minute: int
     max_bytes: int
@@ -69,7 +69,7 @@ class Gate:
             if request.method != "POST":
                 raise Refusal(405, "This server keeps no streams open. Use POST.", {"Allow": "POST"})
             wing, body = _wing(request), await self._body(request)
-            # Again, because a body can be held back until after a revocation.
+            # Check the token again, since a client can hold the body back until after its token is revoked.
             token = await self._admit(request)
         except Refusal as refusal:
             await refusal.response(scope, receive, send)

@@ -17,7 +17,7 @@ from mempalace_mcp.server.gate import ROUTE, Gate, Rules, host_name
 from mempalace_mcp.server.remote import RemoteApp
 from mempalace_mcp.text.validate import shown
 
-# For requests that are under way at a SIGTERM. Docker kills after ten seconds.
+# The seconds that running requests get after a SIGTERM. Docker kills after ten seconds.
 _GRACE = 8
 
 
@@ -40,7 +40,7 @@ def serve_http(palace: Palace, host: str, port: int, rules: Rules, announce: Cal
 
 
 async def _serve(palace: Palace, listener: socket.socket, rules: Rules, ready: Callable[[], None]) -> None:
-    # The gate has held the limit. Marking broken Unicode can make a body three times as long.
+    # The gate has already enforced the size limit. Marking broken Unicode can then triple a body's length.
     manager = StreamableHTTPSessionManager(
         RemoteApp(palace).server, json_response=True, stateless=True, max_request_body_size=rules.max_bytes * 4
     )

@@ -9,7 +9,7 @@ _MAX_CALLERS = 10_000
 
 
 class Rate:
-    """Keeps a bucket for each caller. It holds a minute's allowance, and fills evenly. For one thread."""
+    """Keeps a bucket for each caller. It holds a minute's allowance, and refills evenly. It is not thread-safe."""
 
     def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.per_minute = per_minute

@@ -20,7 +20,7 @@ from mempalace_mcp.server.registry import Tool
 
 log = logging.getLogger(__name__)
 
-# Apart, so that writes which wait for the lock never hold up a search.
+# Reads and writes have separate threads, so that writes which wait for the lock never hold up a search.
 _READERS, _WRITERS = 6, 3
 _SESSION_GAP = 3600.0
 _HIDDEN = "(on the server)"

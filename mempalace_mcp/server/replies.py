@@ -21,7 +21,7 @@ def render(result: object, for_the_rest: str) -> str:
         if not sizes:
             break
         size, name, items = sizes[0]
-        # Down to the size of the next largest at most, so that no one list bears the whole cut.
+        # Cut no further than the size of the next largest list, so that the lists share the cut.
         wanted = min(excess, max(size - (sizes[1][0] if len(sizes) > 1 else 0), size // 10))
         while wanted > 0 and items:
             wanted -= len(_dump(items.popitem() if isinstance(items, dict) else items.pop()))

@@ -28,7 +28,7 @@ def serve_stdio(folder: str | None, with_tools: bool = True) -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A call passes between threads several times, and by default each may wait 5 ms for the interpreter.
     sys.setswitchinterval(0.0002)
-    gc.disable()  # What is imported stays, so there is no use in looking through it for garbage.
+    gc.disable()  # Imports create no garbage, so collecting during them would only slow the start.
     import anyio
 
     from mempalace_mcp.server.app import LocalApp

@@ -12,7 +12,7 @@ from mempalace_mcp.staleness.drift import Drift
 from mempalace_mcp.staleness.mentions import Mention
 from mempalace_mcp.store.drawers import DrawerRow
 
-# Talk is about work in hand, which is committed some hours later.
+# A conversation is about work in progress, which is taken to be committed within this many seconds.
 SITTING = 4 * 3600
 
 
@@ -31,14 +31,14 @@ def said_in(drawer: DrawerRow) -> list[Mention]:
 
 
 class BaselineMaker:
-    """Makes one memory's baseline. Raises Unknown."""
+    """Makes one memory's baseline. Raises Unreadable."""
 
     def __init__(self, text: str, said: list[Mention], project: Project, now: Codebase[WorkingTree]) -> None:
         assert project.tree
         self._text = text
         self._said = said
         self._roots = [root.replace("\\", "/") for root in (project.tree, project.folder)]
-        # A folder changes hands, so it names a repository only if nothing else does.
+        # A folder can be reused for another repository, so its key is kept only if there is no other.
         self._repository = tuple(citations.keys(project)[:-1] or citations.keys(project))
         self._tree = now.tree
         self._now = now
@@ -59,7 +59,7 @@ class BaselineMaker:
             if not self._is_all_untouched(found, moment.time):
                 found = _merged(found, [one for one in self._at(before) if tree.changed_at(one.path) > moment.time])
         elif before and found and (is_recent or (commit and commit.id != before.id)):
-            # A value that the memory states was the value, even if the same sitting went on to change it.
+            # Cite a stated value from the earlier commit, in case the same session went on to change it.
             unvalued = {one.label for one in found if not one.value and not one.is_place}
             found = _merged(
                 found, [one for one in self._at(before) if one.value and one.label in unvalued] if unvalued else []

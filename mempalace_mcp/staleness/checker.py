@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class StalenessChecker:
-    """Serves one reply. What it cannot tell within `patience` seconds is unknown, never stale."""
+    """Checks the memories of one reply. What it cannot tell within `patience` seconds is unknown, never stale."""
 
     def __init__(
         self, settings: Settings, project: Project, patience: float | None, memo: "Memo | None" = None

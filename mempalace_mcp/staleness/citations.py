@@ -1,4 +1,4 @@
-"""Keeps what a memory cites, kept in the note of its latest `cite` event. A note may come from another machine."""
+"""Keeps what a memory cites, in the note of its latest `cite` event. A note may come from another machine."""
 
 import hashlib
 import json

@@ -153,7 +153,7 @@ class Drift:
     def _anywhere(self, cited: Citation) -> list[DefinitionSite]:
         code = self._code
         found = self._fitting(cited, code.members(cited.owner, cited.name) if cited.owner else code.defined(cited.name))
-        # A test's stand-in of the same name does not keep it alive.
+        # A mock of the same name in a test does not show that the symbol still exists.
         return [place for place in found if is_test(cited.path) or not is_test(place.path)]
 
     def _fitting(self, cited: Citation, places: list[DefinitionSite]) -> list[DefinitionSite]:
@@ -174,7 +174,7 @@ class Drift:
         if not told or (cited.shared and any(self._code.value(place).same(was) for place in self._anywhere(cited))):
             return Fate(cited)
         now = resolver.valued(cited, told[0])
-        # "It is 3, and should be 5" has come true.
+        # A memory such as "it is 3, and should be 5" is not stale once the value is 5.
         said = [one for one in mentions.find(self._text) if one.parts[-1:] == [cited.name]]
         if any(resolver.states(one, value) for one in said for value in told):
             return Fate(now)

@@ -36,7 +36,7 @@ _CLOSING = rf"(?:\(\))?{_MARKS}"
 _PLAIN_NOUN = (
     rf"(?:{SORT}|file|folder|module|package|field|flag|test|type|setting|option|command|branch|phase|state|hook|key)s?"
 )
-# Its sort, where it is, and the rest of a list that it begins.
+# What may stand between a name and its verb: a noun such as "function", a place, or the rest of a list.
 _APPOSED = rf"(?: {_PLAIN_NOUN}| in \S++| \([^()]{{1,60}}\)|(?:,|,? and) \S++){{0,6}}"
 _ENDED_AFTER = re.compile(
     rf"{_CLOSING}{_APPOSED} (?:(?:is|are|was|were|has|have|been|will|should|can|must|be|got|now|to|being|also|all|both"

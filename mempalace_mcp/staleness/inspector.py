@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 _SHOWN = 3
 _REMEMBERED = 2000
-# That a thing is nowhere rests on every file, so it is looked for again within this time.
+# A verdict that something is gone depends on every file, so it is cached for no longer than this.
 _TRUSTED_SECONDS = 120.0
-# A file changed so lately may change again without its time doing so.
+# A file that changed this recently can change again within the same timestamp, so its verdict is not cached.
 _SETTLED_SECONDS = 2.0
 
 
@@ -106,7 +106,7 @@ class Inspector:
         stamps = {path: tree.stamp(path) for path in cited | now_in}
         quiet = self._began - max(map(tree.changed_at, stamps))
         rests_on_all = verdict.reason or not is_told or stamps.keys() != cited
-        # Code that was just cut from one file is about to be pasted in another.
+        # The fresher the edit, the shorter the caching: code that was just cut may be about to be pasted elsewhere.
         lasts = min(_TRUSTED_SECONDS, quiet / 4) if rests_on_all else math.inf
         return Checked(verdict, stamps, 0.0 if quiet < _SETTLED_SECONDS else time.monotonic() + lasts)
 
@@ -138,7 +138,7 @@ class Inspector:
         return self._trees[repository, wing]
 
     def _identify(self, db: Connection, folder: str) -> Project | None:
-        """Asked again after any change in .git, since another repository may have taken the folder."""
+        """Identify a folder's project, afresh after any change in .git, since it may now hold another repository."""
         try:
             found = os.stat(os.path.join(folder, ".git"))
         except (OSError, ValueError):
@@ -155,7 +155,7 @@ class Inspector:
 
 
 def _is_untouched(tree: WorkingTree, cited: Citation) -> bool:
-    """Say whether a citation plainly holds, which takes none of the modules that read code."""
+    """Say whether a citation plainly holds, without loading the modules that read code."""
     try:
         if cited.is_place:
             return bool(tree.status(cited.path)) and (cited.kind == FILE or tree.holds_files(cited.path))

@@ -9,7 +9,7 @@ from mempalace_mcp.staleness.endings import SORT
 from mempalace_mcp.text import passages
 from mempalace_mcp.text.words import STOPWORDS
 
-# Written as only code is; written as code often is, like "PostgreSQL"; an ordinary word.
+# How surely a word names code: `max_retries` does, "PostgreSQL" may, and a plain word seldom does.
 SURE, LIKELY, PLAIN = 2, 1, 0
 
 _READ = 20_000

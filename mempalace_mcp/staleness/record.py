@@ -11,7 +11,7 @@ from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import times
 
-# A note waits at most this long between being dated and being filed.
+# A note that is dated within this many seconds of its filing describes the code as it is now.
 _JUST_NOW = 5.0
 
 

@@ -35,11 +35,11 @@ LAG = timedelta(minutes=10)
 _SKEW = timedelta(seconds=5)
 _LONGEST_REVIEW = timedelta(days=60)
 _MOST_PATHS, _EDITS_OF_A_PATH, _MOST_LINES = 300, 40, 200
-# An edit counts for half after this many hours.
+# An edit's weight is halved when it is this many hours older than the commit.
 _HALF = 0.25
-# What is left of an edit's weight once an earlier commit has taken its file.
+# An edit keeps this share of its weight if an earlier commit has already included its file.
 _TAKEN = 0.05
-# A link is certain if the edits are this recent, cover this share of the files, and outscore any others so many times.
+# A link is certain if the edits are under a day old, cover half of the files, and score 1.5 times any other session's.
 _SURE_HOURS, _SURE_SHARE, _SURE_LEAD = 24, 0.5, 1.5
 _LEAST_SCORE = 0.03
 _JUST_BEFORE = timedelta(hours=1)
@@ -48,7 +48,7 @@ _PULL_REQUEST = re.compile(r" \(#\d+\)$")
 
 @dataclass
 class Candidate:
-    """Holds what ties one session to a commit's files. The fields from `fresh` on leave out edits that were taken."""
+    """Holds what ties one session to a commit's files. The last three fields ignore edits committed earlier."""
 
     session: int
     score: float = 0.0
@@ -79,7 +79,7 @@ class Sources:
         return next((one.detail for one in reversed(actions.of(self.db, session, actions.BRANCH)) if one.detail), None)
 
     def _holds(self, session: int) -> bool:
-        """Say whether the session is the project's. A caller who is in no project has them all."""
+        """Say whether the session belongs to the project. For a caller outside any project, every session does."""
         if self.wing is None and self._project.tree is None:
             return True
         tree = self._project.tree

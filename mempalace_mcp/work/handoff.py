@@ -20,7 +20,7 @@ from mempalace_mcp.work_models import Commit, Failure, Session, Sessions
 MAX_CHARACTERS = 4000
 _OUTCOME = 200
 _SHORT_HASH = 10
-# An id goes into a command line, so one that a shell would read as anything else gets none.
+# The id goes into a command line, so no resume command is given for one with characters special to a shell.
 _PLAIN_ID = re.compile(r"\w[\w.-]*", re.ASCII)
 
 

@@ -178,7 +178,7 @@ def _stored_at(db: Connection, among: Sequence[int], commit: GitCommit) -> Itera
 
 
 def _may_link(sources: Sources, session: int, tree: str) -> bool:
-    """Say whether a session is this tree's to link. Another tree's commits are read from that tree."""
+    """Say whether this tree's commits may be linked to a session. One that ran in another tree is linked there."""
     is_here = sources.ran_in(session, tree) or not (
         sources.is_a_strangers(session) or os.path.exists(os.path.join(sources.tree_of(session) or "\0", ".git"))
     )

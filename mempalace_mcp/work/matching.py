@@ -7,7 +7,7 @@ from mempalace_mcp.search.finder import Match
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.database import Connection
 
-# Each further passage of a session counts for this share of the one before it.
+# A session's second matching passage counts 0.4 times as much as its first, and so on.
 _FADING = 0.4
 _RANK_OFFSET = 2
 _SESSIONS_OF_A_PASSAGE = 5

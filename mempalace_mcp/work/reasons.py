@@ -70,7 +70,7 @@ class Reasons:
 
     @cached_property
     def _edits(self) -> list[str]:
-        """Return the times of the edits that went into the target. Those of an earlier commit went into that."""
+        """Return the times of the edits that went into the target, without those that an earlier commit included."""
         lead, stored = self._lead, self._lead.stored
         edits = [one.at for one in self._story.did(actions.EDIT) if one.text in lead.paths or stored]
         ends = [stored.at] if stored else [times.stamp(commit.authored) for commit, _ in lead.commits]
@@ -136,7 +136,7 @@ class Reasons:
     def _cause(self, place: int) -> list[Reason]:
         """Return an exchange's request. After a mere "yes", it is the one before."""
         for exchange in self._talk.exchanges[max(0, place - _EXCHANGES_BACK) : place + 1][::-1]:
-            # If it only points at a paste or gives an errand, the answer has to say what was wrong.
+            # If the request only points at a paste or is routine, the agent's diagnosis is quoted in its place.
             found = list(self._request(exchange)) or list(islice(self._diagnosed(exchange), 1))
             if found or (exchange.request and not _only_agrees(self._talk.text(exchange.request))):
                 return found

@@ -12,7 +12,7 @@ from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.talk import Message
 
 _EDITS_READ = 200
-# A file that more sessions have changed serves too many ends for one reason to explain it.
+# One reason cannot explain a file that more sessions than this have changed.
 _FEW_SESSIONS = 2
 _MAIN_FILES = 2
 _IS_TEST = re.compile(r"(?i)(?:^|[/_.])(?:tests?|specs?)[/_.]|\.md$")

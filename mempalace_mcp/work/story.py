@@ -24,15 +24,15 @@ LONGEST_TITLE = 220
 _OPENING_REQUESTS, _READ = 6, 2000
 _SUBSTANTIAL, _LONGEST_RESULT = 60, 160
 _MOST = 0.6
-# In requests, and in words that name a subject.
+# A short talk has at most three requests. A commit subject with four telling words can be a title by itself.
 _SHORT_TALK, _OWN_WORDS = 3, 4
 _NAME_WORDS = 2
-# These announce commits that were written earlier, and perhaps by someone else.
+# The output of these commands names commits that were written earlier, and perhaps by someone else.
 _REPLAYS = re.compile(r"\A(?!.*\bgit commit\b.* -\w*[mF]).*\bgit (?:rebase|cherry-pick|merge|commit)\b", re.DOTALL)
 _IS_MINOR = re.compile(
     r"(?i)(?:docs?|tests?|style|chore|ci)\b|.*\b(?:docs|readme|comments?|typo|lint\w*|\w*fmt|tests?)\b"
 )
-# So many times more does a commit count that is not minor.
+# A feature commit counts three times as much as a docs or test commit.
 _MAJOR = 3
 _SETS_A_ROLE = re.compile(r"(?i)\A\W*(?:you are|your (?:task|job) is)\b|heartbeat")
 _STEPS_PAST_A_LIST = 2
@@ -51,7 +51,7 @@ class Story:
 
     @cached_property
     def is_real(self) -> bool:
-        """Say whether something came of it. A program that uses the agent to write some text starts no real one."""
+        """Say whether it did any work. One in which a script only had the agent write some text does not count."""
         if self.files or self.commits or self.plan or self.todos:
             return True
         asked = self.talk.requests or self.talk.of_form(forms.PASTED)
@@ -172,7 +172,7 @@ class Story:
 
     @cached_property
     def _clear_title(self) -> str | None:
-        """Return a title that says what was done, if anything does."""
+        """Return a title that says what was done, or None if the session offers none."""
         if (given := self.did(actions.TITLE)) and not self._was_rewound(given[-1]):
             return given[-1].text
         if self.plan and (heading := gists.heading(self.talk.text(self.plan))):
@@ -186,7 +186,7 @@ class Story:
         if (is_careful or words >= _OWN_WORDS) and not (is_long and is_order and _differ(request or "", done)):
             return done
         if request and done and _differ(request, done):
-            # A long talk drifts, and a terse commit says little, so neither tells it alone.
+            # A long talk drifts from its request, and a terse commit says little, so the title gives both.
             return f"{request.rstrip('.')} → {done}"
         return done if words >= gists.TELLING_WORDS or (request and words > 1) else request if is_order else None
 

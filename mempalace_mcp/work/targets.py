@@ -30,7 +30,7 @@ _MOST_EDITS, _MOST_COMMITS, _MOST_MENTIONS, _MOST_FILES = 300, 60, 150, 3
 _NEARBY_COMMITS, _MOST_MOVES = 200, 4
 _MOST_SPEAKERS = 3
 _GREP_WAIT = 10.0
-# Each session counts for this share of the next one to have edited the file.
+# Each step back through a file's sessions multiplies the score by this, so recent sessions rank first.
 _FADING = 0.85
 _EVER = datetime.fromtimestamp(0, UTC)
 
@@ -55,7 +55,7 @@ class Trail:
     note: str | None = None
     # The target is a symbol, so what is said of its file may be about something else.
     is_symbol: bool = False
-    # It is a whole file, so every edit of that counts. `has_history` says that git told of its commits.
+    # The target is a whole file, so every edit of it counts. `has_history` says that git could list its commits.
     is_file: bool = False
     has_history: bool = False
 
@@ -195,7 +195,7 @@ class Tracer:
         return None
 
     def _within(self, commit: GitCommit, path: str) -> list[Lead]:
-        """Return the sessions behind one file's part of a commit. If some of them edited it, the others did not."""
+        """Return the sessions behind one file's part of a commit. If any of them edited the file, only those count."""
         leads = self._behind([commit])
         editors = [one for one in leads if actions.has_edited(self._db, one.session, [path])]
         found = editors or [one for one in leads if one.commits[0][1] != attribution.EDITED]

@@ -69,7 +69,7 @@ class WorkerClient:
                 raise kind(reply["message"])
             if "result" in reply:
                 return reply["result"]
-            time.sleep(0.05)  # It is retiring in our favour.
+            time.sleep(0.05)  # The worker is older, and is leaving so that we can start a newer one.
         raise WorkerUnavailable("The worker does not start or keeps stopping. See worker.log in the palace.")
 
     def _exchange(self, op: str, arguments: dict[str, object], silence: float) -> dict[str, Any]:

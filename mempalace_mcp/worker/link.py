@@ -15,7 +15,7 @@ BRIEF = "brief"
 # A worker at work sends a blank line every second.
 _SILENCE = 1.5
 
-# The work is many small matrices on several threads: a BLAS thread pool would only spin.
+# The worker multiplies small matrices on threads of its own, so a BLAS thread pool would only waste CPU.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 

@@ -22,7 +22,7 @@ from mempalace_mcp.worker.speaker import Speaker
 log = logging.getLogger(__name__)
 
 _TICK = 0.25
-# With no socket there is nobody to serve: the process is here to do what a hook queued, and go.
+# A worker with no socket only does what a hook queued, so it leaves after this many idle seconds.
 _ERRAND_IDLE = 1.0
 _JOB_PATIENCE = 300.0
 

@@ -18,7 +18,7 @@ _METRIC = re.compile(
     r"|(?:wall|cpu|run|build|test|total|execution|response)[ -]?time)\b",
     re.IGNORECASE,
 )
-# What is counted to report how work went.
+# Things that are counted to report a result, as in "12 tests".
 _RESULTS = (
     r"(?:(?:sub)?tests|test cases?|specs|assertions|checks|failures?|errors|warnings|issues|findings|violations"
     r"|vulnerabilities|commits|lines|files|matches|occurrences|callers|call sites|usages|references|comments|todos)"

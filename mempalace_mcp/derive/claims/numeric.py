@@ -115,7 +115,7 @@ def _asserts(sentence: str) -> bool:
 def _in_sentence(sentence: str, heading: str, found: Claims) -> Iterator[Claim]:
     if (opening := _REASON.match(sentence)) and ", " in opening[0]:
         sentence = sentence.partition(", ")[2]
-    # A reason goes with its value, but a consequence, or a name in code, is worth keeping.
+    # A reason is outdated along with its value, but a consequence or a name in code is still worth showing.
     found.says_more |= bool((reason := _REASON.search(sentence)) and _WORTH_KEEPING.search(reason[0]))
     # A date is part of the subject, so it is made into one word.
     sentence = _DATE.sub(lambda date: "d" + re.sub(r"\W", "", date[0]), _REASON.sub("", sentence))

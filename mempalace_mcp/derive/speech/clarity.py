@@ -20,7 +20,7 @@ _LABEL = re.compile(r"(?:^|(?<=→ ))[#* ]{0,8}(?:(?:Option|Approach) )?[A-E1-9]
 _TITLE = re.compile(r"# (?:(?:\w+ )?plan: |[A-Z]{2,8}-\d+: )?(.{1,150})(?:\n|$)", re.IGNORECASE)
 # A plan with such a title changes a design. One that fixes, adds or tests something is only a piece of work.
 _CHOOSES = re.compile(r"(?:use|replace|remove|drop|switch|migrate|move|rename|change|store|keep|adopt|make) ", re.I)
-# "Let's move the file" is an errand. A choice that lasts gives a reason, rules something out, or ends something.
+# "Let's move the file" is a one-off task. A lasting choice gives a reason, rules something out, or ends something.
 _LASTS = any_of(lexicon.REASON, r"instead|rather than|not|we (?:now )?use|remove|replace|drop\w*|switch\w*|migrat\w+")
 _OF_THE_MOMENT = any_of(
     r"this(?! (?:repo|repository|project|codebase)\b)|these|those|here",

@@ -25,7 +25,7 @@ THRESHOLD = 0.45
 
 
 def is_surely_memorable(features: Features) -> bool:
-    """Say whether it is memorable whatever its wording holds. Cues only count for it, and a status against it."""
+    """Say whether it is memorable even with the worst wording: no cues, and a report of status."""
     return is_memorable(features._replace(has_strong_cue=0.0, cue_weight=0.0, reports_status=1.0))
 
 

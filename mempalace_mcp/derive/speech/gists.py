@@ -8,7 +8,7 @@ from mempalace_mcp.text import passages
 from mempalace_mcp.text.words import keywords
 
 _READ = 4000
-# So many words beyond the routine ones name a subject.
+# A text names a subject if it has this many words that are not routine.
 TELLING_WORDS = 3
 _OPENING_SENTENCES = 3
 _POINTS_OUTSIDE = re.compile(

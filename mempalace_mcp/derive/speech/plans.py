@@ -8,7 +8,7 @@ from mempalace_mcp.text import passages
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import keywords
 
-# A section that is shorter says little by itself, and joins the next.
+# A section with fewer characters than this is joined to the next.
 _SHORTEST_SECTION = 200
 _LONGEST_GIST = 1000
 _LONGEST_REMEDY = 400

@@ -12,10 +12,10 @@ from mempalace_mcp.text.passages import Span
 
 _LIST_ITEM = re.compile(r"[-*+•] |\d{1,2}[.)] ")
 _TELLING = [cue for cue in cues.FOR_HUMANS if cue.weight >= STRONG and cue.room != PREFERENCES]
-# How many keywords name a subject. An opener such as "Found it!" has fewer than the first.
+# A sentence with fewer than two keywords is an opener, such as "Found it!". An agent's statement needs three.
 _OPENER = 2
 _AGENTS_SUBJECT = 3
-# A defect needs more when it is not called a bug or a root cause, and more again when it names no code.
+# A defect that is not called a bug or a root cause needs six keywords, or nine if it names no code.
 _WITH_CODE, _WITHOUT_CODE = 6, 9
 
 

@@ -34,7 +34,7 @@ class _Shelf:
     entries: tuple[int, ...]
     # The wasted comparisons that it may still cause before it is divided.
     credit: int = 0
-    # Those that are small, or were never searched, stay bare entries.
+    # The shelves below, by their next word. One that is small or was never searched is only a tuple of entries.
     shelves: "dict[int, _Shelf | tuple[int, ...]] | None" = None
 
 
@@ -51,7 +51,7 @@ class OverlapIndex:
         as_larger, as_smaller = _slack(sets, share), _slack(sets, 2 * share / (1 + share))
         self._deepest = math.ceil(share * min(map(len, sets), default=0))
         entries = tuple(member * _PLACES for member in findable)
-        # Each with the slack of the set that is looked for.
+        # Each tree is paired with the slack that applies to the set being looked for.
         self._trees = [(_shelf(0, as_smaller, entries), as_larger), (_shelf(0, as_larger, entries), as_smaller)]
         self.comparisons = self.filings = 0
 

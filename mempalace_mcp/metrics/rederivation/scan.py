@@ -1,4 +1,4 @@
-"""Finds decisions that a later session made again. `Scan._re_derives` and `_old_enough` hold the conditions."""
+"""Finds decisions that a later session made again. `_re_derives` and `_old_enough` hold the conditions."""
 
 import hashlib
 import re
@@ -80,7 +80,7 @@ class RederivationScan:
             match = self.index.last_match(number, self._old_enough(later), partial(self._re_derives, later))
             if match is not None:
                 found.append(self._pair(self._all[match], later))
-            # Any other repeat is what capture took it for: the echo of a recall.
+            # A repeat that re-derives nothing is only the echo of a recall, so it is no decision.
             if match is not None or not later.is_repeat:
                 counted.append(later)
         return found, counted

@@ -20,7 +20,7 @@ KINDS = ("id", "fetched", "verified", "wording")
 TURNS = 3
 # A phrase is words in a row, stopwords aside. The shorter kind must hold a word that is new to the session.
 _SHORT_PHRASE, _LONG_PHRASE = 3, 4
-# A phrase or a name that more passages than this hold is common talk in this palace.
+# A phrase or a name that is in more passages than this is too common to be evidence.
 _COMMON = 5
 _MAX_TEXT = 200_000
 _ESCAPE = re.compile(r"(?<!\\)\\++[nrt]")

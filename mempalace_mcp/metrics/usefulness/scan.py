@@ -27,7 +27,7 @@ from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
 
-# How far a transcript's time for a call may be from ours, where the session does not vouch for it.
+# How far a call's time in a transcript may be from its time in the log, when the sessions do not match.
 _SLACK = timedelta(minutes=5)
 
 
@@ -132,7 +132,7 @@ class UsefulnessScan:
                     yield Sighting(doubt, recall, place, examiner.verdict(number + 1, recall.ids, query, call.output))
         if transcript.delegated or not transcript.steps:
             return
-        # A search leaves a call behind, if the transcript has calls at all. Time alone needs a sure session.
+        # A search is matched by time alone only if the transcript records no calls and its session id is certain.
         by_time = CLIENTS[transcript.client].reveals_session and all(call.tool == timeline.CONTEXT for _, call in calls)
         for recall in own:
             if recall.place is None and (by_time or recall.source != recall_log.SEARCH):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 TYPE, FUNCTION, VALUE, LOCAL = "type", "function", "value", "local"
-# It holds members without defining anything, as Rust's `impl` does.
+# A block that holds members without defining anything, such as Rust's `impl`.
 SCOPE = "scope"
-# A definition in a type, and anywhere else a use.
+# A line that is a definition inside a type, and only a use anywhere else.
 IF_MEMBER = "member"
 
 SETTINGS = {"yaml", "yml", "toml", "ini", "cfg", "conf", "json", "jsonc", "properties", "env"}

@@ -48,7 +48,7 @@ class Value:
 
     written: str
     atoms: tuple[float | str, ...]
-    # How many seconds one of it is, where the code says.
+    # The length of its unit in seconds, if the code names a unit.
     unit: float | None = None
 
     def same(self, other: "Value") -> bool:
