@@ -267,5 +267,5 @@ def test_a_running_worker_composes_the_same_briefing_unless_it_is_in_another_tim
     for zone, by_the_hook in ({}, False), ({"TZ": "AAA+00:17"}, True):
         event = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"})
         done = subprocess.run(line, input=event, capture_output=True, text=True, env=os.environ | zone, check=True)
-        assert DECISION in done.stdout and ("recall.briefing" in done.stderr) == by_the_hook
+        assert DECISION in done.stdout and ("briefing.opening" in done.stderr) == by_the_hook
     assert [one.source for one in served.metrics.recalls()] == ["briefing"] * 2

@@ -91,7 +91,7 @@ def test_stats_says_whether_an_error_came_back_after_a_warning(shop, palace):
     warned[0].user("Add gift cards to the basket.").fail("pytest", NO_MODULE)
     shop.mine()
     [error] = palace.stats().recurring_errors
-    assert (error.sessions, error.warned, error.came_back) == (3, 2, 1) and error.error in command("stats").stdout
+    assert (error.sessions, error.warned, error.came_back) == (3, 2, 1) and "named 'shop'" in command("stats").stdout
 
 
 def test_a_file_brings_its_note_or_a_rewound_edit_once_and_only_when_turned_on(shop, palace, folder):
