@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import (
     acceptance,
     commit_messages,
@@ -92,7 +93,7 @@ def around(found: Sequence[Passage], message: Message, holes: Sequence[Span]) ->
             yield one
         else:
             left = (replace(one, place=str(span.start), text=span.of(text)) for span in rest)
-            yield from (part for part in left if not cues.is_filler(part.text))
+            yield from (part for part in left if not lexicon.is_filler(part.text))
 
 
 def _of_dialogue(message: Message, previous: Message | None, is_echo: IsEcho) -> list[Passage]:

@@ -1,4 +1,6 @@
-"""Holds the English wordings that several judgements share. It compiles nothing, so the hook can afford it."""
+"""Holds the English wordings that several judgements share. It compiles no pattern, so the hook can afford it."""
+
+from mempalace_mcp.text.words import keywords
 
 # These are alternatives for a regular expression. "Since" may also speak of time, so some callers leave it out.
 BECAUSE = "because|so that"
@@ -37,3 +39,7 @@ broken caused code much doing failing fails failed actually really completely ri
 something real
 """
 FILLER, ROUTINE, VAGUE = (frozenset(words.split()) for words in (_FILLER, _ROUTINE, _VAGUE))
+
+
+def is_filler(text: str) -> bool:
+    return len(text) < 120 and all(word in FILLER or word.startswith("emoji") for word in keywords(text))

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 
-from mempalace_mcp.derive.speech import cues
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.store import drawers, events, sessions
 from mempalace_mcp.store.database import Connection, Row, insert
 from mempalace_mcp.store.scope import each, visible
@@ -80,7 +80,9 @@ def short_replies(db: Connection, session: int) -> list[Message]:
         " (SELECT 1 FROM standing WHERE source_key > m.key || ':' AND source_key < m.key || '::') ORDER BY m.position"
     )
     found = (one.message for one in select(db, bare, [session]))
-    return [one for one in found if not (one.form or one.taken_back) and cues.is_filler(one.plain) and not one.purged]
+    return [
+        one for one in found if not (one.form or one.taken_back) and lexicon.is_filler(one.plain) and not one.purged
+    ]
 
 
 def of(db: Connection, session: int) -> list[Filed]:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from mempalace_mcp import projects
 from mempalace_mcp.config import Settings
-from mempalace_mcp.derive import cutting
-from mempalace_mcp.derive.speech import cues, forms
+from mempalace_mcp.derive import cutting, lexicon
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.erase import old_purges
 from mempalace_mcp.errors import NotFound, SourceError
 from mempalace_mcp.ingest import capture, cursors, modes, record, retirement, runs, speech
@@ -190,7 +190,7 @@ def _fates(reading: Reading, filed: dict[str, list[Filed]], purged: set[str]) ->
             fate = next((Fate(True, one.run) for one in passages if one.stands), _LEFT)
         elif isinstance(step, Turn) and step.role == "human":
             # A bare yes or no left no passage, so nothing shows that it came later.
-            is_later = n > last and not cues.is_filler(step.text)
+            is_later = n > last and not lexicon.is_filler(step.text)
             fate = _PURGED if step.key in purged else _LEFT if is_later else fate
         found.append(_PURGED if step.key in purged else fate)
     first = next((one for step, one in zip(reading.steps, found, strict=True) if one and step.key not in purged), _LEFT)

@@ -94,7 +94,7 @@ def find(text: str) -> Claims:
             if found.says_more and not _NUMERAL.search(sentence):
                 continue
             stated = list(_in_sentence(sentence, heading, found)) if _asserts(sentence) else []
-            found.says_more |= not stated and not cues.is_filler(sentence)
+            found.says_more |= not stated and not lexicon.is_filler(sentence)
             for claim in stated:
                 earlier = [] if re.search(r"\bnow\b", sentence, re.IGNORECASE) else by_key.get(claim.key, [])
                 by_key[claim.key] = [*earlier, claim]

@@ -4,7 +4,6 @@ import re
 from typing import NamedTuple
 
 from mempalace_mcp.derive import lexicon
-from mempalace_mcp.text.words import keywords
 
 DECISIONS, PREFERENCES, MILESTONES, PROBLEMS, EMOTIONAL = ROOMS = (
     "decisions",
@@ -273,10 +272,6 @@ _EMOTIONS = (
     ),
     ("positive", any_of(r"proud|thrilled|excited|relieved|delighted|love|finally")),
 )
-
-
-def is_filler(text: str) -> bool:
-    return len(text) < 120 and all(word in lexicon.FILLER or word.startswith("emoji") for word in keywords(text))
 
 
 def emotion(text: str) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import classifier, cues, statements
 from mempalace_mcp.derive.speech.cues import CONVERSATION, STRONG
 from mempalace_mcp.derive.speech.statements import Sentence, Statement
@@ -90,7 +91,7 @@ def pieces(message: Message) -> list[Piece]:
         found = [piece for group in message.groups for piece in _from_human(message, group)]
     else:
         found = _from_assistant(message)
-    return [piece for piece in found if not cues.is_filler(piece.span.of(message.text))]
+    return [piece for piece in found if not lexicon.is_filler(piece.span.of(message.text))]
 
 
 def join(sentences: list[Sentence]) -> Span:
@@ -155,7 +156,7 @@ def _is_idle_talk(sentence: Sentence) -> bool:
     """Say whether it is a pleasantry, or a short word on the next step that names nothing."""
     raw = sentence.raw
     is_short_step = sentence.is_narration and len(raw) < 70 and not _NAMES_CODE.search(raw)
-    return bool(sentence.wording) and (cues.is_filler(raw) or is_short_step)
+    return bool(sentence.wording) and (lexicon.is_filler(raw) or is_short_step)
 
 
 def _substance(sentences: list[Sentence]) -> int:

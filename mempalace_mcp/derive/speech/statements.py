@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import cues, rules, standalone
 from mempalace_mcp.derive.speech.cues import DECISIONS, PREFERENCES, PROBLEMS, STRONG
 from mempalace_mcp.text.passages import Span
@@ -82,7 +83,7 @@ def by_human(group: list[Sentence]) -> Iterator[Statement]:
 
     def belongs(n: int, room: str) -> bool:
         one = group[n]
-        is_aside = cues.REQUEST.match(one.wording) or cues.is_filler(one.raw)
+        is_aside = cues.REQUEST.match(one.wording) or lexicon.is_filler(one.raw)
         return one.is_prose and (rooms[n] == room or not (rooms[n] or is_aside))
 
     taken = 0
