@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from mempalace_mcp.derive import ecosystems
 from mempalace_mcp.text import shell
 
 # Redaction may lengthen a text, and an export takes 4,000 characters.
@@ -13,29 +14,11 @@ MAX_KEPT = 3_000
 _LONGEST_ADVICE = 400
 # From this length on, a text that is written to a file counts as its contents.
 _CONTENTS = 40
+_LONGEST_NAME = 12
 
 _REDIRECT = re.compile(r"\s+(?:[12&]?>>?\s*(?:&[12]|/dev/null))")
 _WRAPPER = re.compile(r"(?:timeout \d+\w? |time )+")
 _SETTING = re.compile(r"(?:\w+=\S* )+")
-_RUNNER = (
-    r"(?:(?:uv|poetry|pdm|hatch|pipenv|pixi|rye|conda) run (?:-\S+ (?:dev |test )?)*|(?:npx|bunx|uvx) (?:-\S+ )*"
-    r"|(?:pnpm|npm|yarn|bundle) exec |(?:\S*/)?python[\d.]* -m |mise (?:exec|x) -- )*"
-)
-_TASK = (
-    r"(?:\S*/)?(?:make|just|task|rake|mise|npm|pnpm|yarn|bun|deno|go|cargo|dotnet|mvnw?|gradlew?|mix|swift|zig|bazel"
-    r"|composer|turbo|nx|flutter|dart|sbt|cabal|stack|poe|nox|hatch|uv|manage\.py|rails)"
-    r"(?: -\S+(?: [^\s-]\S*)??)*?(?: run)? "
-    r"(?:\w+[:-])?(?P<task>test|lint|build|check|fmt|format|vet|clippy|type-?check|verify|compile|e2e)s?(?:[:_-]\S*)?"
-)
-_TOOL = (
-    r"(?:\S*/)?(?:(?P<test>pytest|unittest|tox|jest|vitest|mocha|rspec|phpunit|ctest|playwright test"
-    r"|(?:run[_-])?tests?\.sh)"
-    r"|(?P<lint>ruff check|flake8|pylint|eslint|golangci-lint run|rubocop|shellcheck|biome check|pre-commit run)"
-    r"|(?P<check>mypy|pyright|tsc|check\.sh|scripts/check)|(?P<fmt>ruff format|black|prettier|gofmt)"
-    r"|(?P<build>xcodebuild))"
-)
-_CHECK = re.compile(rf"{_RUNNER}(?:{_TASK}|{_TOOL})(?= |$)")
-_SAME_PURPOSE = {"format": "fmt", "vet": "lint", "clippy": "lint", "compile": "build", "e2e": "test"}
 _ONLY_LOOKS = re.compile(
     r"(?:ls|cat|head|tail|grep|rg|find|fd|echo|printf|pwd|which|type|wc|sed -n|awk|jq|tree|stat|file|diff|sleep"
     r"|true|env|test|\[|sort|less|nl|git (?:-C \S+ )?(?:status|diff|log|show|branch|blame|grep|ls-\w+|rev-\w+|remote"
@@ -127,18 +110,17 @@ def checks(text: str) -> list[str]:
 
 
 def purpose(step: str) -> str | None:
-    """Return "test", "lint", "fmt", "check" or "build" for a step that checks the project."""
-    if not (found := _CHECK.match(_bare(step))):
-        return None
-    name = found["task"] or str(found.lastgroup)
-    return "check" if name.endswith("check") or name == "verify" else _SAME_PURPOSE.get(name, name)
+    """Return the job of a step that checks the project."""
+    return next((run.job for run in ecosystems.runs(step)[:1] if run.is_check), None)
 
 
 def gist(check: str) -> str:
-    """Return a check without its arguments, such as `uv run pytest`."""
+    """Return a check without the arguments that follow its name, such as `uv run pytest`."""
     before, joint, step = check.rpartition(" && ")
-    found = _CHECK.match(bare := _bare(step))
-    return before + joint + step[: len(step) - len(bare) + found.end()] if found else check
+    for run in ecosystems.runs(step)[:1]:
+        cuts = (step[: word.end] for word in run.step.words[:_LONGEST_NAME])
+        step = next((cut for cut in cuts if run.is_check and purpose(cut) == run.job), step)
+    return before + joint + step
 
 
 def brief(text: str) -> str:

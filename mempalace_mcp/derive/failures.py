@@ -87,11 +87,15 @@ def wording(line: str) -> str:
     return " ".join(re.sub(_VARYING, "#", re.sub(_FOLDERS, "", said)).split())
 
 
-def _plain_lines(output: str) -> list[str]:
+def plain(output: str) -> list[str]:
+    """Return the lines of an output, trimmed and without colours."""
     if len(output) > MAX_OUTPUT:
         output = f"{output[: MAX_OUTPUT // 2]}\n{output[-MAX_OUTPUT // 2 :]}"
     if "\x1b" in output:
         output = re.sub(_COLOUR, "", output)
+    return [line.strip()[:_LINE] for line in output.splitlines()]
+
+
+def _plain_lines(output: str) -> list[str]:
     noise = re.compile(_NOISE).match
-    said = (line.strip()[:_LINE] for line in output.splitlines())
-    return [line for line in said if any(map(str.isalpha, line)) and not noise(line)]
+    return [line for line in plain(output) if any(map(str.isalpha, line)) and not noise(line)]

@@ -145,6 +145,7 @@ def _replace_action(db: Connection, actor: Actor, old: actions.Action) -> None:
         copy = replace(old, text=todos.dump(items))
     else:
         copy = replace(old, text=redact(old.text).text, detail=_clean(old.detail), folder=_clean(old.folder))
+        copy = replace(copy, summary=_clean(old.summary))
     actions.save(db, session, [replace(copy, key=digest(drawers.REDACTED, old.key))], run)
     traces.purge_marks(db, actor, [tombstones.step_mark(old.key)])
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from mempalace_mcp.derive import calls, commands, failures
+from mempalace_mcp.derive import calls, commands
 from mempalace_mcp.ingest.paths import Paths
 from mempalace_mcp.readers import work
 from mempalace_mcp.readers.turns import digest, one_line
@@ -20,7 +20,6 @@ from mempalace_mcp.work import todos
 _LINE = 200
 _LONGEST_FOLDER = 4096
 _MOST_TODOS = 200
-_SHORT_OUTPUT = 5
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Deeds:
         """Yield the stored calls, with what the steps now say of how they ended."""
         ended = [one for one in steps if isinstance(one, work.Command | work.ToolUse) and one.key in stored]
         for new in self.of_steps([one for one in ended if one.status not in (None, stored[one.key].status)]):
-            old = replace(stored[new.key], folder=new.folder, status=new.status, piped=new.piped)
+            old = replace(stored[new.key], folder=new.folder, status=new.status, piped=new.piped, summary=new.summary)
             # What an earlier release filed has its error lines already.
             yield old if old.kind in (actions.COMMAND, actions.FAILURE) else replace(old, at=new.at, detail=new.detail)
 
@@ -124,9 +123,8 @@ class Deeds:
 
     def _command(self, step: work.Command) -> Action:
         text, piped = _clean(commands.kept(self.paths.within(_clean(step.text)))), shell.hides_status(step.text)
-        may_have_failed = step.failed or (piped and step.output and _may_name_its_error(text, step.output))
-        output = self.paths.within(_clean(step.output)) if may_have_failed else ""
-        error = _clean("\n".join(failures.described(output) if step.failed else failures.lines(output))) or None
+        lines = calls.kept(step.text, step.status, self.paths.within(_clean(step.output)))
+        error, summary = (one and _clean(one) for one in lines)
         # Its paths now count from the top, so that is where it has to start.
         folder = "." if self.paths.goes_inside(step.text) else self._folder(step.folder)
         return Action(
@@ -138,6 +136,7 @@ class Deeds:
             folder=folder,
             status=step.status,
             piped=int(piped),
+            summary=summary,
         )
 
     def _tool(self, step: work.ToolUse) -> Action:
@@ -157,13 +156,6 @@ class Deeds:
 
     def _at(self, step: work.Work) -> str:
         return min(times.stamp(step.at) if step.at else self.latest, self.now)
-
-
-def _may_name_its_error(text: str, output: str) -> bool:
-    """Say whether an error in the output may be the command's own, and is not the text of some file or log."""
-    steps = calls.main_steps(text)
-    is_short = output.count("\n") < _SHORT_OUTPUT
-    return bool(steps) and not any(map(commands.only_looks, steps)) and (is_short or any(map(commands.purpose, steps)))
 
 
 def _clean(text: str) -> str:

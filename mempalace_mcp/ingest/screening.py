@@ -64,7 +64,8 @@ def lines_of(action: Action) -> list[str]:
     """Return the free text that an action holds."""
     if action.kind == actions.TODOS:
         return [item.text for item in todos.load(action.text)]
-    return [action.text, *(filter(None, [action.detail, action.folder]) if action.kind in actions.CALLS else [])]
+    more = [action.detail, action.folder, action.summary] if action.kind in actions.CALLS else []
+    return [action.text, *filter(None, more)]
 
 
 def without_purged(db: Connection, found: Sequence[Action]) -> Iterator[Action]:

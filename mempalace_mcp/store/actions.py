@@ -11,7 +11,9 @@
 | todos | the list, as JSON | the key of the step that last changed it | |
 
 A command or a tool call also has the `folder` in which it started and the `status` that the client stated. `piped`
-says that a pipe, `;` or `||` hid the status of one of its steps. `derive.calls` decides a command's kind.
+says that a pipe, `;` or `||` hid the status of one of its steps. `summary` has the lines in which a tool of the table
+of ecosystems said that it passed or failed. From these, `derive.calls` works out a command's kind, and each call's
+`outcome`, `checks` and `signature`.
 """
 
 import re
@@ -48,6 +50,7 @@ class Action:
     folder: str | None = None
     status: str | None = None
     piped: int = 0
+    summary: str | None = None
 
 
 _COLUMNS = ", ".join(f"a.{one.name}" for one in fields(Action))
@@ -146,23 +149,24 @@ def complete(db: Connection, found: Iterable[Action]) -> None:
     for one in found:
         db.execute(
             "UPDATE actions SET at = :at, detail = :detail, folder = :folder, status = :status, piped = :piped,"
-            " kind = :kind, checks = :checks, signature = :signature, clock = :clock WHERE key = :key",
+            " summary = :summary, kind = :kind, outcome = :outcome, checks = :checks, signature = :signature,"
+            " clock = :clock WHERE key = :key",
             vars(one) | _judged(one)._asdict() | {"clock": events.tick(db)},
         )
 
 
 def rederive(db: Connection, after: int, limit: int) -> int | None:
     """Judge again a page of the rows past row number `after`. Return its last row's number, or None if it is empty."""
-    page = f"SELECT n, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"
+    page = f"SELECT n, outcome, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"
     rows = db.execute(page, [after, limit]).fetchall()
-    for n, checks, signature, *stored in rows:
-        if (judged := _judged(one := Action(*stored))) != (one.kind, checks, signature):
-            db.execute("UPDATE actions SET kind = ?, checks = ?, signature = ? WHERE n = ?", [*judged, n])
+    for n, outcome, checks, signature, *stored in rows:
+        if (judged := _judged(one := Action(*stored))) != (one.kind, outcome, checks, signature):
+            db.execute("UPDATE actions SET kind = ?, outcome = ?, checks = ?, signature = ? WHERE n = ?", [*judged, n])
     return int(rows[-1]["n"]) if rows else None
 
 
 def _judged(one: Action) -> calls.Judged:
-    return calls.judge(one.kind, one.text, one.detail, one.status, bool(one.piped))
+    return calls.judge(one.kind, one.text, one.detail, one.status, bool(one.piped), one.summary)
 
 
 def withdraw(db: Connection, key: str) -> None:

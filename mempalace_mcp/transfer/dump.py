@@ -18,7 +18,7 @@ EVENT_WING = (
 EVENT_ORDER = "e.replica, e.seq, e.at, e.kind, e.target"
 ACTIONS = (
     "SELECT a.key, s.wing, s.key AS session, s.client, s.parent, a.kind, a.at, a.text, a.detail, a.name, a.withdrawn,"
-    " a.folder, a.status, a.piped, a.clock FROM sessions s JOIN actions a ON a.session = s.id"
+    " a.folder, a.status, a.piped, a.summary, a.clock FROM sessions s JOIN actions a ON a.session = s.id"
 )
 
 

@@ -250,10 +250,12 @@ class Action(BaseModel):
     folder: str | None = None
     status: Annotated[str, Field(pattern=r"^[a-z0-9 -]{1,20}$")] | None = None
     piped: Annotated[int, Field(ge=0, le=1)] = 0
+    summary: str | None = None
     clock: Count
 
     @model_validator(mode="after")
     def _text_fits_kind(self) -> Self:
+        self.summary = self.summary and _deed(self.summary, _MAX_LINE)
         self.folder = self.folder and _deed(self.folder, _MAX_PATH)
         if self.kind != actions.TODOS:
             self.text = _deed(self.text, _MAX_PATH if self.kind == actions.EDIT else _MAX_LINE)

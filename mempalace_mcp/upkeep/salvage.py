@@ -33,7 +33,7 @@ _RUN, _SIGHTING = TypeAdapter(runs.RunRow), TypeAdapter(retirement.Sighting)
 _LATER_COLUMNS = {
     "occurrences": {"undone": "coalesce(run IN temp.undone_runs, 0)", "form": "''", "outdated": "0"},
     "drawers": {"form": "''"},
-    "actions": {"folder": "NULL", "status": "NULL", "piped": "0"},
+    "actions": {"folder": "NULL", "status": "NULL", "piped": "0", "summary": "NULL"},
 }
 _UNKNOWN_SOURCE = "(not known: its record was damaged)"
 

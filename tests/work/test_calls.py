@@ -38,7 +38,7 @@ def test_a_call_is_judged_by_its_stored_fields(filed_as, text, error, status, pi
     judged = calls.judge(filed_as, text, error, status, piped)
     assert judged.kind == kind
     assert judged.checks == ("pytest" if kind in ("command", "failure") else None)
-    assert bool(judged.signature) == bool(kind == "failure" and error)
+    assert bool(judged.signature) == bool(judged.outcome == "failed" and error)
 
 
 def test_a_changed_rule_reaches_stored_calls_and_moves_no_clock(shop, palace, monkeypatch):
