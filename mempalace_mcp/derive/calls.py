@@ -22,7 +22,7 @@ _UNFINISHED = (REFUSED, INTERRUPTED, NOT_RUN, RUNNING, "130")
 _MOST_LINES = 6
 
 # `checks` has the steps that check the project, one to a line. Only a call that failed has a signature.
-Judged = namedtuple("Judged", "kind outcome checks signature", defaults=[None] * 3)
+Judged = namedtuple("Judged", "kind outcome checks signature", defaults=(None, None, None))
 
 
 def stated(status: str | None) -> str:
