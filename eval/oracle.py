@@ -17,7 +17,14 @@ _ELEMENTS = re.compile(
     r"(?: [^>]*)?>.*?</\1>",
     re.DOTALL,
 )
-_NOTICES = ("[Request interrupted by user", "<task-notification>")
+_NOTICES = (
+    "[Request interrupted by user",
+    "Operation stopped by hook:",
+    "The user wants to clarify these questions.",
+    "<task-notification>",
+    "<agent-notification>",
+    '{"task_id":',
+)
 _PLAN = re.compile(r"Implement the following plan:(.*?)(?:If you need specific details from before .*)?", re.DOTALL)
 _REJECTION = re.compile(r"The user doesn't want .*?the user said:\n(.*?)(?:\n\nNote: The user's next .*)?", re.DOTALL)
 _CODEX_CONTEXT = re.compile(r"\A\s*# .*?\n## My request for Codex:", re.DOTALL)
@@ -102,14 +109,16 @@ def _claude_code_record(line: int, record: Record) -> Iterator[Said]:
     if kind == "assistant" and message.get("model") != "<synthetic>":
         yield _joined(line, "assistant", _texts(message["content"]))
     elif record.get("operation") == "enqueue":
-        yield _typed(line, record.get("content"))
+        # Like any other slash command, a queued one is a message only if it has arguments.
+        if not re.fullmatch(r"/[\w:-]+", (queued := _typed(line, record.get("content"))).text):
+            yield queued
     elif attached.get("type") == "queued_command":
         yield _typed(line, attached["prompt"])
     elif kind == "user":
         yield _typed(line, content := message["content"])
         results = [text for part in content if isinstance(part, dict) for text in _texts(part.get("content"))]
         for rejection in filter(None, map(_REJECTION.fullmatch, results)):
-            yield Said(line, "user", rejection[1], is_unwrapped=True)
+            yield replace(_typed(line, rejection[1]), is_unwrapped=True)
         if isinstance(result := record.get("toolUseResult"), dict):
             yield from (Said(line, "user", str(one), is_part=True) for one in result.get("answers", {}).values())
 
@@ -128,13 +137,14 @@ def _codex(lines: Lines) -> Iterator[Said]:
     questions, is_delegated = set(), isinstance(lines[0][1]["payload"].get("source"), dict)
     for line, record in lines:
         item, found = record["payload"], []
-        if item.get("type") == "user_message":
+        # The client words the approval of a plan, by repeating it.
+        if item.get("type") == "user_message" and not item["message"].startswith("PLEASE IMPLEMENT THIS PLAN:"):
             text = _CODEX_CONTEXT.sub("", item["message"])
             found = [Said(line, "user", text, is_unwrapped=text != item["message"])]
         elif item.get("type") == "message" and item["role"] == "assistant":
             whole = _joined(line, "assistant", _texts(item["content"]))
-            text = _CODEX_MARKUP.sub("", whole.text)
-            found = [replace(whole, text=text, is_unwrapped=whole.is_unwrapped or text != whole.text)]
+            texts = _CODEX_MARKUP.split(whole.text)  # A plan is a message of its own.
+            found = [replace(whole, text=text, is_unwrapped=whole.is_unwrapped or len(texts) > 1) for text in texts]
         elif item.get("name") == "request_user_input":
             questions.add(item["call_id"])
         elif item.get("call_id") in questions and item.get("output", "").startswith("{"):
@@ -157,7 +167,8 @@ def _copilot(lines: Lines) -> Iterator[Said]:
 
 def _document(whole: Record) -> Iterator[Said]:
     """Read Gemini CLI's or OpenCode's one JSON document. A message's number stands for its line."""
-    for number, message in enumerate(whole["messages"], 1):
+    is_delegated = "parentID" in whole.get("info", {})
+    for number, message in enumerate([] if is_delegated else whole["messages"], 1):
         if (info := message.get("info")) and info.get("summary") is not True:
             spoken = [part for part in message["parts"] if part["type"] == "text" and not part.get("synthetic")]
             yield _joined(number, info["role"], _texts(spoken))

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import NamedTuple
 
 from eval import history, oracle
@@ -28,6 +29,8 @@ VERDICTS = EXACT, CUT, MISPLACED, SPACING, CHANGED, MISSING = (
     "Missing",
 )
 _MARK = re.compile(r"\[REDACTED:[^\]]*\]|\[purged\]|\s*\[Excerpt of [\d,]+ pasted characters: [^\]]*\]\s*")
+# These lines are picked from the middle of a paste, so each line end between them stands for a cut.
+_PICKED = re.compile(r"(?<=lines that name errors\]\n).*?(?=\s*\[Excerpt of )", re.DOTALL)
 
 # The role and the text of each message that a session's id brings back.
 Conversation = Callable[[str], list[tuple[str, str]]]
@@ -40,13 +43,12 @@ class Judged(NamedTuple):
 
 
 def fits(said: Said, text: str) -> bool:
-    """Say whether the text is the message, with each mark standing for at least one character of it."""
-    wanted = said.text
-    if said.is_unwrapped or said.is_part:
-        wanted, text = folded(wanted), folded(text)
-    if wanted == text or (said.is_part and wanted in text):
+    """Say whether the text is the message, with each mark standing for a stretch of it."""
+    is_loose = said.is_unwrapped or said.is_part
+    wanted, whole = (folded(said.text), folded(text)) if is_loose else (said.text, text)
+    if wanted == whole or (said.is_part and wanted in whole):
         return True
-    first, *rest = _MARK.split(text)
+    first, *rest = map(folded, _between_marks(text)) if is_loose else _between_marks(text)
     if not rest or not wanted.startswith(first):
         return False
     position = len(first)
@@ -55,6 +57,11 @@ def fits(said: Said, text: str) -> bool:
             return False
         position += len(piece)
     return wanted.endswith(rest[-1]) and position <= len(wanted) - len(rest[-1])
+
+
+@lru_cache(maxsize=1000)
+def _between_marks(text: str) -> list[str]:
+    return _MARK.split(_PICKED.sub(lambda lines: lines[0].replace("\n", "[purged]"), text))
 
 
 def judge_session(expected: list[Said], back: list[tuple[str, str]]) -> list[str]:
