@@ -28,7 +28,7 @@ _NOTICES = (
 _PLAN = re.compile(r"Implement the following plan:(.*?)(?:If you need specific details from before .*)?", re.DOTALL)
 _REJECTION = re.compile(r"The user doesn't want .*?the user said:\n(.*?)(?:\n\nNote: The user's next .*)?", re.DOTALL)
 _CODEX_CONTEXT = re.compile(r"\A\s*# .*?\n## My request for Codex:", re.DOTALL)
-_CODEX_MARKUP = re.compile(r"</?proposed_plan>|<oai-mem-citation>.*</oai-mem-citation>", re.DOTALL)
+_CODEX_MARKUP = re.compile(r"(?<!`)</?proposed_plan>|<oai-mem-citation>.*</oai-mem-citation>", re.DOTALL)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,6 @@ class Question:
 class Outcome:
     question: Question
     evidence: list[set[str]]
-    milliseconds: float
     weak: bool = False
     reply_bytes: int = 0
     rank: int | None = field(init=False)
@@ -60,7 +59,6 @@ def run(suite: Suite, limit: int, arms: Iterable[str] = ARMS) -> dict[str, list[
     outcomes = defaultdict(list)
     for palace, questions in suite:
         settle(palace)
-        # Arm by arm, because the worker remembers the last few queries' vectors.
         for arm in arms:
             outcomes[arm] += [ask(palace, question, arm, limit) for question in questions]
     return outcomes
@@ -80,14 +78,12 @@ def settle(palace: Palace) -> None:
 
 
 def ask(palace: Palace, question: Question, arm: str, limit: int) -> Outcome:
-    started = time.perf_counter()
     if arm == "full search":
         found = palace.recall(question.text, limit=limit, counted=False)
-        elapsed = (time.perf_counter() - started) * 1000
         evidence = [question.finds(Shown(hit.id, hit.text)) for hit in found.results]
-        return Outcome(question, evidence, elapsed, found.weak or not found.results, len(render(found, "").encode()))
+        return Outcome(question, evidence, found.weak or not found.results, len(render(found, "").encode()))
     shown = _by_legs(palace, question.text, arm, limit)
-    return Outcome(question, [question.finds(hit) for hit in shown], (time.perf_counter() - started) * 1000)
+    return Outcome(question, [question.finds(hit) for hit in shown])
 
 
 def _by_legs(palace: Palace, text: str, arm: str, limit: int) -> list[Shown]:
@@ -113,10 +109,6 @@ def wilson(successes: int, trials: int, z: float = 1.96) -> float:
     return (p + z * z / (2 * trials) - spread) / (1 + z * z / trials)
 
 
-def percentile(values: list[float], fraction: float) -> float:
-    return sorted(values)[min(len(values) - 1, int(len(values) * fraction))]
-
-
 def report(outcomes: dict[str, list[Outcome]], limit: int) -> str:
     """Tabulate each arm over all answerable questions, then the full search by kind of question."""
     answerable = {arm: [one for one in found if one.question.needed] for arm, found in outcomes.items()}
@@ -124,22 +116,12 @@ def report(outcomes: dict[str, list[Outcome]], limit: int) -> str:
     full = answerable["full search"]
     kinds = sorted({one.question.kind for one in full})
     rows += [_row(f"full: {kind}", [one for one in full if one.question.kind == kind]) for kind in kinds]
-    header = [
-        "Search",
-        "Questions",
-        f"Recall@{limit}",
-        "MRR",
-        "hit@1",
-        f"hit@{limit}",
-        "Its lower bound",
-        "p50 ms",
-        "p95 ms",
-    ]
+    header = ["Search", "Questions", f"Recall@{limit}", "MRR", "hit@1", f"hit@{limit}", "Its lower bound"]
     return table(header, rows)
 
 
 def _row(name: str, found: list[Outcome]) -> list[object]:
-    hits, waits = sum(one.rank is not None for one in found), [one.milliseconds for one in found]
+    hits = sum(one.rank is not None for one in found)
     return [
         name,
         len(found),
@@ -148,6 +130,4 @@ def _row(name: str, found: list[Outcome]) -> list[object]:
         share(sum(one.rank == 1 for one in found), len(found)),
         share(hits, len(found)),
         wilson(hits, len(found)),
-        f"{percentile(waits, 0.5):.1f}",
-        f"{percentile(waits, 0.95):.1f}",
     ]
