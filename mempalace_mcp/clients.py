@@ -28,6 +28,8 @@ class Client:
     variable_names_home = False
     # The folder, inside its own, that holds its transcripts. Empty if they are elsewhere, or cannot be read.
     history: str
+    # The sessions' own transcripts in that folder, as a pattern.
+    transcripts = ""
     # The folders beside it to which old transcripts are moved.
     archives: tuple[str, ...] = ()
     # Whether `history.jsonl` in its folder holds every prompt, also those whose transcripts are deleted.
@@ -73,6 +75,9 @@ class Client:
             return chosen
         return os.path.join(chosen or os.path.expanduser("~"), self.folder_name)
 
+    def history_path(self) -> str:
+        return os.path.join(self.folder(), self.history)
+
     def transcript(self, session: str) -> str | None:
         """Return the path of a session's transcript, for a client whose events may not name it."""
         return None
@@ -81,11 +86,13 @@ class Client:
 class _ClaudeCode(Client):
     name, title, program, aliases = "claude-code", "Claude Code", "claude", ("claude",)
     folder_name, folder_variable, history = ".claude", "CLAUDE_CONFIG_DIR", "projects"
-    keeps_prompts = True
+    transcripts, keeps_prompts = "*/*.jsonl", True
     events = {  # noqa: RUF012
         "SessionStart": (START, 10),
         "UserPromptSubmit": (PROMPT, 10),
         "Stop": (STOP, 10),
+        # It comes in place of Stop when a turn ends on a usage limit or an error of the API.
+        "StopFailure": (STOP, 10),
         "PreCompact": (COMPACT, 10),
         "SessionEnd": (END, 10),
         "PostToolUse": (TOOL, 5),
@@ -103,8 +110,9 @@ class _Codex(Client):
     name, title, program = "codex", "Codex", "codex"
     folder_name, folder_variable, history = ".codex", "CODEX_HOME", "sessions"
     archives, resume, keeps_prompts = ("archived_sessions",), "resume", True
+    transcripts = "**/*.jsonl"
     # It allows SessionEnd three seconds at most.
-    events = {name: how for name, how in _ClaudeCode.events.items() if how[0] != TOOL_FAILED} | {"SessionEnd": (END, 3)}
+    events = {name: how for name, how in _ClaudeCode.events.items() if "Fail" not in name} | {"SessionEnd": (END, 3)}
     matchers = {"PostToolUse": "Bash|apply_patch"}  # noqa: RUF012
     file_tools = ("apply_patch",)
     plugin_hooks_file = "hooks.json"
@@ -114,7 +122,7 @@ class _Codex(Client):
 class _Gemini(Client):
     name, title, program, aliases = "gemini", "Gemini CLI", "gemini", ("gemini-cli",)
     folder_name, folder_variable, history = ".gemini", "GEMINI_CLI_HOME", "tmp"
-    variable_names_home = True
+    transcripts, variable_names_home = "*/chats/*.json*", True
     events = {  # noqa: RUF012
         "SessionStart": (START, 10_000),
         "BeforeAgent": (PROMPT, 10_000),
@@ -135,6 +143,7 @@ class _Gemini(Client):
 class _Copilot(Client):
     name, title, program, aliases = "copilot", "Copilot CLI", "copilot", ("copilot-cli",)
     folder_name, folder_variable, history = ".copilot", "COPILOT_HOME", "session-state"
+    transcripts = "*/events.jsonl"
     events = {  # noqa: RUF012
         "sessionStart": (START, 10),
         "userPromptSubmitted": (PROMPT, 10),
@@ -176,6 +185,9 @@ class _OpenCode(Client):
     def database(self) -> str:
         data = _folder_in("XDG_DATA_HOME", ".local", "share")
         return os.path.join(data, self.folder_name, os.environ.get("OPENCODE_DB") or "opencode.db")
+
+    def history_path(self) -> str:
+        return os.path.dirname(self.database())
 
     def transcript(self, session: str) -> str | None:
         return None if self.database().endswith(":memory:") else os.path.join(self.database(), session)

@@ -146,14 +146,17 @@ class SettingsFile:
             raise ConfigError(f"Cannot write {self.path}: {error.strerror}. Check its permissions.") from error
 
     def _text(self) -> str:
-        """Read the file. The hook reads it too, so the library is loaded only for a file in a code page."""
-        data = self.path.read_bytes()
-        try:
-            return data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError:
-            from mempalace_mcp.decoding import decode
+        return decoded(self.path.read_bytes())
 
-            return decode(data)
+
+def decoded(data: bytes) -> str:
+    """Return the file's text. The hook reads it too, so the library is loaded only for a file in a code page."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        from mempalace_mcp.decoding import decode
+
+        return decode(data)
 
 
 def parse(text: str, path: Path) -> Settings:

@@ -13,6 +13,7 @@ from mempalace_mcp.projects import Project
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.events import Actor
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import times, validate
 
 
@@ -44,6 +45,9 @@ class Context:
         self.settings()
         _ = self.project  # It runs git, which should not happen under the write lock.
         home.create(self.store.folder)
+        if self.origin == "tool" and self.settings().capture.projects:
+            with self.store.read() as db:
+                gate.require_on(db, self.settings(), self.project, self.folder)
         with self.store.write() as db:
             yield db
 

@@ -188,6 +188,8 @@ class Status:
     problems: tuple[str, ...]
     hidden_drawers: int = 0
     backfill: Backfilling | None = None
+    # How many transcripts hold something that is not captured yet.
+    behind: int = 0
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from mempalace_mcp.staleness.api import Staleness
 from mempalace_mcp.store import drawers, wings
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.sync.api import Sync
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
@@ -118,9 +119,7 @@ class Palace:
         return Upkeep(self._context)
 
     def _keeps_actions(self) -> bool:
-        from mempalace_mcp.ingest.modes import keeps_actions
-
-        return keeps_actions(self.store, self.settings(), self._context.project)
+        return gate.keeps_actions(self.store, self.settings(), self._context.project)
 
     def seen_by(self, visitor: Visitor) -> Self:
         """Return this palace as a remote caller uses it. It shares our connections, so it is not closed."""
@@ -226,11 +225,18 @@ class Palace:
             places = [only] if only else sorted(wings.every(db), key=lambda one: one != own)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, places, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
-        if counted and self._source and not recall_log.is_probe(asked, self.settings().metrics.probes):
+        if counted and self._source and self._may_log(asked):
             ids, logged = [hit.id for hit in found.results], recall_log.as_logged(asked)
             listed = [one for hit in found.results for one in summaries.listed(hit.wing, hit.room, hit.text)]
             self._log(recall_log.LoggedRecall(times.stamp(now), self._source, session, ids, listed, found.weak, logged))
         return found
+
+    def _may_log(self, query: str) -> bool:
+        settings, context = self.settings(), self._context
+        gate.note_settings(self.store, settings)
+        with self.store.read() as db:
+            is_on = gate.keeps_queries(db, settings, context.project, context.folder)
+        return is_on and not recall_log.is_probe(query, settings.metrics.probes)
 
     def _log(self, *entries: recall_log.LoggedRecall) -> None:
         recall_log.write_or_spool(self.store, self.settings().metrics.keep_recalls, *entries)
@@ -351,7 +357,7 @@ class Palace:
         return (only.name, tree.get(only.name, {})) if only else ("all", _room_counts(tree))
 
     def status(self) -> models.Status:
-        self.settings()
+        gate.note_settings(self.store, self.settings())
         with self.store.read() as db:
             tree, stored, own = wings.taxonomy(db), Scope().size(db)[1], self._context.own_wing(db)
             backfill = backfill_state.progress(db)
@@ -371,6 +377,7 @@ class Palace:
             problems=tuple(problems),
             hidden_drawers=stored - total,
             backfill=backfill,
+            behind=health.behind(self.store, self.settings()),
         )
 
     def stats(self, since: datetime | str = "7d", *, weeks: int | None = None) -> Stats:

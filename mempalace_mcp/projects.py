@@ -1,9 +1,12 @@
 """Tells which project a folder belongs to. It only ever reads the repository."""
 
+import hashlib
 import os
 import re
 import shlex
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
@@ -15,6 +18,7 @@ from mempalace_mcp.text.secrets import redact
 GENERAL = "general"
 
 _MOST_REMOTES = 8
+_MARKED_FILES = 12
 _SUBMODULE_MODE = "160000"
 
 
@@ -71,12 +75,9 @@ def identify(folder: str | os.PathLike[str], known: KnownRoots | None = None) ->
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]", given):
         return _project(PureWindowsPath(given).name, given)
     path = real_path(given)
-    # Walking up also finds the repository of a worktree or subfolder that has since been removed.
-    top = next((parent for parent in (path, *path.parents) if os.path.exists(parent / ".git")), None)
-    # A home folder under version control does not make one project of everything in it.
-    if top is None or (top != path and top == _home()):
+    if (top := top_of(path)) is None:
         # With the repository gone too, only the path still says whose worktree this was.
-        path = Path(re.sub(r"(?<=.)/(?:\.worktrees|\.claude/worktrees)/.*", "", path.as_posix()))
+        path = Path(re.sub(r"(?<=.)(?:/\.claude/|/?\.)worktrees/.*", "", path.as_posix()))
         return _project(path.name, str(path))
     answer = git.ask(top, "rev-parse", "--is-shallow-repository", "--git-common-dir", "--revs-only", "HEAD")
     if answer is None:
@@ -89,6 +90,47 @@ def identify(folder: str | os.PathLike[str], known: KnownRoots | None = None) ->
     if project.head is None or shallow == "true":
         return project
     return replace(project, first_commit=_first_commit(top, project.head, known(project.folder) if known else {}))
+
+
+def top_of(path: Path) -> Path | None:
+    """Return the top of the working tree that holds a path, even one that has since been removed."""
+    top = next((parent for parent in (path, *path.parents) if os.path.exists(parent / ".git")), None)
+    # A home folder under version control does not make one project of everything in it.
+    return None if top != path and top == _home() else top
+
+
+def mark(*parts: object) -> str:
+    """Return a hash by which something is known again, without being named."""
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:24]
+
+
+def folder_marks(folder: str | Path) -> set[str]:
+    """Return hashes of which a folder keeps at least one when it is moved or renamed.
+
+    An inode alone would not do, since that of a deleted folder is given to the next one. On another disk it changes,
+    and then the folder's name and the times of its files tell.
+    """
+    found = set[str]()
+    with suppress(OSError, ValueError):
+        own = os.stat(folder)
+        found.add(mark(own.st_ino, _birth(folder) or own.st_mtime_ns))
+        for name in sorted(os.listdir(folder))[:_MARKED_FILES]:
+            file = os.lstat(path := os.path.join(folder, name))
+            anchors = (own.st_ino, os.path.basename(folder)) if os.path.isfile(path) else (own.st_ino,)
+            found.update(mark(anchor, name, file.st_size, file.st_mtime_ns) for anchor in anchors)
+    return found
+
+
+def _birth(folder: str | Path) -> float:
+    """Return when a folder was made, or 0 if its file system does not say. On Linux, only `statx` tells."""
+    if sys.platform != "linux":
+        return float(getattr(os.stat(folder), "st_birthtime", 0))
+    import ctypes
+
+    answer, birth_wanted, birth_field = ctypes.create_string_buffer(256), 0x800, slice(80, 92)
+    with suppress(AttributeError):
+        ctypes.CDLL(None).statx(0, os.fsencode(folder), 0, birth_wanted, answer)
+    return int.from_bytes(answer.raw[birth_field])
 
 
 def superproject(project: Project) -> Project | None:

@@ -182,6 +182,8 @@ def _status(state: models.Status, tree: dict[str, dict[str, int]]) -> Iterator[s
     yield f"This folder's wing: {state.current_wing}"
     if state.backfill:
         yield f"Filing past conversations: {state.backfill.filed:,} of {state.backfill.total:,} ({state.backfill.run})"
+    if state.behind:
+        yield f"Capture is behind in {counted(state.behind, 'transcript')}, until a turn ends or a session starts."
     if state.pending:
         yield f"Still to be filed or indexed: {counted(state.pending, 'item')}"
     yield from (f"Problem: {problem}" for problem in state.problems)

@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mempalace_mcp import home
 from mempalace_mcp.cli import output
 from mempalace_mcp.cli.common import folder, open_palace
 from mempalace_mcp.cli.output import AsJson, DryRun, emit
 from mempalace_mcp.clients import CLIENTS, HOOKED, listed
-from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.errors import InvalidInput, PalaceError
 
 if TYPE_CHECKING:
     from mempalace_mcp.install.setup import Wiring
@@ -56,6 +58,7 @@ def install(
     tell = (lambda *_: None) if as_json else output.say
     tell(*_report(wired, "would write" if dry_run else "wrote"))
     working = [] if dry_run else [agent for agent, wiring in zip(agents, wired, strict=True) if not wiring.error]
+    setup.note_wired(palace.store, working, True)
     proof = setup.prove(palace.path) if working else None
     tell(*filter(None, [proof]))
     past.keep_to([root for agent in (agents if dry_run else working) for root in roots[agent]])
@@ -74,11 +77,18 @@ def install(
 
 
 @commands.command()
-def uninstall(clients: Clients = None, dry_run: DryRun = False, as_json: AsJson = False) -> None:
+def uninstall(
+    context: typer.Context, clients: Clients = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
     """Remove our entries from your agents' settings. The palace stays."""
     from mempalace_mcp.install import agents, setup
+    from mempalace_mcp.store.database import Store
 
-    unwired = [setup.uninstall(agent, dry_run) for agent in setup.choose(clients or list(agents.AGENTS))]
+    chosen = setup.choose(clients or list(agents.AGENTS))
+    unwired = [setup.uninstall(agent, dry_run) for agent in chosen]
+    with suppress(PalaceError):  # A palace that cannot be written to captures nothing.
+        if not dry_run and (store := Store(home.locate(folder(context)))).path.exists():
+            setup.note_wired(store, chosen, False)
     emit({"clients": unwired}, as_json, lambda: _report(unwired, "would remove" if dry_run else "removed"))
     _exit_on_errors(unwired)
 

@@ -55,6 +55,13 @@ def head(tree: str) -> str | None:
     return named if HASH.fullmatch(named) else None
 
 
+def worktrees(tree: str) -> list[str]:
+    """List the other working trees that a repository has, or had until they were deleted, without starting git."""
+    listed = Path(tree, ".git", "worktrees")
+    named = (os.path.join(one, _first_line(str(one), "gitdir")) for one in listed.glob("*"))
+    return [os.path.dirname(os.path.normpath(one)) for one in named]
+
+
 def _git_folder(tree: str) -> str:
     """Return a tree's .git folder. In a worktree or a submodule, .git is a file that names it."""
     return os.path.join(tree, _first_line(tree, ".git").removeprefix("gitdir: ") or ".git")

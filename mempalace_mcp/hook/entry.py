@@ -71,7 +71,7 @@ def _handle(folder: str, client: str | None, whole: dict[str, object]) -> "Said 
         return _after_tool(folder, sender, kind, cwd, whole)
     if (session := event.get("session_id")) and (usual := sender.transcript(os.path.basename(session))):
         event.setdefault("transcript_path", usual)
-    if kind != clients.PROMPT and not _is_foreign(client, event):
+    if not _is_foreign(client, event):
         try:
             _point(folder, client, kind, cwd, event)
         except (OSError, PalaceError) as error:
@@ -130,7 +130,16 @@ def _may_be_on(folder: str, setting: bytes) -> bool:
 
 
 def _point(folder: str, client: str | None, kind: str, cwd: str, event: dict[str, str]) -> None:
+    settings = _tail(os.path.join(folder, home.CONFIG))
+    lines = (b"".join(line.split()).replace(b"'", b'"') for line in settings.splitlines())
+    may_be_off = any(b'="off"' in line and not line.startswith(b"#") for line in lines)
+    if kind == clients.PROMPT and not may_be_off:
+        return
     transcript, last = event.get("transcript_path"), event.get("last_assistant_message")
+    if kind == clients.PROMPT:
+        last = event.get("prompt", "").rpartition("</hook_context>")[2]
+    elif event.get("error"):  # The turn failed, and that message is the client's own.
+        last = None
     # A session that keeps no transcript, such as `codex exec --ephemeral`, is no failure.
     if not (transcript or event.get("session_id")) and kind in (clients.STOP, clients.COMPACT):
         raise InvalidInput("its event named no transcript_path, so nothing was captured.")
@@ -144,11 +153,16 @@ def _point(folder: str, client: str | None, kind: str, cwd: str, event: dict[str
         "ending": spool.ending(last) if last else None,
         "at": time.time(),
     }
-    spool.drop(folder, pointer)
-    from mempalace_mcp.worker import link
+    if may_be_off:
+        from mempalace_mcp.hook import screened
 
-    if not link.nudge(folder):
-        link.start(folder)
+        screened.hand_over(folder, pointer)
+    else:
+        spool.drop(folder, pointer)
+        from mempalace_mcp.worker import link
+
+        if not link.nudge(folder):
+            link.start(folder)
     if client not in HOOKED:
         raise InvalidInput(f"--client is missing or unknown. {_USAGE}")
     if kind == clients.STOP:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.derive import versions
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.ingest import cursors, placement, prompt_history, record, runs
+from mempalace_mcp.ingest import cursors, modes, placement, prompt_history, record, runs
 from mempalace_mcp.ingest.ahead.preparation import Preparation
 from mempalace_mcp.ingest.messages import passages
 from mempalace_mcp.ingest.messages.intake import Intake, copy_key
@@ -41,6 +41,7 @@ class Filer:
 
     def file(self, reading: Reading) -> None:
         """File the reading's turns and work. A turn that cannot be filed is reported, and costs no other."""
+        reading = modes.admitted(self.store, reading, self.setting, self.dry_run)
         if not self.dry_run:
             prompt_history.give_way(self.store, reading, self.mode == "all")
         with self.store.read() as db:

@@ -4,10 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import cache
 from pathlib import Path
 
-from mempalace_mcp import projects
 from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.derive import cutting
 from mempalace_mcp.errors import InvalidInput, SourceError
@@ -29,6 +27,7 @@ from mempalace_mcp.readers.prompt_history import gave
 from mempalace_mcp.readers.reading import complaint, speech_and_work
 from mempalace_mcp.readers.source import Source
 from mempalace_mcp.readers.transcripts import Cursor, NotATranscript, Reading
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import times
 from mempalace_mcp.work import linking
 
@@ -56,7 +55,10 @@ class Backfill:
         self, job: MiningJob, root: Path, place: placement.Placement, wing: str | None, progress: Progress
     ) -> None:
         self._job, self._tally, self._root, self._place, self._wing = job, job.tally, root, place, wing
-        self._readings, self._identify = chat_exports.Readings(speech_and_work), cache(projects.identify)
+        self._readings = chat_exports.Readings(speech_and_work)
+        self._places = modes.Places(job.context.store, job.context.settings())
+        if not job.dry_run:
+            gate.note_settings(job.context.store, job.context.settings())
         self._shelves: dict[Path | None, MinedTree | None] = {}
         self._worked_in: dict[Project, None] = {}
         self._progress, self._read, self._expected = progress, 0, 0
@@ -199,37 +201,34 @@ class Backfill:
 
     def _conversation(self, source: Source, reading: Reading, ahead: Preparation) -> str | None:
         """File one conversation, or return the reason that it is left out."""
+        reader = READERS.get(str(reading.cursor.client))
+        folder = reading.cursor.state.cwd or (reader.project_folder(source.path) if reader else None)
+        if (settings := self._job.context.settings()) != self._places.settings:
+            self._places = modes.Places(self._job.context.store, settings)
+        project = self._places.project_of(folder, reading) if folder else None
+        with self._job.context.store.read() as db:
+            mode = gate.mode_around(db, settings, project) if gave(reading) else self._places.mode(project, folder)
+        if mode == gate.OFF:
+            return _MAY_BE_OFF if gave(reading) else _CAPTURE_OFF
         if reading.problems:
             self._tally.fail(source.path, complaint(source, reading))
         if reading.cut_short:
             self._tally.skip(source.path, _CUT_SHORT)
         if reading.is_ambiguous or not reading.steps:
             return _NOBODY
-        reader = READERS.get(str(reading.cursor.client))
-        folder = reading.cursor.state.cwd or (reader.project_folder(source.path) if reader else None)
-        settings, worked_in = self._job.context.settings(), reading.cursor.state.worked_in
-        project = modes.project_of(settings, folder, worked_in, self._identify) if folder else None
-        with self._job.context.store.read() as db:
-            mode = (prompt_history.mode_for if gave(reading) else modes.mode_for)(db, settings, project)
-        if mode == modes.OFF:
-            return _MAY_BE_OFF if gave(reading) else _CAPTURE_OFF
         job, wing = self._job, self._wing or project or UNPLACED_WING
         store, here = job.context.store, job.context.project
-        setting = modes.setting(store, settings, project, mode, self._identify)
+        setting = self._places.setting(project, mode, reading)
         if project and setting.keeps_actions and not (job.dry_run or gave(reading)):
             self._worked_in[project] = None
         how = (mode, here, job.active_run, job.dry_run, job.tally)
         capture.Filer(store, source, wing, *how, agent=job.agent, setting=setting, ahead=ahead).file(reading)
         return None
 
-    def _mode(self, project: Project | None) -> str:
-        with self._job.context.store.read() as db:
-            return modes.mode_for(db, self._job.context.settings(), project)
-
     def _shelf(self, memory: Path | None) -> MinedTree | None:
         if memory not in self._shelves:
             place = claude_memory.memory_layout(memory, self._wing) if memory else self._place
-            is_off = memory and self._mode(place.project) == modes.OFF
+            is_off = memory and self._places.mode(place.project) == gate.OFF
             self._shelves[memory] = None if is_off else MinedTree(self._job, place, apart=bool(memory))
         return self._shelves[memory]
 

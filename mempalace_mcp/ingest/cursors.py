@@ -26,13 +26,14 @@ def save(db: Connection, path: str, state: str) -> None:
     db.execute("INSERT OR REPLACE INTO cursors (path, state, read_at) VALUES (?, ?, ?)", [path, state, at])
 
 
-def rewind(db: Connection, run: str) -> None:
-    """Have the hook read again the transcripts of an undone run, whose turns it had passed over as saved."""
-    db.execute(
-        f"DELETE FROM cursors WHERE NOT {_UNMARKED} AND path IN (SELECT source_file FROM occurrences WHERE run = ?1"
-        " UNION SELECT s.path FROM messages m JOIN sources s ON s.id = m.source WHERE m.run = ?1)",
-        [run],
-    )
+def versions(db: Connection) -> dict[str, str]:
+    """Return the version that each transcript had when it last held nothing new, by the hash of its path."""
+    return dict(db.execute("SELECT mark, version FROM caught_up").fetchall())
+
+
+def save_versions(db: Connection, found: Iterable[tuple[Path, str]]) -> None:
+    rows = [(digest(path), version) for path, version in found]
+    db.executemany("INSERT OR REPLACE INTO caught_up (mark, version) VALUES (?, ?)", rows)
 
 
 def erase(db: Connection, session_keys: Iterable[str], folders: Iterable[str]) -> None:
@@ -59,6 +60,15 @@ def marks_of(reading: Reading) -> list[str]:
 
 def gap_in(session: str | None) -> str:
     return digest("gap", session)
+
+
+def prompt_mark(session: str | None, ending: int | None) -> str:
+    """Return the mark of a prompt that was typed with capture off, and may not be in its transcript yet."""
+    return digest("prompt", session, ending)
+
+
+def release(db: Connection, found: Iterable[str]) -> None:
+    db.execute("DELETE FROM withheld WHERE mark IN (SELECT value FROM json_each(?))", [each(found)])
 
 
 def among_withheld(db: Connection, found: Iterable[str]) -> set[str]:

@@ -1,8 +1,7 @@
 """Turns the work in a transcript into actions that are fit to keep: short, relative and free of secrets."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mempalace_mcp.derive import calls, commands
@@ -30,22 +29,18 @@ class Deeds:
     paths: Paths
     latest: str
     now: str
-    # Whether what was done in a folder may be kept.
-    allows: Callable[[str], bool]
 
     def of_steps(self, steps: Sequence[work.Work]) -> Iterator[Action]:
         """Yield the edits, commands, other calls and commits."""
         self.paths.learn(step.path for step in steps if isinstance(step, work.Edit))
         for step in steps:
             if isinstance(step, work.Edit):
-                if (path := self.paths.relative(step.path)) and self.allows(step.path.rpartition("/")[0]):
+                if path := self.paths.relative(step.path):
                     yield Action(step.key, actions.EDIT, self._at(step), _clean(one_line(path)))
             elif isinstance(step, work.Command):
-                if step.folder is None or self.allows(step.folder):
-                    yield self._command(step)
+                yield self._command(step)
             elif isinstance(step, work.ToolUse):
-                if all(self.allows(os.path.expanduser(one)) for one in (step.folder, step.path) if one):
-                    yield self._tool(step)
+                yield self._tool(step)
             elif isinstance(step, work.Commit) and self.is_ours(step):
                 yield Action(step.key, actions.COMMIT, self._at(step), _line(step.subject), name=step.sha or None)
 
@@ -60,7 +55,7 @@ class Deeds:
     def is_ours(self, commit: work.Commit) -> bool:
         """Say whether a commit was made in the project, and not in some scratch repository."""
         folder = commit.folder
-        return folder is not None and self.paths.relative(f"{folder}/file") is not None and self.allows(folder)
+        return folder is not None and self.paths.relative(f"{folder}/file") is not None
 
     def todo_list(self, db: Connection, steps: Sequence[work.Work]) -> Iterator[Action]:
         """Yield the list as the steps leave it, if they change it."""

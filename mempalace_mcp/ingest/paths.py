@@ -2,13 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from mempalace_mcp.projects import Project
+from mempalace_mcp.text import shell
 
 _WORKTREE = re.compile(r"/\.(?:claude/)?worktrees/[^/]")
 _DEEPEST = 40
+_HOME = re.compile(r"\$HOME\b|\$\{HOME\}|\$env:USERPROFILE\b|%USERPROFILE%")
+_IN_TEXT = re.compile(r"""(?<![\w.:/-])(?:-\w)?((?:~|\.\.|[A-Za-z]:)?[/\\][^\s"'`:;,|&<>()\[\]{}]+)""")
+_MOST_FOLDERS, _MOST_NESTED, _LONGEST = 8, 3, 1024
 
 
 class Paths:
@@ -80,7 +84,8 @@ class Paths:
 
     def _outside_git(self, folder: str) -> str | None:
         """Return the first folder as the top, unless it only holds the repository that the session worked in."""
-        return None if self._project and self._project.tree else folder
+        tree = self._project and self._project.tree
+        return None if tree and (os.path.isdir(folder) or Path(tree).is_relative_to(folder)) else folder
 
     def _by_layout(self, folder: str) -> str | None:
         """Return the top of a clone that is not on this disk, known by a folder that the project has too."""
@@ -91,6 +96,39 @@ class Paths:
                 # A folder that exists, and is not this project's, is another project's.
                 return None if os.path.exists(root) else root
         return None
+
+
+def named_in(command: str, output: str, folder: str | None) -> set[str]:
+    """Return the full paths that a command may have gone to or named, and those that its output names.
+
+    A subshell's `cd` is not told from any other, so a word is tried from each folder that the line has been in.
+    """
+    command, folders = _HOME.sub("~", command), [folder or os.sep]
+    found = {*folders, *_words_as_paths(command, folders, _MOST_NESTED)}
+    in_text = {*_IN_TEXT.findall(command), *_IN_TEXT.findall(output)}
+    return found | {_whole(one, word) for word in in_text for one in folders[-_MOST_FOLDERS:] if len(word) < _LONGEST}
+
+
+def _words_as_paths(line: str, folders: list[str], depth: int) -> Iterator[str]:
+    for step in shell.split(line):
+        for word in (one.text for one in (*step.words, *(word for _, word in step.redirects))):
+            if depth and word != line and re.search(r"[\s(`]", word):  # It may be a script, as after `bash -c`.
+                yield from _words_as_paths(re.sub(r"\$\(|`", ";", word), folders, depth - 1)
+            for value in {word, word.partition("=")[2]} if len(word) < _LONGEST else ():
+                paths = (_whole(one, value) for one in folders[-_MOST_FOLDERS:])
+                yield from (path for path in paths if "/" in value or os.path.exists(path))
+        words = step.command
+        target = (
+            words[-1:] if words[:1] in (["cd"], ["pushd"]) else words[words.index("-C") + 1 :] if "-C" in words else []
+        )
+        if target and len(target[0]) < _LONGEST:
+            moved = dict.fromkeys(_whole(one, "~" if words == ["cd"] else target[0]) for one in folders[-2:])
+            folders += (one for one in moved if len(one) < _LONGEST)
+            yield from moved
+
+
+def _whole(folder: str, word: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(word) if word[:2] in ("~", "~/", "~\\") else word))
 
 
 def _slashed(path: str) -> str:

@@ -1,6 +1,5 @@
 """Lets the lines of `history.jsonl` stand in for a lost transcript, and only until that transcript turns up."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,11 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from mempalace_mcp.clients import CLIENTS
-from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
-from mempalace_mcp.ingest import cursors, modes, record
+from mempalace_mcp.ingest import cursors, record
 from mempalace_mcp.memory import trust
-from mempalace_mcp.projects import Project
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.prompt_history import PREFIX, UNNAMED, Key, gave
 from mempalace_mcp.readers.reading import Reading
@@ -27,21 +24,6 @@ from mempalace_mcp.text import times
 # How many seconds apart a line and its turn in the transcript are dated, as a rule and at the very most.
 _LAG, _LONGEST_LAG = 2, 24 * 3600
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\.jsonl)")
-
-
-def mode_for(db: Connection, settings: Settings, project: Project | None) -> str:
-    """Return the capture mode for a session's lines: the strictest of all the projects that they may be about."""
-    listed, found = settings.capture.projects, [modes.mode_for(db, settings, project)]
-    for key, mode in listed.items() if not (project and project.tree) else ():
-        # A session that began above a project may have worked in it, which only its transcript would show.
-        named = Path(os.path.expanduser(key))
-        is_below = project and (
-            Path(os.path.realpath(named)).is_relative_to(project.folder)
-            if named.is_absolute()
-            else os.path.isdir(project.folder / named)
-        )
-        found += [mode] if project is None or is_below else []
-    return modes.strictest(found)
 
 
 class Missing:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import lru_cache
 
 from mempalace_mcp import projects
@@ -32,7 +33,9 @@ class Setting:
 
     project: Project | None = None
     keeps_actions: bool = False
-    allows: Callable[[str], bool] = lambda _: True
+    # Whether a step has nothing to do with a project that captures less, and whether capture was off at a moment.
+    allows: Callable[[Work], bool] = lambda _: True
+    was_off: Callable[[datetime | None], bool] = lambda _: False
     identify: Callable[[str], Project] = projects.identify
     # The branch that is checked out now, for a live session whose transcript names none.
     branch: str | None = None
@@ -71,7 +74,7 @@ def prepare(db: Connection, reading: Reading, source: Source, setting: Setting) 
     latest, now = times.stamp(max(moments, default=source.modified)), times.stamp(times.now())
     rewound = set(rewound_in(reading))
     for session, steps in by_session.items():
-        deeds, new = Deeds(session, paths, latest, now, setting.allows), list[Action]()
+        deeds, new = Deeds(session, paths, latest, now), list[Action]()
         if setting.keeps_actions:
             known = actions.saved(db, (step.key for step in steps))
             last = {step.key: step for step in steps}

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import NotFound
-from mempalace_mcp.ingest import cursors, retirement
+from mempalace_mcp.ingest import retirement
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.store import actions, embeddings, jobs, messages, occurrences
 from mempalace_mcp.store.database import Connection, Store
@@ -130,7 +130,6 @@ def undo(context: Context, run: str | None, dry_run: bool, progress: Progress) -
         occurrences.undo(db, run)
         actions.undo(db, run)
         messages.undo(db, run)
-        cursors.rewind(db, run)
         jobs.cancel(db, jobs.BACKFILLING, "run", run)
     with context.store.read() as db:
         touched = _touched(db, run)
@@ -318,7 +317,6 @@ def restore(db: Connection, run: RunRow, is_guess: bool = False) -> None:
 def finish_restoring(db: Connection) -> None:
     """Mark what undone runs filed as undone, where a backup is older than the undo."""
     for (run,) in db.execute("SELECT id FROM runs WHERE undone").fetchall():
-        cursors.rewind(db, run)
         actions.undo(db, run)
         messages.undo(db, run)
         missed = db.execute("SELECT DISTINCT drawer FROM occurrences WHERE run = ? AND NOT undone", [run]).fetchall()

@@ -6,9 +6,9 @@ from dataclasses import replace
 from mempalace_mcp.derive.speech import spans
 from mempalace_mcp.ingest import speech
 from mempalace_mcp.readers.reading import Reading
-from mempalace_mcp.readers.turns import Turn
+from mempalace_mcp.readers.turns import SUMMARY, Step, Turn
 from mempalace_mcp.readers.work import Title
-from mempalace_mcp.store import actions, occurrences, tombstones
+from mempalace_mcp.store import actions, messages, occurrences, tombstones
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import times
@@ -33,6 +33,29 @@ def purged_steps(db: Connection, reading: Reading, session: str) -> set[str]:
         if key in gone or is_purged or (has_purged_request and isinstance(step, Title)):
             found.add(step.key)
     return found
+
+
+def without_undone(db: Connection, reading: Reading) -> Reading:
+    """Return the reading without what an undone run had filed, or what retells that. Only a new run brings it back."""
+    if not db.execute("SELECT 1 FROM runs WHERE undone UNION ALL SELECT 1 FROM occurrences WHERE undone").fetchone():
+        return reading
+
+    def is_undone(step: Step) -> bool:
+        if not isinstance(step, Turn):
+            return bool((found := actions.find(db, step.key)) and found.withdrawn == actions.UNDONE)
+        if message := messages.find(db, key := speech.key_of(step)):
+            return message.undone
+        return any(row["undone"] and not row["outdated"] for row in occurrences.of_message(db, key))
+
+    end = max((place for place, step in enumerate(reading.steps, 1) if is_undone(step)), default=0)
+    own = "SELECT 1 FROM sessions s CROSS JOIN messages m ON m.session = s.id WHERE s.key = ? AND m.undone"
+    if not (end or db.execute(own, [reading.cursor.state.session]).fetchone()):
+        return reading
+    # What stands among the undone steps is filed already.
+    later = (one for one in reading.steps[end:] if not (isinstance(one, Turn) and one.form == SUMMARY))
+    steps = [one for one in later if not isinstance(one, Title) or one.chosen]
+    is_cut_off = end or (reading.previous and is_undone(reading.previous))
+    return replace(reading, steps=steps, previous=None if is_cut_off else reading.previous)
 
 
 def without_purged_text(db: Connection, message: Message, passages: Iterable[str] | None = None) -> Message:

@@ -16,6 +16,7 @@ from mempalace_mcp.palace import Palace
 from mempalace_mcp.readers.palaces import locate
 from mempalace_mcp.store import backups, embeddings, jobs, spool
 from mempalace_mcp.store.drawers import OLD_ID
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import times
 from mempalace_mcp.vectors import model_files
 
@@ -142,6 +143,12 @@ def _capture(palace: Palace) -> tuple[str, str]:
         return FAILED, " ".join(problems) + " Once that is put right, run: mempalace doctor --retry"
     with palace.store.read() as db:
         last = db.execute("SELECT path, read_at FROM cursors ORDER BY read_at DESC LIMIT 1").fetchone()
+        unmatched = ", ".join(f'"{key}"' for key in gate.unmatched(db, palace.settings()))
+    if unmatched:
+        return WARNING, (
+            f"Under [capture.projects] in config.toml, no folder and no known project matches {unmatched}. "
+            "If it was renamed, put its new name there. Until then, what it was seen to cover stays covered."
+        )
     if palace.settings().capture.mode == "off":
         return OK, "It is turned off in config.toml."
     if last is None:
@@ -168,7 +175,11 @@ def _wiring(agent: Agent, palace: str) -> tuple[str, str]:
     if gone := [program for program in programs if not shutil.which(program)]:
         return FAILED, f"It is set to run {gone[0]}, which is not there. {fix}"
     if missing := [event for event in agent.events if event not in {path[1] for path, _ in hooks}]:
-        why = "An earlier release wired it, and these" if set(missing) <= set(agent.client.matchers) else "These"
+        why = (
+            "An earlier release wired it, and these"
+            if set(missing) <= {*agent.client.matchers, "StopFailure"}
+            else "These"
+        )
         return WARNING, f"{why} hooks are missing: {', '.join(missing)}. {fix}"
     if os.name == "nt" and any("||" in str(hook["command"]) for _, hook in hooks):
         return WARNING, f"Its hooks are written for another shell than PowerShell. {fix}"

@@ -10,11 +10,13 @@ from pathlib import Path
 from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.config import Embedding, SettingsFile
 from mempalace_mcp.errors import ConfigError, InvalidInput, PalaceError
+from mempalace_mcp.ingest.backfill import state
 from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents import AGENTS, Agent
 from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.install.settings_files import Edit
-from mempalace_mcp.text import validate
+from mempalace_mcp.store.database import Store
+from mempalace_mcp.text import times, validate
 
 _ALIASES = {alias: client.name for client in CLIENTS.values() for alias in client.aliases}
 _PROOF_WAIT = 90
@@ -57,6 +59,16 @@ def install(agent: Agent, launch: Launch, replace: bool, dry_run: bool) -> Wirin
 
 def uninstall(agent: Agent, dry_run: bool) -> Wiring:
     return _edit(agent, agent.uninstall, dry_run)
+
+
+def note_wired(store: Store, agents: Sequence[Agent], is_wired: bool) -> None:
+    """Note from when on capture may catch up on these agents' transcripts, or that it no longer may."""
+    for agent in (one for one in agents if one.events):
+        with store.write() as db:
+            if is_wired:
+                state.wire(db, agent.name, times.stamp(times.now()), by_install=True)
+            else:
+                state.unwire(db, agent.name)
 
 
 def past_conversations(agent: Agent) -> list[Path]:

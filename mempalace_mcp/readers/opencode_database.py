@@ -7,6 +7,7 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from mempalace_mcp.errors import SourceError
@@ -41,9 +42,11 @@ def holds(path: Path) -> bool:
     return bool(_ID.fullmatch(path.name)) and os.path.isfile(path.parent)
 
 
-def sessions(database: Path) -> list[Path]:
-    """List the sessions, oldest first. Raises SourceError."""
-    return _listed(database, "SELECT id FROM session ORDER BY time_created, id")
+def sessions(database: Path, since: datetime | None = None) -> list[Path]:
+    """List the sessions, oldest first: all, or those with a message since a time. Raises SourceError."""
+    lately = "WHERE id IN (SELECT session_id FROM message WHERE time_created >= ? + 0)" if since else ""
+    start = [str(since.timestamp() * 1000)] if since else []
+    return _listed(database, f"SELECT id FROM session {lately} ORDER BY time_created, id", *start)
 
 
 def last_active(session: Path) -> object:

@@ -126,6 +126,9 @@ class State:
     seen: list[str] = field(default_factory=list)
     # The latest git branch.
     branch: str | None = None
+    # The repository's address and the commit that was checked out, where the client records them.
+    remote: str | None = None
+    commit: str | None = None
     # The distinct working folders, in the order in which they were first seen.
     folders: list[str] = field(default_factory=list)
     # The latest of them.

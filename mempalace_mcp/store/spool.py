@@ -7,15 +7,18 @@ import zlib
 
 from mempalace_mcp import home
 
+_LONGEST_RESERVED = 40.0
+
 # `typing` would slow the hook on every turn.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypedDict
+    from typing import NotRequired, TypedDict
 
     class Pointer(TypedDict):
         """Holds what a hook saw.
 
-        `event` is start, stop, compact or end, and `ending` is a checksum of the last message.
+        `event` is start, prompt, stop, compact or end, and `ending` is a checksum of the last message or the prompt.
+        What came before `since` is not filed. A start with no `cwd` only has capture catch up.
         """
 
         event: str
@@ -26,15 +29,35 @@ if TYPE_CHECKING:
         reason: str | None
         ending: int | None
         at: float
+        since: NotRequired[str | None]
 
 
 def drop(folder: str, pointer: "Pointer") -> None:
-    spool = os.path.join(folder, home.SPOOL)
-    os.makedirs(spool, mode=0o700, exist_ok=True)
-    home.write_private(
-        os.path.join(spool, f"{time.time_ns():020}-{os.getpid()}-{pointer['event']}.json"),
-        json.dumps(pointer),
-    )
+    home.write_private(_new_path(folder, pointer["event"]), json.dumps(pointer))
+
+
+def bare_start(client: str | None) -> "Pointer":
+    """Return the pointer of a start that names no session and no project."""
+    nothing = {"session": None, "transcript": None, "reason": None, "ending": None}
+    return {"event": "start", "client": client, "cwd": "", "at": time.time(), **nothing}  # type: ignore[typeddict-item]
+
+
+def reserve(folder: str, event: str) -> str:
+    """Keep a pointer's place with an empty file, while the gate decides whether it may be written."""
+    home.write_private(path := _new_path(folder, event), "")
+    return path
+
+
+def is_reserved(path: str) -> bool:
+    try:
+        return not (found := os.stat(path)).st_size and 0 <= time.time() - found.st_mtime + 1 < _LONGEST_RESERVED
+    except FileNotFoundError:
+        return True  # It was given up a moment ago.
+
+
+def _new_path(folder: str, event: str) -> str:
+    os.makedirs(spool := os.path.join(folder, home.SPOOL), mode=0o700, exist_ok=True)
+    return os.path.join(spool, f"{time.time_ns():020}-{os.getpid()}-{event}.json")
 
 
 def waiting(folder: str) -> list[str]:
@@ -44,6 +67,10 @@ def waiting(folder: str) -> list[str]:
         return [os.path.join(spool, name) for name in sorted(os.listdir(spool)) if name.endswith(".json")]
     except OSError:
         return []
+
+
+def job_key(pointer: "Pointer") -> str:
+    return json.dumps([pointer["transcript"] or pointer["client"], pointer["event"]])
 
 
 def is_of(path: str, event: str) -> bool:

@@ -9,11 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from mempalace_mcp import projects
 from mempalace_mcp.config import Settings
 from mempalace_mcp.derive import cutting, lexicon
 from mempalace_mcp.derive.speech import forms
@@ -27,6 +25,7 @@ from mempalace_mcp.readers.turns import SUMMARY, Step, Turn, one_line
 from mempalace_mcp.readers.work import Commit, TakenBack, Title
 from mempalace_mcp.store import events, jobs, occurrences, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import times
 from mempalace_mcp.text.words import words
 from mempalace_mcp.work import linking
@@ -233,14 +232,13 @@ def _filer(
     store: Store, settings: Settings, source: Source, reading: Reading, wing: wings.Wing, held: Sequence[Filed]
 ) -> capture.Filer | None:
     """Return a filer for today's capture settings, or None if they keep nothing of this project."""
-    state, identify = reading.cursor.state, cache(projects.identify)
-    project = modes.project_of(settings, state.cwd, state.folders, identify) if state.cwd else None
-    with store.read() as db:
-        mode = modes.mode_for(db, settings, project)
+    state, places = reading.cursor.state, modes.Places(store, settings)
+    project = places.project_of(state.cwd, reading) if state.cwd else None
+    mode = places.mode(project, state.cwd)
     if all(one.kind == "extracted" for one in held) and _has_conversation(reading, held):
-        mode = modes.strictest([mode, "extracted"])  # Its conversation was left out on purpose.
-    setting = modes.setting(store, settings, project, mode, identify)
-    return None if mode == modes.OFF else capture.Filer(store, source, wing, mode, project, setting=setting)
+        mode = gate.strictest([mode, "extracted"])  # Its conversation was left out on purpose.
+    setting = places.setting(project, mode, reading)
+    return None if mode == gate.OFF else capture.Filer(store, source, wing, mode, project, setting=setting)
 
 
 def _has_conversation(reading: Reading, held: Sequence[Filed]) -> bool:

@@ -1,6 +1,8 @@
 """Says what is keeping queued work from being done, in words for `status` and `doctor`."""
 
-from mempalace_mcp import projects
+from mempalace_mcp import clients, projects
+from mempalace_mcp.config import Settings
+from mempalace_mcp.ingest.backfill import state as wiring
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store import backups, embeddings, jobs, spool
 from mempalace_mcp.store.database import Store
@@ -25,6 +27,16 @@ def problems(store: Store, project: Project) -> list[str]:
     if count:
         found.append(f"{count} passages could not be embedded, and match by keyword only: {example}")
     return [problem for problem in found if problem]
+
+
+def behind(store: Store, settings: Settings) -> int:
+    """Count the transcripts that were not read to their end. The readers are loaded only if a client is wired."""
+    with store.read() as db:
+        if not any(wiring.of(db, name) for name in clients.HOOKED):
+            return 0
+    from mempalace_mcp.ingest.backfill import catch_up
+
+    return catch_up.count(store, settings)
 
 
 def _describe(job: jobs.Job) -> str:

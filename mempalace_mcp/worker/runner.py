@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -147,14 +148,16 @@ class Runner:
                 jobs.put_off(db, job, delay, error)
 
     def _take_spool(self) -> None:
-        paths = spool.waiting(self._store.folder)
-        if not paths:
+        waiting = spool.waiting(self._store.folder)
+        # What follows a reserved place waits, since the gate may be marking what it must leave out.
+        if not (paths := list(takewhile(lambda path: not spool.is_reserved(path), waiting))):
+            time.sleep(0.02 * bool(waiting))
             return
         with self._store.write() as db:
             for path in paths:
                 try:
                     pointer = json.loads(Path(path).read_bytes())
-                    key = json.dumps([pointer["transcript"], pointer["event"]])
+                    key = spool.job_key(pointer)
                 except (OSError, ValueError, KeyError, TypeError):
                     spool.report_failure(self._store.folder, "it left a pointer that could not be read.")
                 else:
@@ -196,10 +199,16 @@ class Runner:
 
     def _capture(self, job: Job) -> float | None:
         from mempalace_mcp.ingest import pointers
+        from mempalace_mcp.ingest.backfill import catch_up
 
-        if job.payload.get("event") == clients.END:
+        pointer = cast("spool.Pointer", job.payload)
+        if pointer["event"] == clients.END:
             self.session_ended.set()
-        return pointers.run_job(self._store, self._settings(), cast("spool.Pointer", job.payload))
+        catch_up.note_hook(self._store, pointer)
+        delay = pointers.run_job(self._store, self._settings(), pointer) if pointer["cwd"] else None
+        if pointer["event"] == clients.START:
+            catch_up.run(self._store, self._settings(), pointer["client"])
+        return delay
 
     def _reindex(self, job: Job) -> None:
         with locks.held(self._store, home.UPKEEP_LOCK, wait=0):

@@ -21,7 +21,7 @@ from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import jobs, sessions, spool, wings
 from mempalace_mcp.store.database import Connection, Store
-from mempalace_mcp.store.wings import Wing, recognition
+from mempalace_mcp.store.wings import Wing, gate, recognition
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.frame import Said
 from mempalace_mcp.work import checkout
@@ -44,6 +44,8 @@ class Speaker:
         self._folder, self._cwd, self._now = folder, cwd, clock()
         self._session = validate.as_name(session) if session else None
         self._settings, self._told = SettingsFile(folder)(), Told(folder, session)
+        # Until the project is known, only settings that turn nothing off allow a log.
+        self._may_log = gate.OFF not in (self._settings.capture.mode, *self._settings.capture.projects.values())
 
     def at_start(self, is_compacted: bool) -> Said:
         if not self._settings.briefing.enabled:
@@ -116,11 +118,9 @@ class Speaker:
 
     def _link(self, store: Store, project: Project) -> None:
         """Tie the commits made since the last session to it, as they say best what it did."""
-        capture = self._settings.capture
         with store.read() as db:
             has_moved = checkout.has_new_commits(db, project)
-        # Where settings differ by project, it is left to the worker, which can tell what they allow.
-        if has_moved and store.writable and capture.actions and {capture.mode, *capture.projects.values()} == {"all"}:
+        if has_moved and store.writable and gate.keeps_actions(store, self._settings, project):
             from mempalace_mcp.work import linking
 
             with suppress(StorageError):
@@ -128,7 +128,10 @@ class Speaker:
 
     def _logged(self, source: str, said: Said) -> Said:
         ids = list(dict.fromkeys(line.id for line in said.lines if line.id))
-        recall_log.spool(self._folder, [recall_log.LoggedRecall(times.stamp(self._now), source, self._session, ids)])
+        if self._may_log:
+            recall_log.spool(
+                self._folder, [recall_log.LoggedRecall(times.stamp(self._now), source, self._session, ids)]
+            )
         return said
 
     def _in_wing(self, compose: ComposeForWing) -> Said:
@@ -152,6 +155,7 @@ class Speaker:
                     return
                 with store.read() as db:
                     project = recognition.identify(db, self._cwd)
+                    self._may_log = self._may_log or gate.keeps_queries(db, self._settings, project, self._cwd)
                 if first:
                     first(store, project)
                 with store.read() as db:

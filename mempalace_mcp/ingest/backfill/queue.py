@@ -29,7 +29,8 @@ def fill(context: Context, found: Survey, ordered: Sequence[Conversation]) -> st
             queued.update(paths)
             folder = one.project and one.project.folder  # By this, a purge of the wing finds the job.
             work.append({"root": str(one.root), "paths": list(map(str, paths)), "folder": folder})
-    work += ({"root": str(root), "paths": list(map(str, rest)), "closes": True} for root, rest in found.rest.items())
+    # Its paths are found again when its turn comes, since they may name a project that is off.
+    work += ({"root": str(root), "paths": [], "closes": True} for root in found.rest)
     with run.write(flush=True) as db:
         _drop(db, list(found.rest))
         total = sum(not one.get("closes") for one in (*work, *(job.payload for job in jobs.of_kind(db, KIND, None))))
@@ -67,6 +68,7 @@ class Filer:
         # The client may have deleted a transcript meanwhile.
         miner.mine_paths([Path(path) for path in job.payload["paths"] if source.exists(Path(path))])
         if job.payload.get("closes"):
+            miner.mine_paths([one for rest in survey.take(self._context, [Path(root)]).rest.values() for one in rest])
             miner.close()
         with self._store.read() as db:
             is_last = jobs.waiting(db, jobs.BACKFILLING) <= 1

@@ -1,8 +1,11 @@
-"""Says how the queue of past conversations stands. It loads no reader, since every server asks."""
+"""Says how the queue of past conversations stands, and where each client's past ends. It loads no reader."""
 
-from mempalace_mcp import models
+import json
+from typing import NamedTuple
+
+from mempalace_mcp import clients, models
 from mempalace_mcp.store import jobs
-from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.database import Connection, get_meta, set_meta
 
 KIND = "backfill"
 
@@ -13,3 +16,25 @@ def progress(db: Connection) -> models.Backfilling | None:
         return None
     total, left = max(job.payload["total"] for job in waiting), sum(not job.payload.get("closes") for job in waiting)
     return models.Backfilling(max(0, total - left), total, waiting[0].payload["run"])
+
+
+class Wired(NamedTuple):
+    """Says since when a client's hooks have been ours, where its transcripts are, and whether `install` did that."""
+
+    since: str
+    history: str
+    by_install: bool
+
+
+def of(db: Connection, client: str) -> Wired | None:
+    saved = get_meta(db, f"wired:{client}")
+    return Wired(*json.loads(saved)) if saved else None
+
+
+def wire(db: Connection, client: str, at: str, by_install: bool) -> None:
+    since = known.since if (known := of(db, client)) else at
+    set_meta(db, f"wired:{client}", json.dumps(Wired(since, clients.CLIENTS[client].history_path(), by_install)))
+
+
+def unwire(db: Connection, client: str) -> None:
+    set_meta(db, f"wired:{client}", None)

@@ -21,6 +21,7 @@ from mempalace_mcp.readers.agents.registry import READERS
 from mempalace_mcp.readers.prompt_history import gave
 from mempalace_mcp.readers.reading import Reading
 from mempalace_mcp.readers.source import Source
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import validate
 
 # The run that files them has these as its mode and its source.
@@ -70,7 +71,7 @@ def take(context: Context, roots: Iterable[Path]) -> Survey:
     """Look through the clients' folders. It writes nothing."""
     found: dict[tuple[Path, str], Conversation] = {}
     rest: dict[Path, list[Path]] = {}
-    identify, settings, run = cache(projects.identify), context.settings(), ActiveRun(context, MODE, SOURCE)
+    known, run = modes.Places(context.store, context.settings()), ActiveRun(context, MODE, SOURCE)
     for root in (one.resolve() for one in roots):
         paths = miner(context, root, run).paths()
         for path in (one for one in paths if one.suffix.lower() not in claude_memory.SUFFIXES):
@@ -86,7 +87,7 @@ def take(context: Context, roots: Iterable[Path]) -> Survey:
                     one.modified = max(one.modified, Source.of(path).modified.timestamp())
                 if reading.turns and not one.has_speech:
                     folder = state.cwd or (reader.project_folder(path) if reader else None)
-                    one.project = modes.project_of(settings, folder, state.folders, identify) if folder else None
+                    one.project = known.project_of(folder, reading) if folder else None
                     one.parent, one.began, one.has_speech = state.parent, began, True
                     one.is_only_prompts = gave(reading)
         taken = {path for one in found.values() if one.has_speech for path in one.paths}
@@ -100,10 +101,10 @@ def wanted(context: Context, survey: Survey) -> list[Conversation]:
 
         @cache
         def mode(project: Project | None, is_only_prompts: bool) -> str:
-            mode_for = prompt_history.mode_for if is_only_prompts else modes.mode_for
+            mode_for = gate.mode_around if is_only_prompts else gate.mode_for
             return mode_for(db, context.settings(), project)
 
-        return [one for one in survey.conversations if mode(one.project, one.is_only_prompts) != modes.OFF]
+        return [one for one in survey.conversations if mode(one.project, one.is_only_prompts) != gate.OFF]
 
 
 def places(context: Context, survey: Survey) -> list[Place]:
@@ -149,8 +150,9 @@ def settings_for(known: Sequence[Place], names: Iterable[str]) -> list[str]:
 def leave_out(context: Context, keys: Sequence[str]) -> None:
     """Turn capture off for these projects, so that neither a hook nor a later mine files them."""
     if keys:
-        listed = context.settings().capture.projects | dict.fromkeys(keys, modes.OFF)
+        listed = context.settings().capture.projects | dict.fromkeys(keys, gate.OFF)
         context.settings.update("capture", {"projects": listed})
+        gate.note_settings(context.store, context.settings())
 
 
 def _key(name: str, folder: str) -> str:

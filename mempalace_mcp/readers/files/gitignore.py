@@ -11,7 +11,8 @@ from mempalace_mcp.errors import SourceError
 from mempalace_mcp.readers.files import filters
 
 _WAIT = 120.0
-_LIST = ("ls-files", "-z", "--others", "--ignored", "--directory")
+# A file that was committed before it was listed is left out too.
+_LIST = ("ls-files", "-z", "--cached", "--others", "--ignored", "--directory")
 
 
 class GitFailed(SourceError):

@@ -5,6 +5,7 @@ import os
 from mempalace_mcp import projects
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store.database import Connection, Row
+from mempalace_mcp.store.scope import each
 from mempalace_mcp.text.validate import loosely_folded
 
 
@@ -18,7 +19,7 @@ def wing_of(db: Connection, project: Project) -> int | None:
     """Return the wing that the project is known to have. Names play no part, unless nothing else can decide."""
     at_folder = _holder(db, f"folder:{project.folder}")
     if project.tree is None:
-        return at_folder or _project_above(db, project)
+        return at_folder or _moved(db, project.folder) or _project_above(db, project)
     if project.is_unreadable:
         return at_folder
     earlier = [row[0] for row in db.execute("SELECT wing FROM wing_folders WHERE folder = ?", [project.folder])]
@@ -27,11 +28,16 @@ def wing_of(db: Connection, project: Project) -> int | None:
             return wing
     # A folder that was plain, or an empty repository, keeps its wing, unless it became a clone of a known project.
     was_blank = at_folder and not _remotes(db, at_folder) and not _commits(db, at_folder)
-    return _by_remote(db, project) or _by_first_commit(db, project) or (at_folder if was_blank else None)
+    blank = at_folder if was_blank else None
+    return _by_remote(db, project) or _by_first_commit(db, project) or blank or _moved(db, project.folder)
 
 
 def note(db: Connection, wing: int, project: Project) -> None:
-    """Remember which repository the project's folder holds now."""
+    """Remember which repository the project's folder holds now, or else what the folder itself is known by."""
+    marks = {(wing, one) for one in (() if project.head else projects.folder_marks(project.folder))}
+    if marks and _project_above(db, project) != wing:
+        db.execute("DELETE FROM folder_marks WHERE wing = ?", [wing])
+        db.executemany("INSERT INTO folder_marks (wing, mark) VALUES (?, ?)", marks)
     if project.head:
         db.execute(
             "INSERT INTO wing_folders (folder, wing, first_commit, head) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
@@ -101,8 +107,18 @@ def _by_first_commit(db: Connection, project: Project) -> int | None:
 def _project_above(db: Connection, project: Project) -> int | None:
     """Outside git, find the wing of a folder above that is plainly a project."""
     for above in projects.folders_above(project.folder):
-        if (wing := _holder(db, f"folder:{above}")) and projects.has_project_files(above):
+        if projects.has_project_files(above) and (wing := _holder(db, f"folder:{above}") or _moved(db, str(above))):
             return wing
+    return None
+
+
+def _moved(db: Connection, folder: str) -> int | None:
+    """Find the wing of a project without git that was moved here. If it is still where it was, this is a copy."""
+    marks = projects.folder_marks(folder)
+    found = "SELECT DISTINCT wing FROM folder_marks WHERE mark IN (SELECT value FROM json_each(?))"
+    for (wing,) in db.execute(found, [each(marks)]).fetchall():
+        if all(marks.isdisjoint(projects.folder_marks(one)) for one in folders(db, wing) if one != folder):
+            return int(wing)
     return None
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from mempalace_mcp import clients
+from mempalace_mcp import clients, projects
 from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.agents.codex import prompts
@@ -151,7 +151,10 @@ class CodexReader(AgentReader):
             self.state.parent = self.state.parent or identity
             return
         self.state.note_folder(meta.get("cwd"))
-        self.state.note_branch(as_dict(meta.get("git")).get("branch"))
+        git = as_dict(meta.get("git"))
+        self.state.note_branch(git.get("branch"))
+        self.state.remote = projects.address(as_text(git.get("repository_url"))) or None
+        self.state.commit = as_text(git.get("commit_hash")) or None
 
     def _say(self, record: Record, item: Record, role: str) -> Iterator[Step]:
         parts = as_parts(item.get("message") or item.get("content"))
