@@ -76,13 +76,10 @@ def test_filler_goes_with_its_session(palace, talk, by):
 
 
 def test_a_purged_approval_is_cut_from_the_proposal(palace, home):
-    proposal = (
-        "I recommend that we store the nightly walrus export in Parquet files on the archive server. Shall I switch?"
-    )
-    capturing.stop(
-        palace, ClaudeCode(home / "t.jsonl").user("What now for exports?").assistant(proposal).user("Yes, do that.")
-    )
-    [approved] = [one for one in support.stored(palace) if one.room_name == "decisions"]
+    proposal = "The disk is full. I recommend storing walrus thumbnails in S3 behind CloudFront, since it fills weekly."
+    talk = ClaudeCode(home / "t.jsonl").user("What now for images?").assistant(proposal).user("yes, do that")
+    capturing.stop(palace, talk)
+    [approved] = [one for one in support.stored(palace) if one.room_name == "decisions"][-1:]
     palace.upkeep.purge([approved.id])
     assert "[purged]" in said(palace)[1] and not support.files_holding(palace.path, "walrus")
 
