@@ -1,13 +1,15 @@
 """Does any acknowledged write get lost? python -m eval.stress [--kills 200] [--seed 1]
 
 Eight servers, two streams of hooks, a miner and a sync use one palace, while they and the worker are killed
-and one fault follows another. The seed fixes the choices, though not the timing. It needs Linux.
+and one fault follows another. Two more machines sync with it, and purges replace the repository's history.
+The seed fixes the choices, though not the timing. It needs Linux.
 The exit status is 1 if a write was lost, doubled or unfindable, a call hung, or the database is damaged.
 """
 
 import argparse
 import random
 import re
+import subprocess
 import sys
 import threading
 import time
@@ -74,7 +76,7 @@ def _commands(db: Connection) -> Counter[str]:
     return Counter(word for (text,) in rows for word in _WORD.findall(text))
 
 
-def audit(palace: Palace, peer: Palace, ledger: Ledger) -> dict[str, int]:
+def audit(palace: Palace, peers: list[Palace], remote: str, ledger: Ledger) -> dict[str, int]:
     """Each count should be 0."""
     drawers, said = Counter[str](), Counter[str]()
     with palace.store.read() as db:
@@ -85,9 +87,13 @@ def audit(palace: Palace, peer: Palace, ledger: Ledger) -> dict[str, int]:
         unembedded = db.execute("SELECT count(*) FROM passages WHERE id NOT IN (SELECT passage FROM vectors)")
         without_vector = unembedded.fetchone()[0]
         ran = _commands(db)
-    with peer.store.read() as db:
-        ran_elsewhere = _commands(db)
-        elsewhere = {word for (text,) in db.execute("SELECT text FROM texts") for word in _WORD.findall(text)}
+    ran_elsewhere, elsewhere = [], []
+    for peer in peers:
+        with peer.store.read() as db:
+            ran_elsewhere.append(_commands(db))
+            elsewhere.append({word for (text,) in db.execute("SELECT text FROM texts") for word in _WORD.findall(text)})
+    objects = subprocess.check_output(["git", "-C", remote, "cat-file", "--batch-all-objects", "--batch"])
+    anywhere = {*drawers, *_WORD.findall(objects.decode(errors="replace"))}.union(*elsewhere)
 
     by_hook = [word for word, source in ledger.acknowledged.items() if source == "hook"]
 
@@ -100,9 +106,10 @@ def audit(palace: Palace, peer: Palace, ledger: Ledger) -> dict[str, int]:
         "not found right after the write": len(ledger.not_read_back),
         "not found at the end": sum(not is_found(word) for word in ledger.acknowledged),
         "passages without a vector": without_vector,
-        "missing on the other machine": len(ledger.acknowledged.keys() - elsewhere),
+        "missing on another machine": len(ledger.acknowledged.keys() - set.intersection(*elsewhere)),
+        "purged, yet on a machine or in the repository's objects": len(anywhere.intersection(ledger.purged)),
         "actions lost or doubled": sum(ran[word] != 1 for word in by_hook),
-        "actions missing on the other machine": sum(ran_elsewhere[word] != 1 for word in by_hook),
+        "actions missing on another machine": sum(one[word] != 1 for one in ran_elsewhere for word in by_hook),
         "calls that hung": int(ledger.longest_call > HANG),
         "tracebacks": len(ledger.crashes),
         "flaws in the integrity check": int(backups.first_flaw(palace.store) is not None),
@@ -111,16 +118,19 @@ def audit(palace: Palace, peer: Palace, ledger: Ledger) -> dict[str, int]:
 
 def run(kills: int, rounds: int, fault_seconds: float, seed: int, own_disk: bool) -> tuple[str, bool]:
     chance, started = random.Random(seed), time.monotonic()
-    with sandbox() as box, scratch_palace(worker=False) as peer:
+    with sandbox() as box, scratch_palace(worker=False) as second, scratch_palace(worker=False) as third:
+        peers = [second, third]
         folder, remote = box.home / ".mempalace-mcp", box.home / "remote.git"
-        faults, actors = Faults(box, folder, chance, own_disk), Actors(box, peer, seed)
+        faults, actors = Faults(box, folder, chance, own_disk), Actors(box, peers, seed)
         try:
             (folder / "config.toml").write_text("[sync]\ndebounce_seconds = 5\n", encoding="utf-8")
             git(box.home, "init", "--bare", str(remote))
-            peer.sync.init(str(remote))
+            for peer in peers:
+                peer.sync.init(str(remote))
             actors.run("sync", "init", str(remote))
             roles = [partial(actors.server, n) for n in range(SERVERS)] + [partial(actors.hooks, n) for n in range(2)]
-            threads = [threading.Thread(target=role, daemon=True) for role in [*roles, actors.miner, actors.syncer]]
+            roles += [actors.miner, *(partial(actors.syncer, n) for n in range(len(peers)))]
+            threads = [threading.Thread(target=role, daemon=True) for role in roles]
             for thread in threads:
                 thread.start()
             (storm := Storm(actors, faults, chance)).blow(kills, rounds, fault_seconds)
@@ -130,9 +140,11 @@ def run(kills: int, rounds: int, fault_seconds: float, seed: int, own_disk: bool
             with Palace(folder, project=box.home) as palace:
                 actors.run("search", "start a worker of the run's own")
                 palace.wait_until_indexed()
-                palace.sync.run()
-                peer.sync.run()
-                failures = audit(palace, peer, actors.ledger) | {"actors that stopped early": int(not all_ran)}
+                for one in [*peers, palace] * 2:
+                    one.sync.run()
+                palace.wait_until_indexed()
+                failures = audit(palace, peers, str(remote), actors.ledger)
+                failures |= {"actors that stopped early": int(not all_ran)}
         finally:
             actors.stopping.set()
             faults.close()
@@ -142,6 +154,7 @@ def run(kills: int, rounds: int, fault_seconds: float, seed: int, own_disk: bool
         ("SIGKILLs", _itemised(storm.kills)),
         ("faults", _itemised(storm.endured) + ("" if own_disk else "; no disk could be mounted, so none was filled")),
         ("acknowledged writes", _itemised(Counter(ledger.acknowledged.values()))),
+        ("acknowledged purges", len(ledger.purged)),
         ("calls refused with an error", ledger.refusals.total()),
         ("longest call", f"{ledger.longest_call:.1f} s"),
         *failures.items(),

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from eval.stdio import Connection, Sandbox, ToolFailed
 from mempalace_mcp import Palace
+from mempalace_mcp.errors import SyncError
 
 COMMAND = [sys.executable, "-P", "-m", "mempalace_mcp"]
 _ERROR = "Exit code 2\nfatal: the build has no such target"
@@ -33,6 +34,8 @@ class Ledger:
     # Each write has a word of its own. `attempts` counts how often it was sent, and `acknowledged` says by what.
     attempts: Counter[str] = field(default_factory=Counter)
     acknowledged: dict[str, str] = field(default_factory=dict)
+    # The words whose purge was acknowledged.
+    purged: list[str] = field(default_factory=list)
     refusals: Counter[str] = field(default_factory=Counter)
     not_read_back: list[str] = field(default_factory=list)
     crashes: list[str] = field(default_factory=list)
@@ -59,7 +62,7 @@ class Ledger:
 @dataclass
 class Actors:
     box: Sandbox
-    peer: Palace
+    peers: list[Palace]
     seed: int
     ledger: Ledger = field(default_factory=Ledger)
     stopping: threading.Event = field(default_factory=threading.Event)
@@ -117,15 +120,29 @@ class Actors:
             if self.run("mine", str(project)):
                 self.ledger.acknowledged |= dict.fromkeys(written, "mine")
 
-    def syncer(self) -> None:
-        """Another machine, which meets no faults, publishes notes for the palace to take."""
-        published = []
-        while not self.stopping.wait(1.0):
-            published.append(word := self._attempt())
-            self.peer.remember(f"The other machine calls its disk {word}.", wing="elsewhere")
-            self.peer.sync.run()
-            if self.run("sync", "--quiet"):
-                self.ledger.acknowledged |= dict.fromkeys(published, "sync")
+    def syncer(self, number: int) -> None:
+        """Another machine, which meets no faults, publishes notes for the palace to take, and purges every third."""
+        peer, published = self.peers[number], []
+        for turn in itertools.count(number):
+            if self.stopping.wait(1.0):
+                return
+            word = self._attempt()
+            saved = peer.remember(f"The other machine calls its disk {word}.", wing="elsewhere")
+            with suppress(SyncError):  # The others won eight races in a row, and the next sync sends it.
+                peer.sync.run()
+                if turn % 3 == 1:
+                    self._purge(peer, saved.drawer_id, word, by_the_palace=bool(number))
+                    continue
+                published.append(word)
+                if self.run("sync", "--quiet"):
+                    self.ledger.acknowledged |= dict.fromkeys(published, "sync")
+
+    def _purge(self, peer: Palace, drawer: str, word: str, by_the_palace: bool) -> None:
+        if not by_the_palace:
+            peer.upkeep.purge([drawer])
+        elif not (self.run("sync", "--quiet") and self.run("purge", drawer, "--yes")):
+            return
+        self.ledger.purged.append(word)
 
     def run(self, *arguments: str, stdin: str = "") -> bool:
         with self.ledger.call():

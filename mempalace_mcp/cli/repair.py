@@ -53,7 +53,7 @@ def repair(
 @commands.command()
 def purge(
     context: typer.Context,
-    ids: Annotated[list[str] | None, typer.Argument(help="Drawers or facts.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(help="Drawers or facts, or what an earlier purge named.")] = None,
     source: Annotated[str | None, typer.Option(metavar="PATH", help="All that came from this file or folder.")] = None,
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="All that was said and done in this session.")
@@ -124,10 +124,13 @@ def _repaired(done: "Repaired") -> Iterator[str]:
 def _purged(done: "Purged") -> Iterator[str]:
     facts = f" and {counted(done.facts, 'fact')}" if done.facts else ""
     facts += f" and {counted(done.actions, 'action')}" if done.actions else ""
+    facts += f" and {counted(done.messages, 'message')}" if done.messages else ""
     listed = " ".join(done.ids[:_IDS_SHOWN]) + (" …" if len(done.ids) > _IDS_SHOWN else "")
     yield f"{'Would erase' if done.dry_run else 'Erased'} {counted(done.drawers, 'drawer')}{facts}. {listed}".strip()
     if done.also_in:
-        yield f"Other drawers hold the same text. To erase them too: mempalace purge {' '.join(done.also_in)}"
+        yield "These still hold some of its words:"
+        yield from (f"  {one.id}  {one.kind}  {one.text}" for one in done.still_held)
+        yield f"To erase them too: mempalace purge {' '.join(done.also_in)}"
     if done.synced:
         yield "Your other machines erase it at their next sync."
     if done.note:

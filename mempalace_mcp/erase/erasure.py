@@ -1,7 +1,6 @@
-"""Erases text: first from the tables, and then from every file that may still hold it."""
+"""Erases records from the tables, and notes that the files must be scrubbed."""
 
 import json
-import os
 import secrets
 import shutil
 import sqlite3
@@ -9,30 +8,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from mempalace_mcp import home
-from mempalace_mcp.config import Backup
-from mempalace_mcp.erase import words
 from mempalace_mcp.errors import PalaceBusy, StorageError
-from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store import (
     actions,
-    backups,
     drawers,
     embeddings,
     events,
     facts,
-    jobs,
     locks,
-    messages,
-    recalls,
-    reindexing,
     sessions,
-    spool,
     tombstones,
     wings,
 )
-from mempalace_mcp.store.database import Connection, Store, clear_meta, get_meta, set_meta
+from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 
-_DUE, _EMPTIED = "scrub_due", "emptied_wings"
+DUE, _EMPTIED = "scrub_due", "emptied_wings"
 
 
 def erase(db: Connection, record_id: str, text_mark: str | None, other: str | None) -> None:
@@ -43,7 +33,7 @@ def erase(db: Connection, record_id: str, text_mark: str | None, other: str | No
 
 
 def expect_scrub(db: Connection) -> None:
-    set_meta(db, _DUE, secrets.token_hex(8))
+    set_meta(db, DUE, secrets.token_hex(8))
 
 
 def expect_drop(db: Connection, wing: int) -> None:
@@ -52,38 +42,7 @@ def expect_drop(db: Connection, wing: int) -> None:
 
 
 def is_due(db: Connection) -> bool:
-    return get_meta(db, _DUE) is not None
-
-
-def scrub(store: Store, settings: Backup, progress: Progress = unwatched, wait: float = locks.PATIENCE) -> None:
-    """Clear erased text out of every file, if any was erased since the last scrub."""
-    with store.read() as db:
-        if not is_due(db):
-            return
-    with locks.held(store, home.SYNC_LOCK, wait), locks.held(store, home.UPKEEP_LOCK, wait):
-        with store.read() as db:
-            if (reason := get_meta(db, _DUE)) is None:
-                return
-        words.cut_echoes(store)
-        with store.write() as db:
-            messages.erase_unused_sources(db)
-            recalls.erase_queries(db)
-            jobs.erase_errors(db)
-            embeddings.revive(db)
-            drop_empty_places(db)
-        reindexing.rebuild(store, progress)
-        drop_vector_index(store)
-        had_backups = bool(backups.listed(store))
-        remove(Path(store.folder, home.SYNC_COPY))
-        _remove_backups(store)
-        spool.clear_failure(store.folder)
-        with suppress(FileNotFoundError):
-            os.truncate(os.path.join(store.folder, home.WORKER_LOG), 0)
-        store.compact()
-        with store.write() as db:
-            clear_meta(db, _DUE, reason)
-        if had_backups:
-            backups.take(store, settings.keep)
+    return get_meta(db, DUE) is not None
 
 
 def drop_vector_index(store: Store) -> None:
@@ -119,15 +78,3 @@ def drop_empty_places(db: Connection, *empty_wings: int) -> None:
         except sqlite3.IntegrityError:  # Something still uses it, such as a session that also filed elsewhere.
             db.execute("ROLLBACK TO wing")
         db.execute("RELEASE wing")
-
-
-def _remove_backups(store: Store) -> None:
-    """Remove all but those of a lost database. They may be its only copy, and a restore purges them again."""
-    for path in backups.folder_of(store).glob("*"):
-        if path.is_dir():
-            remove(path)
-        elif not path.name.startswith(home.LOST_BACKUP):
-            try:
-                path.unlink(missing_ok=True)
-            except OSError as error:
-                raise StorageError(f"Cannot remove {path}: {error.strerror}. Remove it, and try again.") from error

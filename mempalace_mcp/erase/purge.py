@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure, provenance, traces, words
+from mempalace_mcp.erase import erasure, provenance, retellings, traces, words
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import runs
 from mempalace_mcp.memory import filing
-from mempalace_mcp.store import actions, drawers, messages, sessions, tombstones, wings
+from mempalace_mcp.store import actions, drawers, messages, occurrences, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import fact_names, validate
@@ -30,26 +30,39 @@ class Selector:
 
 @dataclass(frozen=True)
 class Chosen:
-    """Holds the ids of the drawers and facts to erase, and the marks of the work, which name so many `actions`."""
+    """Holds the ids of the drawers and facts to erase, and the marks that name so many `actions` and `messages`."""
 
     ids: list[str]
     marks: list[str]
+    # The sessions of which nothing will be left.
+    sessions: list[int]
+    # What will still hold some of the words.
+    held: list[retellings.Held]
     actions: int
+    messages: int
 
 
 def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
     """Return what to erase. An id that is already purged is passed over."""
     named = _named(context, db, selector)
-    ids = list(dict.fromkeys([*named.drawers, *_twins(db, named.drawers), *_same_facts(db, named.drawers)]))
+    retelling = retellings.of(db, named.drawers, named.sessions)
+    ids = [*named.drawers, *_twins(db, named.drawers), *_same_facts(db, named.drawers), *retelling.drawers]
+    ids = list(dict.fromkeys(ids))
     whole = list(dict.fromkeys([*named.sessions, *_silenced(db, ids)]))
     marks = [*traces.marks_of_sessions(db, whole), *traces.marks_of(named.actions)]
-    marks += map(tombstones.step_mark, named.messages)
+    marks += map(tombstones.step_mark, [*named.messages, *retelling.steps])
+    held: list[retellings.Held] = []
     if selector.ids:
         marks += words.echoing(db, _traced(db, ids))
+        taken, held = retellings.uses(db, ids[:_TRACED])
+        marks += taken
         marks += (mark for one in ids for mark in traces.repeats_of(db, one, anywhere=True))
     marks += (tombstones.session_mark(sessions.by_id(db, one).key) for one in named.sessions)
     marks = list(dict.fromkeys(marks))
-    return Chosen(ids, marks, sum(bool(actions.find(db, key)) for key in tombstones.steps_in(" ".join(marks))))
+    steps = tombstones.steps_in(" ".join(marks))
+    held = [one for one in dict.fromkeys([*_quoting(db, ids), *held]) if one.id not in (*ids, *steps)]
+    counts = (sum(bool(table.find(db, key)) for key in steps) for table in (actions, messages))
+    return Chosen(ids, marks, whole, held[:_QUOTES_SHOWN], *counts)
 
 
 def _silenced(db: Connection, chosen: Sequence[str]) -> list[int]:
@@ -89,31 +102,34 @@ def _named(context: Context, db: Connection, selector: Selector) -> provenance.F
         raise InvalidInput("Say what to purge in one way: by ids, or with one of --source, --session and --wing.")
     if selector.wing is not None:
         wing = wings.require(db, validate.name("wing", selector.wing), context.project)
-        rows = db.execute(
-            "SELECT id FROM drawers WHERE wing = ?1 UNION SELECT id FROM facts WHERE wing = ?1", [wing.id]
-        )
         said = messages.keys(db, "wing = ?", wing.id)
-        return provenance.Found([row[0] for row in rows], traces.sessions_in(db, wing.id), [], said)
+        return provenance.Found(traces.records_in(db, wing.id), traces.sessions_in(db, wing.id), [], said)
     if selector.session is not None:
         session = sessions.require(db, selector.session, "session")
         spoken = "SELECT id FROM drawers WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?)"
         return provenance.Found([row[0] for row in db.execute(spoken, [session.id])], [session.id], [])
     if selector.source is not None:
         return provenance.of_source(context, db, validate.text("source", selector.source, 4096))
-    wanted = (validate.name("id", one) for one in ids)
-    return provenance.Found([_identify(db, one) for one in wanted if not tombstones.holds(db, one)], [], [])
+    wanted = [validate.name("id", one) for one in ids]
+    done = [action for one in wanted if (action := actions.find(db, one))]
+    said = [one for one in wanted if messages.find(db, one)]
+    steps = {*(one.key for one in done), *said, *tombstones.steps_among(db, wanted)}
+    found = [_identify(db, one) for one in wanted if one not in steps and not tombstones.holds(db, one)]
+    found += (row["id"] for one in said for row in occurrences.of_message(db, one))
+    return provenance.Found(found, [], done, said)
 
 
-def quoting(db: Connection, chosen: Sequence[str]) -> list[str]:
+def _quoting(db: Connection, chosen: Sequence[str]) -> list[retellings.Held]:
     """List other drawers that hold the text of a chosen one, which their owner may want purged too."""
     if not (texts := _traced(db, chosen)):
         return []
     rows = db.execute(
-        "SELECT d.id FROM texts t JOIN drawers d ON d.n = t.drawer WHERE d.id NOT IN (SELECT value FROM json_each(?))"
-        " AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(t.text, value)) LIMIT ?",
+        "SELECT d.id, t.text FROM texts t JOIN drawers d ON d.n = t.drawer"
+        " WHERE d.id NOT IN (SELECT value FROM json_each(?)) "
+        "AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(t.text, value)) LIMIT ?",
         [each(chosen), each(texts), _QUOTES_SHOWN],
     )
-    return [row[0] for row in rows]
+    return [retellings.held(identity, "drawer", text) for identity, text in rows]
 
 
 def _traced(db: Connection, chosen: Sequence[str]) -> list[str]:
@@ -122,10 +138,14 @@ def _traced(db: Connection, chosen: Sequence[str]) -> list[str]:
     return [text for one in found if one and len(text := one.text.strip()) >= _SHORTEST_TRACED]
 
 
-def record(context: Context, chosen: Sequence[str], wing: str | None = None, marks: Sequence[str] = ()) -> None:
-    """Erase the chosen records, and the work that has these marks. With `wing` that is all of it, and it goes too."""
+def record(context: Context, all_of_it: Chosen, wing: str | None) -> None:
+    """Erase what was chosen. With `wing` that is all of it, and it goes too."""
+    chosen, marks = all_of_it.ids, all_of_it.marks
     with context.store.read() as db:
         whole = context.wing(db, wing)
+    if whole:
+        with context.write() as db:
+            tombstones.add(db, map(tombstones.wing_mark, [whole.name, *wings.keys(db, whole)]))
     # First, since after a kill it is the drawers that lead to the work.
     whole_sessions = sorted(tombstones.sessions_in(" ".join(marks)))
     for some in runs.batches([mark for mark in marks if not tombstones.sessions_in(mark)]):
@@ -143,6 +163,9 @@ def record(context: Context, chosen: Sequence[str], wing: str | None = None, mar
     for some in runs.batches(whole_sessions):
         with context.write() as db:
             traces.purge_marks(db, context.actor(None), some)
+    with context.write() as db:
+        for session in all_of_it.sessions:
+            traces.forget_session(db, session)
     if whole and not chosen:  # A hook may have left its sessions and cursors there.
         with context.write() as db:
             traces.forget_wing(db, whole.id, wholly=True)

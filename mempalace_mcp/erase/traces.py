@@ -10,7 +10,19 @@ from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.erase import erasure, repeating, words
 from mempalace_mcp.ingest import cursors, documents, placement, retirement, runs, screening
 from mempalace_mcp.staleness import citations
-from mempalace_mcp.store import actions, derivation, drawers, events, jobs, messages, occurrences, sessions, tombstones
+from mempalace_mcp.store import (
+    actions,
+    derivation,
+    drawers,
+    events,
+    jobs,
+    messages,
+    occurrences,
+    recalls,
+    sessions,
+    tombstones,
+    wings,
+)
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor
@@ -29,8 +41,9 @@ _MARKS_LENGTH = 4000
 def purge(db: Connection, actor: Actor, record_id: str, text: str | None, other: str | None = None) -> None:
     """Erase a drawer or a fact, here and wherever the event arrives. `other` is for `tombstones.record`."""
     mark = tombstones.text_mark(text) if text else None
-    events.append(db, actor, "purge", record_id, other=other, value=mark)
+    # The events that follow from it come first, so that no other machine has to work them out again.
     erase(db, actor, record_id, mark, other, actor.at)
+    events.append(db, actor, "purge", record_id, other=other, value=mark)
 
 
 def erase(db: Connection, actor: Actor, record_id: str, text_mark: str | None, other: str | None, at: str) -> None:
@@ -66,7 +79,7 @@ def erase(db: Connection, actor: Actor, record_id: str, text_mark: str | None, o
 def purge_marks(db: Connection, actor: Actor, marks: Iterable[str]) -> None:
     """Erase the actions that the marks name, here and wherever the events arrive."""
     lines = [""]
-    for mark in dict.fromkeys(marks):
+    for mark in (one for one in dict.fromkeys(marks) if not tombstones.holds(db, one)):
         if len(lines[-1]) + len(mark) >= _MARKS_LENGTH:
             lines.append("")
         lines[-1] += f" {mark}"
@@ -115,6 +128,10 @@ def repeats_of(db: Connection, drawer_id: str, anywhere: bool = False) -> list[s
     return marks
 
 
+def records_in(db: Connection, wing: int) -> list[str]:
+    return [row[0] for row in db.execute(f"SELECT id FROM {_RECORDS} WHERE wing = ?", [wing])]
+
+
 def sessions_in(db: Connection, wing: int) -> list[int]:
     return [row[0] for row in db.execute("SELECT id FROM sessions WHERE wing = ?", [wing])]
 
@@ -129,6 +146,17 @@ def _purge_named_sessions(db: Connection, actor: Actor, other: str | None, until
                 purge_marks(db, actor, map(tombstones.step_mark, keys))
                 for (identity,) in db.execute(_SAID_ONLY_IN, [session, until]).fetchall():
                     purge(db, actor, identity, None)
+                forget_session(db, session)
+
+
+def forget_session(db: Connection, session: int) -> None:
+    """Erase what names a purged session, its folders and its branch."""
+    for (key,) in db.execute("SELECT key FROM sessions WHERE id = ?", [session]).fetchall():
+        cursors.erase(db, [key], [])
+        recalls.forget_session(db, key)
+        jobs.cancel(db, jobs.URGENT, "session", key)
+        sessions.erase_if_empty(db, session)
+        erasure.expect_scrub(db)
 
 
 def forget_wing(db: Connection, wing: int, wholly: bool) -> None:
@@ -140,6 +168,8 @@ def forget_wing(db: Connection, wing: int, wholly: bool) -> None:
     retirement.erase_unused_sightings(db)
     runs.erase_empty(db)
     if wholly:
+        for key in wings.keys(db, wings.by_id(db, wing)):
+            tombstones.add(db, (tombstones.event_mark(*one) for one in events.erase_about_wing(db, key)))
         placement.erase(db, wing)
         jobs.erase_naming(db, folders)
     erasure.expect_scrub(db)
@@ -149,11 +179,7 @@ def _copied_by_forks(db: Connection, session: int) -> Iterator[Action]:
     """Yield the titles and to-do lists that a session's forks took from it, which have keys of their own."""
     kinds = (actions.TITLE, actions.TODOS)
     lines = {line for one in actions.held(db, session, *kinds) for line in screening.lines_of(one)}
-    forks = (
-        "WITH RECURSIVE family (id, key) AS (SELECT id, key FROM sessions WHERE id = ?1"
-        " UNION SELECT s.id, s.key FROM family f JOIN sessions s ON s.parent = f.key) SELECT id FROM family"
-    )
-    for (fork,) in db.execute(forks, [session]).fetchall() if lines else ():
+    for fork in sessions.with_forks(db, session) if lines else ():
         yield from (one for one in actions.held(db, fork, *kinds) if not lines.isdisjoint(screening.lines_of(one)))
 
 

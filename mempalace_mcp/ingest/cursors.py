@@ -37,10 +37,11 @@ def save_versions(db: Connection, found: Iterable[tuple[Path, str]]) -> None:
 
 
 def erase(db: Connection, session_keys: Iterable[str], folders: Iterable[str]) -> None:
-    """Delete the cursors of these sessions, and of any that began in these folders or below."""
+    """Delete the cursors of these sessions and their subagents, and of any that began in these folders or below."""
     db.execute(
-        "DELETE FROM cursors WHERE json_extract(state, '$.state.session') IN (SELECT value FROM json_each(?))"
-        " OR EXISTS (SELECT 1 FROM json_each(?)"
+        "DELETE FROM cursors WHERE json_extract(state, '$.state.session') IN (SELECT value FROM json_each(?1))"
+        " OR json_extract(state, '$.state.started_by') IN (SELECT value FROM json_each(?1))"
+        " OR EXISTS (SELECT 1 FROM json_each(?2)"
         " WHERE instr(json_extract(state, '$.state.cwd') || '/', value || '/') = 1)",
         [each(session_keys), each(folders)],
     )

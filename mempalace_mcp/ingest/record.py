@@ -82,7 +82,7 @@ def prepare(db: Connection, reading: Reading, source: Source, setting: Setting) 
             new += deeds.of_steps(fresh)
             found.completed += deeds.completed(list(last.values()), actions.unfinished(db, known))
             new += deeds.todo_list(db, [step for step in steps if step.key not in rewound])
-            found.commits += (step for step in fresh if isinstance(step, Commit) and deeds.is_ours(step))
+            found.commits += (step for step in last.values() if isinstance(step, Commit) and deeds.is_ours(step))
         if session == own and not all(step.delegated for step in reading.steps):
             new += [*deeds.title(db, steps), *deeds.branches(db, steps, state.branch or setting.branch)]
         if new := list(screening.without_purged(db, new)):

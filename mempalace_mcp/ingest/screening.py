@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import spans
-from mempalace_mcp.ingest import speech
+from mempalace_mcp.ingest import cursors, speech
 from mempalace_mcp.readers.reading import Reading
 from mempalace_mcp.readers.turns import SUMMARY, Step, Turn
 from mempalace_mcp.readers.work import Title
@@ -26,10 +27,15 @@ def purged_steps(db: Connection, reading: Reading, session: str) -> set[str]:
     gone, until = tombstones.steps_among(db, keys), tombstones.session_purged_at(db, session)
     found, is_purged = set(), False
     has_purged_request = any(turn.key in gone for turn in reading.turns)
+    # A summary retells its whole session, in words that no hash would know.
+    is_retold = until or tombstones.steps_among(db, map(cursors.gap_in, (session, reading.cursor.state.parent)))
     for key, step in zip(keys, reading.steps, strict=True):
+        if is_retold and isinstance(step, Turn) and step.form == SUMMARY:
+            found.add(step.key)
         if isinstance(step, Turn) and step.role == "human":
             # Format 2 named only the requests that left a passage, so a bare "yes" goes with the one before it.
-            is_purged = key in gone or (is_purged and bool(step.at and times.stamp(step.at) <= until))
+            is_earlier = bool(step.at and times.stamp(step.at) <= until)
+            is_purged = key in gone or (is_purged and is_earlier and lexicon.is_filler(step.text))
         if key in gone or is_purged or (has_purged_request and isinstance(step, Title)):
             found.add(step.key)
     return found

@@ -109,6 +109,15 @@ def take(store: Store, keep: int, wait: float = locks.PATIENCE) -> Path:
         return path
 
 
+def replace(backup: Path, changed: Store) -> None:
+    """Put a changed copy of a backup in its place, with none of the pages that the copy has freed."""
+    draft = Path(changed.folder, "copy.db")
+    changed.copy_to(draft)
+    if backup.suffix == _PACKED:
+        _pack(draft, draft := draft.with_suffix(_PACKED))
+    settle(draft, backup)
+
+
 def unpack(backup: Path, to: Path) -> bool:
     """Write out the database that a backup holds, as far as its checksums are right. Returns whether that was all."""
     import zstandard

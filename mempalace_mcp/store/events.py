@@ -78,6 +78,12 @@ def erase_notes(db: Connection, record_id: str) -> int:
     return db.execute(notes, [record_id]).rowcount
 
 
+def erase_about_wing(db: Connection, key: str) -> list[tuple[str, int, str]]:
+    """Delete the events that name a wing. Returns the replica, number and time of each."""
+    gone = "DELETE FROM events WHERE target = ? AND kind IN ('join', 'unasked') RETURNING replica, seq, at"
+    return [tuple(row) for row in db.execute(gone, [key]).fetchall()]
+
+
 def are_about(db: Connection, record_id: str) -> bool:
     either = "SELECT 1 FROM events WHERE target = ?1 UNION ALL SELECT 1 FROM events WHERE other = ?1"
     return db.execute(either, [record_id]).fetchone() is not None

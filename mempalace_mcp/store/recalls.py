@@ -28,6 +28,11 @@ def erase_queries(db: Connection) -> None:
     db.execute("UPDATE recalls SET query = NULL WHERE query IS NOT NULL")
 
 
+def forget_session(db: Connection, session: str) -> None:
+    db.execute("UPDATE recalls SET session = NULL WHERE session = ?", [session])
+    db.execute("DELETE FROM recalled WHERE session = ?", [session])
+
+
 def trim(db: Connection, keep: int) -> None:
     """Keep the latest recalls. What is dropped still counts in the scorecard, and against a re-derivation."""
     last = db.execute("SELECT coalesce(max(n), 0) - ? FROM recalls", [keep]).fetchone()

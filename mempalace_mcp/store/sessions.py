@@ -70,6 +70,20 @@ def move_if_undone(db: Connection, key: str | None, wing: int) -> None:
     )
 
 
+def with_forks(db: Connection, session: int) -> list[int]:
+    """List the session, its forks, and theirs."""
+    family = (
+        "WITH RECURSIVE family (id, key) AS (SELECT id, key FROM sessions WHERE id = ?1"
+        " UNION SELECT s.id, s.key FROM family f JOIN sessions s ON s.parent = f.key) SELECT id FROM family"
+    )
+    return [row[0] for row in db.execute(family, [session])]
+
+
+def erase_if_empty(db: Connection, session: int) -> None:
+    held = (f"NOT EXISTS (SELECT 1 FROM {one} WHERE session = ?1)" for one in ("occurrences", "actions", "messages"))
+    db.execute(f"DELETE FROM sessions WHERE id = ?1 AND {' AND '.join(held)}", [session])
+
+
 def erase_in(db: Connection, wing: int) -> None:
     db.execute("DELETE FROM sessions WHERE wing = ?", [wing])
 

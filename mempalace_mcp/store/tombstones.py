@@ -35,6 +35,19 @@ def session_mark(key: str) -> str:
     return _SESSION + text_mark(key)[:16]
 
 
+def wing_mark(key_or_name: str) -> str:
+    """Return the mark of a wing that was purged whole. It stays on this machine, for the backups of a lost palace."""
+    return "g:" + text_mark(key_or_name)[:16]
+
+
+def event_mark(replica: object, seq: object, at: object) -> str:
+    return f"v:{replica} {seq} {at}"
+
+
+def add(db: Connection, marks: Iterable[str]) -> None:
+    db.executemany("INSERT OR IGNORE INTO tombstones (mark) VALUES (?)", [[one] for one in marks if one])
+
+
 def part_mark(key: str, text: str) -> str:
     """Return the mark of a part of a message. It names no offset, since other cuts would move that."""
     return f"{_PART}{key}:{len(text)}:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
@@ -98,7 +111,7 @@ def record(db: Connection, record_id: str, mark: str | None, other: str | None) 
         marks = [f"{WITH_ITS_WING}:{mark}"]
     else:
         marks = [mark or "", *(one for one in (other or "").split() if one.startswith((_QUOTE, _STEP, _LINE, _PART)))]
-    db.executemany("INSERT OR IGNORE INTO tombstones (mark) VALUES (?)", [[one] for one in (record_id, *marks) if one])
+    add(db, [record_id, *marks])
 
 
 def holds(db: Connection, mark: str | None) -> bool:

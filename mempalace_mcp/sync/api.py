@@ -10,7 +10,7 @@ from mempalace_mcp.errors import InvalidInput, SyncError
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.store import locks, wings
 from mempalace_mcp.store.database import get_meta, set_meta
-from mempalace_mcp.sync.outcome import Synced, has_changed, last_error, note_refused
+from mempalace_mcp.sync.outcome import Synced, has_changed, last_error, note_history, note_refused
 from mempalace_mcp.sync.repository import shown
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.transfer.counts import Counts
@@ -72,6 +72,7 @@ class Sync:
             with self._context.write() as db:
                 set_meta(db, "sync_error", None)
                 note_refused(db, {})
+                note_history(db, None)
             erasure.remove(self._context.settings.path.with_name(home.SYNC_COPY))
 
     def status(self) -> SyncStatus:

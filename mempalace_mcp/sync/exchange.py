@@ -1,6 +1,7 @@
 """Runs one sync: takes what is new in the repository, adds what it lacks, and pushes.
 
-Git never merges. Each round starts from the remote as it is, so a rejected push only means another round.
+Git never merges. Each round starts from the remote as it is, so a rejected push only means another round, and no
+machine holds a commit with which it could bring back a history that a purge has replaced.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from mempalace_mcp import __version__, home
 from mempalace_mcp.config import Settings
-from mempalace_mcp.erase import erasure, words
+from mempalace_mcp.erase import erasure, scrubbing, words
 from mempalace_mcp.errors import SourceError, SyncError
 from mempalace_mcp.memory import novelty_tags
 from mempalace_mcp.progress import Progress
@@ -24,8 +25,8 @@ from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.sync import files as sync_files
 from mempalace_mcp.sync import unsent
-from mempalace_mcp.sync.outcome import Synced, note_attempt, note_refused, refused
-from mempalace_mcp.sync.repository import Files, Rejected, Repository, shown
+from mempalace_mcp.sync.outcome import Synced, history_problem, note_attempt, note_history, note_refused, refused
+from mempalace_mcp.sync.repository import Files, Refused, Rejected, Repository, shown
 from mempalace_mcp.transfer import records
 from mempalace_mcp.transfer.counts import Counts
 from mempalace_mcp.transfer.merge import Merger
@@ -34,6 +35,15 @@ from mempalace_mcp.transfer.records import Problem, Record
 _ROUNDS = 8
 # What a hosting service offers to put in a new repository.
 _HARMLESS = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|\.git(ignore|attributes|keep)")
+_UNFINISHED = "The history of the sync repository may still hold purged text. To replace it, run: mempalace sync"
+_REFUSED = (
+    "The history of {} still holds purged text, because its host refused to replace it ({}). Allow force pushes to "
+    "the branch and run 'mempalace sync', or make a new repository and run 'mempalace sync init URL' on each machine."
+)
+_HOSTS_COPIES = (
+    "The history of the sync repository was replaced. Its host may keep the old commits for a time, as may any clone "
+    "that you made by hand. To be sure, ask the host to collect its garbage."
+)
 
 
 class Exchange:
@@ -46,6 +56,10 @@ class Exchange:
         self._arrival = Merger(store, actor, synced=True, dry_run=dry_run)
         self._holds_purged_text = False
         self._has_moved = False
+        # The other branches that hold a palace.
+        self._others: list[str] = []
+        self._notes: list[str] = []
+        self._is_refused = False
         # An upgrade may read lines and fields that this version passes over.
         reader = [__version__, records.FIELDS]
         chosen = json.dumps([settings.sync.url, settings.sync.exclude_wings, settings.sync.conversation, reader])
@@ -62,6 +76,7 @@ class Exchange:
                 f"{shown(self._settings.sync.url)} holds other things, such as {other!r}, so nothing was sent to it. "
                 "Make an empty private repository for the palace. To read another MemPalace's, clone and import it."
             )
+        self._others = [name for name in palaces if name != branch]
         # The default branch is new, so the palace moves there.
         self._has_moved = bool(palaces) and branch not in palaces
         if self._has_moved:
@@ -81,14 +96,14 @@ class Exchange:
                 self._end(clock, str(failure))
                 raise failure from error
             self._end(clock, None)
-        future = self._arrival.tally["future"]
-        note = f"{future:,} arrived with a date in the future. Check the clock, here and on your other machines."
+        if future := self._arrival.tally["future"]:
+            self._notes.append(f"{future:,} arrived with a date in the future. Check the clocks of your machines.")
         return Synced(
             shown(self._settings.sync.url),
             self._arrival.counts,
             sent,
             tuple(self._arrival.problems),
-            note if future else None,
+            " ".join(self._notes) or None,
             self._dry_run,
         )
 
@@ -98,7 +113,7 @@ class Exchange:
         if not self._dry_run:
             with self._store.write() as db:
                 note_attempt(db, self._act.at, clock, error)
-            erasure.scrub(self._store, self._settings.backup)
+            scrubbing.scrub(self._store, self._settings.backup)
 
     def _rounds(self, progress: Progress) -> Counts:
         attempt = 0
@@ -118,7 +133,7 @@ class Exchange:
     def _receive(self, files: Files, progress: Progress) -> None:
         with self._store.write() as db:
             # Whatever was in a file that has gone is sent again.
-            kept = each(self._read_before(db).keys() & files)
+            kept = each(map(_hashed, self._read_before(db, files)))
             db.execute("DELETE FROM sync_files WHERE path NOT IN (SELECT value FROM json_each(?))", [kept])
             set_meta(db, "sync_basis", self._basis)
             note_refused(db, {path: why for path, why in refused(db).items() if path in files})
@@ -126,14 +141,16 @@ class Exchange:
             with self._store.write() as db:
                 rest = {other: noted for other, noted in refused(db).items() if other != path}
                 note_refused(db, rest | {path: why} if why else rest)
-                db.execute("DELETE FROM sync_files WHERE path = ?", [path])
+                db.execute("DELETE FROM sync_files WHERE path = ?", [_hashed(path)])
                 _note_file(db, path, files[path], held)
 
     def _foresee(self, files: Files, progress: Progress) -> Counts:
         """Count what a sync would send."""
         held = [[mark] for _, marks, _ in self._take_changed(files, progress) for mark in marks]
         with self._store.read() as db:
-            unchanged = each(path for path, blob in self._read_before(db).items() if files.get(path) == blob)
+            unchanged = each(
+                _hashed(path) for path, blob in self._read_before(db, files).items() if files[path] == blob
+            )
             # It stands in for the real table until this read ends.
             db.execute("CREATE TEMP TABLE published (mark INTEGER PRIMARY KEY)")
             db.execute(
@@ -149,7 +166,7 @@ class Exchange:
     ) -> Iterator[tuple[str, list[int], tuple[int, str] | None]]:
         """Yield each file once it is taken, with the marks of all its records, and what was refused of it."""
         with self._store.read() as db:
-            read, unread = self._read_before(db), refused(db)
+            read, unread = self._read_before(db, files), refused(db)
         # In this order the marker comes first, then the purges, the wings and their work.
         changed = sorted(path for path, blob in files.items() if read.get(path) != blob or path in unread)
         tally, problems = self._arrival.tally, self._arrival.problems
@@ -163,17 +180,19 @@ class Exchange:
             count = tally["refused"] - count
             yield path, held, (count, "".join(problems[listed : listed + 1])) if count else None
 
-    def _read_before(self, db: Connection) -> dict[str, str]:
+    def _read_before(self, db: Connection, files: Files) -> dict[str, str]:
         """Return the hash of each file as it was last read. New settings or an upgrade have all read again."""
         is_same = get_meta(db, "sync_basis") == self._basis
-        return dict(db.execute("SELECT path, blob FROM sync_files").fetchall()) if is_same else {}
+        read = dict(db.execute("SELECT path, blob FROM sync_files").fetchall()) if is_same else {}
+        return {path: read[_hashed(path)] for path in files if _hashed(path) in read}
 
     def _wanted(self, path: str, held: list[int], whole: bool) -> Iterator[Record | Problem]:
         """Yield the file's records that are new and not left out. The marks of all its records are added to `held`."""
         if path.startswith(sync_files.WORK) and not self._settings.sync.conversation:
             return
         with self._store.read() as db:
-            rows = db.execute("SELECT mark FROM published JOIN sync_files f ON f.id = file WHERE path = ?", [path])
+            marks_of = "SELECT mark FROM published JOIN sync_files f ON f.id = file WHERE path = ?"
+            rows = db.execute(marks_of, [_hashed(path)])
             seen = set() if whole else {row[0] for row in rows}
         for record in records.read(self._repository.folder / path, f"{path} in the sync repository"):
             if isinstance(record, records.Wing) and self._is_excluded(record):
@@ -209,14 +228,60 @@ class Exchange:
             for item in unsent.items(db, self._settings.sync):
                 writer.add(item.wing, item.record)
                 sent[item.counts_as] += 1
-        if writer.added or struck or self._has_moved or not (self._repository.folder / sync_files.MARKER).exists():
+        with self._store.read() as db:
+            is_owed = history_problem(db) is not None
+        # An older release took purged lines out of the files, and left them in the history.
+        is_owed |= bool(struck or sent["purges"]) or writer.has_purges_of_an_older_release()
+        is_news = (
+            writer.added or struck or self._has_moved or not (self._repository.folder / sync_files.MARKER).exists()
+        )
+        if is_news or is_owed:
             writer.mark_as_ours()
-            files = self._repository.push(f"Add {Counts.of(sent).in_words()}" if sent else "Tidy the palace's files")
+            message = f"Add {Counts.of(sent).in_words()}" if sent else "Tidy the palace's files"
+            files = self._replace_history(message) if is_owed else None
+            if files is None and not is_news:
+                return sent
+            files = files or self._repository.push(message)
             for path, marks in writer.added.items():
                 with self._store.write() as db:
                     _note_file(db, path, files.get(path), marks)
                 self._store.make_way()
+            if is_owed and not self._is_refused:
+                self._clear_the_rest()
         return sent
+
+    def _replace_history(self, message: str) -> Files | None:
+        """Replace the branch's history. If the host refuses, say so, and leave it to be tried at each later sync."""
+        self._note_history(_UNFINISHED)
+        try:
+            return self._repository.replace_history(message)
+        except Refused as error:
+            self._is_refused = True
+            self._notes.append(
+                refusal := _REFUSED.format(shown(self._settings.sync.url), str(error).partition(" Nothing is lost")[0])
+            )
+            self._note_history(refusal)
+            return None
+
+    def _clear_the_rest(self) -> None:
+        """Purge the other branches that hold a palace, and say what may still hold the replaced commits."""
+        for branch in self._others:
+            self._repository.switch_to(branch)
+            self._holds_purged_text = True
+            with self._store.read() as db:
+                self._strike(db)
+            sync_files.Writer(self._repository.folder).mark_as_ours()
+            self._replace_history("Take out what was purged")
+        if tags := ", ".join(self._repository.tags()):
+            self._notes.append(f"These tags of the sync repository may hold purged text, so delete them: {tags}.")
+        if not self._repository.drop_old_commits():
+            self._notes.append(_HOSTS_COPIES)
+        if not self._is_refused:
+            self._note_history(None)
+
+    def _note_history(self, problem: str | None) -> None:
+        with self._store.write() as db:
+            note_history(db, problem)
 
     def _strike(self, db: Connection) -> dict[Path, list[int]]:
         """Take purged text out of the working copy. Returns the marks that each changed file has lost."""
@@ -241,8 +306,13 @@ def _ours(files: Files) -> Files:
     return {path: blob for path, blob in files.items() if sync_files.OURS.fullmatch(path)}
 
 
+def _hashed(path: str) -> str:
+    """Return how the palace names a file of the repository. Its path has a wing's name, which a purge must erase."""
+    return hashlib.sha256(path.encode()).hexdigest()
+
+
 def _note_file(db: Connection, path: str, blob: str | None, marks: Iterable[int]) -> None:
     noted = "INSERT INTO sync_files (path, blob) VALUES (?1, ?2) ON CONFLICT (path) DO UPDATE SET blob = ?2"
-    db.execute(noted, [path, blob])
-    file = db.execute("SELECT id FROM sync_files WHERE path = ?", [path]).fetchone()[0]
+    db.execute(noted, [_hashed(path), blob])
+    file = db.execute("SELECT id FROM sync_files WHERE path = ?", [_hashed(path)]).fetchone()[0]
     db.executemany("INSERT OR REPLACE INTO published (mark, file) VALUES (?, ?)", [(mark, file) for mark in marks])

@@ -58,10 +58,16 @@ class Writer:
 
     def mark_as_ours(self) -> None:
         """Mark the repository as ours, and of this format. An older release stops at that, and changes nothing."""
-        marker, header = self.root / MARKER, records.line(records.HEADER)
-        if not marker.exists() or marker.read_bytes() != header.encode():
-            marker.unlink(missing_ok=True)
-            self._append(MARKER, header)
+        if not self._is_marked():
+            (self.root / MARKER).unlink(missing_ok=True)
+            self._append(MARKER, records.line(records.HEADER))
+
+    def has_purges_of_an_older_release(self) -> bool:
+        return (self.root / PURGED).exists() and not self._is_marked()
+
+    def _is_marked(self) -> bool:
+        marker = self.root / MARKER
+        return marker.exists() and marker.read_bytes() == records.line(records.HEADER).encode()
 
     def add(self, wing: records.Wing | None, record: Record) -> None:
         """Append a record to its wing's last file. Without a wing, it goes with the purges."""
@@ -120,11 +126,13 @@ def strike(db: Connection, path: Path) -> list[int] | None:
 
 
 def _is_spent(db: Connection, line: bytes) -> bool:
-    """Say whether a line is a purged action or message, or an earlier version of one, which may hold purged text."""
-    if not (kind := re.search(rb'"type": ?"(action|message)"', line)):
+    """Say whether a line is a purged event, action or message, or an earlier version, which may hold purged text."""
+    if not (kind := re.search(rb'"type": ?"(action|message)"|"kind": ?"(?:join|unasked)"', line)):
         return False
     try:
         fields = json.loads(line)
+        if not kind[1]:
+            return tombstones.holds(db, tombstones.event_mark(fields["replica"], fields["seq"], fields["at"]))
         key, clock = validate.storable(str(fields["key"])), int(fields["clock"])
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return False

@@ -33,7 +33,7 @@ def note_attempt(db: Connection, at: str, clock: int, error: str | None) -> None
 
 def last_error(db: Connection) -> str | None:
     """Return why the last sync failed, and what in the repository is still unread; None if all is well."""
-    said = [get_meta(db, "sync_error")]
+    said = [get_meta(db, "sync_error"), history_problem(db)]
     if files := refused(db):
         lines = counted(sum(count for count, _ in files.values()), "line")
         example = next((message for _, message in files.values() if message), min(files))
@@ -42,6 +42,15 @@ def last_error(db: Connection) -> str | None:
             f"another machine, upgrade this one. The first is {example}"
         )
     return " ".join(filter(None, said)) or None
+
+
+def history_problem(db: Connection) -> str | None:
+    """Return why the repository's history still holds purged text, if it does."""
+    return get_meta(db, "sync_history") or None
+
+
+def note_history(db: Connection, problem: str | None) -> None:
+    set_meta(db, "sync_history", problem)
 
 
 def refused(db: Connection) -> Refused:

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -58,6 +59,10 @@ class Rejected(SyncError):
     """Means that a round is out of date, most likely because another machine pushed first."""
 
 
+class Refused(SyncError):
+    """Means that the host would not let a branch's history be replaced."""
+
+
 class Repository:
     """Runs git for a sync. A branch is named in full, as `refs/heads/main`."""
 
@@ -68,6 +73,8 @@ class Repository:
         self._has_branches = False
         self._tips: dict[str, str] = {}
         self._hooks = set(_HOOK_EVENTS)
+        self._local = path if os.path.isdir(path := url.removeprefix("file://")) else None
+        self._replaced_at = 0
 
     def pull(self, choose: Chooser) -> tuple[str, dict[str, Files]]:
         """Make the copy what a branch of the remote is now. Returns that branch, and the files of every branch."""
@@ -104,6 +111,43 @@ class Repository:
         except SyncError as error:
             raise Rejected(str(error)) from error
         return files
+
+    def replace_history(self, message: str) -> Files:
+        """Publish the files as a commit with no past. The lease makes it fail if anyone has pushed since the pull."""
+        files, branch = self.stage(), self._branch()
+        commit = self._git("commit-tree", "-m", message, self._git("write-tree").strip()).strip()
+        self._replaced_at = self._replaced_at or self._next_second()
+        lease = f"--force-with-lease={branch}:{self._tips.get(branch, '')}"
+        try:
+            self._git("push", "--quiet", lease, "origin", f"{commit}:{branch}")
+        except SyncError as error:
+            tip = self._git("ls-remote", "origin", branch).partition("\t")[0]
+            raise (Refused if tip == self._tips.get(branch, "") else Rejected)(str(error)) from error
+        return files
+
+    def switch_to(self, branch: str) -> None:
+        self._git("symbolic-ref", "HEAD", branch)
+        self._git("reset", "--quiet", "--hard", self._tips[branch])
+        self._git("clean", "--quiet", "-fdx")
+
+    def tags(self) -> list[str]:
+        return re.findall(r"refs/tags/(\S+)", self._git("ls-remote", "--tags", "--refs", "origin"))
+
+    def drop_old_commits(self) -> bool:
+        """Delete what no branch leads to any more, if the remote is a folder here. Returns whether it is."""
+        if not self._local:
+            return False
+        # A loose object that is newer may be part of a push under way.
+        pruning = ("prune", f"--expire=@{self._replaced_at} +0000")
+        for step in (("reflog", "expire", "--expire-unreachable=now", "--all"), ("repack", "-adq"), pruning):
+            self._git("-C", self._local, *step, inside=False)
+        return True
+
+    def _next_second(self) -> int:
+        """Return the present second once it is over, where `drop_old_commits` needs that: git's times are no finer."""
+        now = time.time()
+        time.sleep(int(now) + 1.01 - now if self._local else 0)
+        return int(now)
 
     def _ask(self) -> str | None:
         """Return the remote's default branch. None if it does not exist yet, when only a clone learns its name."""

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from mempalace_mcp import home
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure
+from mempalace_mcp.erase import scrubbing
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.ingest.runs import ActiveRun
 from mempalace_mcp.progress import Progress
@@ -42,7 +42,7 @@ def load(context: Context, source: Path, wing: str | None, dry_run: bool, progre
         raise SourceError(f"Cannot read {error.filename or source}: {error.strerror}. Check it.") from error
     run = active_run.finish()
     if not dry_run:
-        erasure.scrub(context.store, context.settings().backup)
+        scrubbing.scrub(context.store, context.settings().backup)
         context.wake()
     return Imported(
         source=str(source),

@@ -226,6 +226,8 @@ class Merger:
         same = "replica = :replica AND seq = :seq AND at = :at AND kind = :kind AND target = :target"
         if db.execute(f"SELECT 1 FROM events WHERE {same}", vars(record)).fetchone():
             return "known"
+        if tombstones.holds(db, tombstones.event_mark(record.replica, record.seq, record.at)):
+            return "purged"
         if not self.dry_run:
             about_purged = tombstones.holds(db, record.target) or tombstones.holds(db, record.other)
             event = events.Event(**record.model_dump(exclude={"type", "replica", "seq", "clock"}))

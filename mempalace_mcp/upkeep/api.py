@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from mempalace_mcp import home
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure, redaction
+from mempalace_mcp.erase import erasure, redaction, scrubbing
 from mempalace_mcp.erase import purge as purger
+from mempalace_mcp.erase.retellings import Held
 from mempalace_mcp.errors import SyncError
 from mempalace_mcp.ingest import joining
 from mempalace_mcp.progress import Progress, unwatched
@@ -17,7 +18,7 @@ from mempalace_mcp.sync.api import Sync
 if TYPE_CHECKING:
     from mempalace_mcp.upkeep.restore import Restored
 
-_IN_GIT_HISTORY = "The git history of the sync repository still holds the text, until you replace that repository."
+_OUT_OF_REACH = "A purge cannot reach your agents' own transcripts, exports that you made, or backups of the disk."
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,10 @@ class Repaired:
 
 @dataclass(frozen=True)
 class Purged:
-    """Holds what a purge erased. `also_in` names drawers that quote the text. `synced` is None without sync."""
+    """Holds what a purge erased. `synced` is None without sync.
+
+    `still_held` describes what holds some of the same words, and `also_in` lists its ids, which `purge` takes.
+    """
 
     drawers: int
     facts: int
@@ -40,6 +44,8 @@ class Purged:
     note: str | None = None
     dry_run: bool = False
     actions: int = 0
+    messages: int = 0
+    still_held: tuple[Held, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Upkeep:
                 restored = restoration.restore(store, self._context.actor(None))
             if flaw := backups.first_flaw(store):
                 raise store.damaged(flaw)
-            erasure.scrub(store, settings, progress)
+            scrubbing.scrub(store, settings, progress)
             backup = backups.take(store, settings.keep)
             reindexing.rebuild(store, progress)
             with store.write() as db:
@@ -103,29 +109,26 @@ class Upkeep:
         progress: Progress = unwatched,
     ) -> Purged:
         """Erase drawers, facts and their sessions' work from every file and machine. It cannot be undone."""
-        store, settings = self._context.store, self._context.settings()
-        with store.read() as db:
+        with self._context.store.read() as db:
             chosen = purger.choose(self._context, db, purger.Selector(ids, source, session, wing))
-            also_in = tuple(purger.quoting(db, chosen.ids))
         facts = sum(one.startswith("t_") for one in chosen.ids)
-        synced, note = None, _IN_GIT_HISTORY if settings.sync.url else None
+        synced, note = None, None
         if not dry_run:
-            purger.record(self._context, chosen.ids, wing, chosen.marks)
+            purger.record(self._context, chosen, wing)
             synced, note = self._finish_erasing(progress)
-        return Purged(len(chosen.ids) - facts, facts, tuple(chosen.ids), also_in, synced, note, dry_run, chosen.actions)
+        also_in, counts = tuple(one.id for one in chosen.held), (chosen.actions, chosen.messages)
+        erased = (len(chosen.ids) - facts, facts, tuple(chosen.ids))
+        return Purged(*erased, also_in, synced, note, dry_run, *counts, tuple(chosen.held))
 
     def _finish_erasing(self, progress: Progress) -> tuple[bool | None, str | None]:
         """Scrub the files and tell the other machines. Returns whether they were told, and where text remains."""
         store, settings = self._context.store, self._context.settings()
-        erasure.scrub(store, settings.backup, progress)
+        damaged = scrubbing.scrub(store, settings.backup, progress)
         self._context.wake()
-        synced, notes = None, [_IN_GIT_HISTORY] if settings.sync.url else []
-        if any(backups.folder_of(store).glob(f"{home.LOST_BACKUP}*")):
-            notes.append("The backups of the lost database may still hold it, until you restore or delete them.")
+        synced, notes = None, [f"{one} is too damaged to purge, so delete it." for one in damaged]
         if settings.sync.url:
             try:
-                Sync(self._context).run()
-                synced = True
+                synced, notes = True, [*notes, Sync(self._context).run().note or ""]
             except SyncError as error:
-                synced, notes = False, [f"The other machines learn of it at the next sync. {error}", *notes]
-        return synced, " ".join(notes) or None
+                synced, notes = False, [f"The sync repository holds it until the next sync. {error}", *notes]
+        return synced, " ".join(filter(None, [*notes, _OUT_OF_REACH]))

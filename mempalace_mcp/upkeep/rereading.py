@@ -95,6 +95,9 @@ def _bring_up_to_date(store: Store, settings: Settings, source: Source, reading:
         has_purges = not tombstones.are_none(db)
         gaps = old_purges.gaps(db, session.id) if session and has_purges else []
         purged = old_purges.among(db, unfiled, gaps) if has_purges else set()
+        # Today's readers find a few messages that had no key when capture was off. Each goes with the one after it.
+        off = cursors.among_withheld(db, (turn.key for turn in reading.turns))
+        unmarked = {one.key for one, after in pairwise(reading.turns) if after.key in off and one.key not in filed}
         # These stay as their passages, since only a hash says which of their other words were purged.
         thinned = old_purges.among(db, [one for one in reading.turns if one.key in filed], []) if has_purges else set()
         # A fork that was filed first holds all that its parent said.
@@ -106,6 +109,7 @@ def _bring_up_to_date(store: Store, settings: Settings, source: Source, reading:
     if gaps or purged or thinned:  # A summary or a title may retell anything that the session said.
         pairs = zip(reading.steps, fates, strict=True)
         fates = [_PURGED if _retells(step) or step.key in thinned else fate for step, fate in pairs]
+    fates = [_PURGED if step.key in unmarked else fate for step, fate in zip(reading.steps, fates, strict=True)]
     _correct(store, filed, strays)
     parts = [(source, reading, fates), *_subagents(source.path, reading, fates)]
     for _, whole, its_fates in parts:

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from mempalace_mcp import clients, home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure
+from mempalace_mcp.erase import scrubbing
 from mempalace_mcp.errors import ConfigError, PalaceBusy, PalaceError, SyncError
 from mempalace_mcp.memory import judge, novelty_tags
 from mempalace_mcp.progress import unwatched
@@ -117,7 +117,7 @@ class Runner:
             return
         try:
             with suppress(PalaceBusy):  # Whoever has the lock is doing the same.
-                erasure.scrub(store, settings.backup, wait=0)
+                scrubbing.scrub(store, settings.backup, wait=0)
                 if backups.is_due(store, settings.backup):
                     backups.take(store, settings.backup.keep, wait=0)
         except PalaceError as error:

@@ -92,7 +92,7 @@ def test_it_reaches_the_other_machines_and_no_sync_brings_it_back(machine, remot
     assert "git" in traces(second)
 
     done = first.upkeep.purge([doomed])
-    assert done.synced and "git history" in done.note and traces(first) == []
+    assert done.synced and traces(first) == []
     for one in (away, second, first, away):
         one.sync.run()
         assert traces(one) == [] and one.wings() == {"shop": 1}
@@ -113,7 +113,7 @@ def test_without_the_remote_it_is_erased_here_and_sent_later(machine, remote, ho
 def test_the_worker_finishes_a_purge_that_was_cut_short(served):
     doomed = served.remember(TEXT).drawer_id
     served.wait_until_indexed()
-    purger.record(served._context, [doomed])
+    purger.record(served._context, purger.Chosen([doomed], [], [], [], 0, 0), None)
     assert served.recall(WORD, counted=False).results == ()
     support.eventually(lambda: not traces(served))
 

@@ -23,10 +23,10 @@ with Palace() as palace:
 """
 
 
-def test_it_previews_and_then_leaves_the_secret_nowhere_and_the_ids_resolving(release_1, palace, machine, remote):
-    old, leak, noted = json.loads(release_1.python(FILING))
-    release_1.cli("sync", "init", remote)
-    release_1.cli("--palace", (other := machine("other")).path, "sync", "init", remote)
+def test_it_previews_and_then_leaves_the_secret_nowhere_and_the_ids_resolving(releases, palace, machine, remote):
+    old, leak, noted = json.loads(releases("1.0").python(FILING))
+    releases("1.0").cli("sync", "init", remote)
+    releases("1.0").cli("--palace", (other := machine("other")).path, "sync", "init", remote)
 
     palace.trust.challenge(leak)
     palace.trust.undo(leak)

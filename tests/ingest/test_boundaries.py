@@ -118,12 +118,12 @@ def test_a_fork_that_renews_ids_and_times_brings_in_nothing_but_saying_it_again_
     assert texts(palace) == [PRIVATE]
 
 
-def test_what_release_1_withheld_stays_withheld(release_1, folder, home):
+def test_what_release_1_withheld_stays_withheld(releases, folder, home):
     talk = ClaudeCode(home / "t.jsonl")
     for mode, said in (("off", PRIVATE), ("all", DECISION)):
         support.configure(folder, f'[worker]\nenabled = false\n[capture]\nmode = "{mode}"')
         pointer = {"event": "stop", "client": None, "session": "s", "transcript": str(talk.user(said)), "at": 0}
-        release_1.python(
+        releases("1.0").python(
             "from mempalace_mcp import Palace\nfrom mempalace_mcp.sources import capture\np = Palace()\n"
             f"capture.run_job(p.store, p.settings(), {pointer | {'cwd': os.getcwd(), 'ending': None}!r})"
         )

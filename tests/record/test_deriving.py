@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mempalace_mcp.derive import calls, cutting, versions
+from mempalace_mcp.derive import calls, cutting, lexicon, versions
 from mempalace_mcp.derive.claims import numeric
-from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.ingest.messages import passages as filing
 from mempalace_mcp.store import actions
 from mempalace_mcp.text import passages
@@ -41,8 +40,8 @@ def shorter_passages(patch):
 
 RULES = {
     "shorter passages": shorter_passages,
-    "no filler": lambda patch: patch.setattr(cues, "is_filler", lambda text: False),
-    "more filler": lambda patch: patch.setattr(cues, "is_filler", lambda text: len(text) < 60),
+    "no filler": lambda patch: patch.setattr(lexicon, "is_filler", lambda text: False),
+    "more filler": lambda patch: patch.setattr(lexicon, "is_filler", lambda text: len(text) < 60),
     "other rooms": lambda patch: patch.setattr(cutting.extraction.statements, "by_human", lambda group: ()),
 }
 
@@ -170,4 +169,4 @@ def test_a_rule_that_gives_other_results_has_another_version(machine, history):
     cut = sorted((one.text, one.room_name, one.form) for one in support.stored(palace))
     digests = [hashlib.sha256(repr([*map(tuple, rows)]).encode()).hexdigest()[:8] for rows in (cut, claims, judged)]
     numbers = [versions.PASSAGES, versions.TABLES["claims"], versions.TABLES["calls"]]
-    assert list(zip(numbers, digests, strict=True)) == []
+    assert list(zip(numbers, digests, strict=True)) == [(1, "58d447a8"), (1, "271aeb94"), (1, "e1fe6bbb")]

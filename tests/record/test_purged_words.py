@@ -93,3 +93,34 @@ def test_redacting_again_reaches_a_message_and_the_repository(machine, remote, h
         palace.sync.init(remote)
     assert len(palace.upkeep.redact().records) == 1 and "[REDACTED:" in said(palace)[1]
     assert not support.files_holding(palace.path, secret) and not support.files_holding(latest(remote, home), secret)
+
+
+def test_a_password_goes_from_the_commands_that_used_it_and_a_plain_word_is_named(palace, home):
+    talk = ClaudeCode(home / "t.jsonl").user(DECISION).run("ls migrations")
+    talk.user("Log in with blue42heron, or else with swordfish.").run("./login blue42heron").run("./login swordfish")
+    capturing.stop(palace, talk.assistant("The second one, swordfish, was taken by the staging server."))
+    done = palace.upkeep.purge([drawer(palace, "Log in")])
+    assert not support.files_holding(palace.path, "blue42heron")
+    assert sorted(one.kind for one in done.still_held) == ["command", "drawer"]
+    palace.upkeep.purge(done.also_in)
+    assert not support.files_holding(palace.path, "swordfish") and "ls migrations" in exported(palace)
+
+
+@pytest.mark.parametrize("by", ["id", "session"])
+def test_no_summary_retells_what_was_purged(palace, talk, by):
+    capturing.stop(palace, talk.summary("The user asked about nightly sea mammal accounts."))
+    palace.upkeep.purge([drawer(palace, "otter")]) if by == "id" else palace.upkeep.purge(session=talk.session)
+    capturing.stop(palace, talk.summary("Earlier we spoke of a sea mammal.").user("Now rename the invoice table."))
+    assert not support.files_holding(palace.path, "mammal") and said(palace)[-1] == "Now rename the invoice table."
+
+
+def test_a_lost_palace_is_purged_and_can_still_be_restored(palace, talk, folder):
+    palace.mining.conversations(talk), palace.remember("Parcels go by freight."), palace.upkeep.repair()
+    palace.store.close()
+    for path in folder.glob("palace.db*"):
+        path.unlink()
+    palace.mining.conversations(talk)
+    palace.upkeep.purge([drawer(palace, "heron")])
+    assert list(folder.glob("backups/lost-*")) and not support.files_holding(folder, "heron")
+    palace.upkeep.repair(restore=True)
+    assert drawer(palace, "freight") and said(palace)[1] == f"{OTTER}\n\n[purged]\n\n{KOALA}"

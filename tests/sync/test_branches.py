@@ -67,8 +67,9 @@ def test_what_only_an_old_branch_holds_is_kept_and_a_purge_reaches_it(machine, r
     gone.sync.init(remote)
     point(remote, "new")
     (palace := machine("one")).sync.init(remote)
+    support.git(remote, "branch", "stale", "new")
     palace.upkeep.purge([doomed])
-    for branch in ("new",):
+    for branch in ("old", "new", "stale"):
         support.git(look := home / branch, "clone", "--depth=1", "--branch", branch, f"file://{remote}", ".")
         assert support.files_holding(look / "wings", "freight") and not support.files_holding(look / "wings", "Roses")
 

@@ -129,11 +129,11 @@ def test_a_purge_during_a_sync_still_takes_the_text_out(machine, remote, home, m
     palace, strike = machine("one"), sync_files.strike
     early, late = (palace.remember(text, wing="shop").drawer_id for text in (NEW, OLD))
     meet(remote, palace)
-    purger.record(palace._context, [early])
+    purger.record(palace._context, purger.Chosen([early], [], [], [], 0, 0), None)
 
     def then_purge(db, path):
         monkeypatch.setattr(sync_files, "strike", strike)
-        purger.record(palace._context, [late])
+        purger.record(palace._context, purger.Chosen([late], [], [], [], 0, 0), None)
         return strike(db, path)
 
     monkeypatch.setattr(sync_files, "strike", then_purge)

@@ -45,7 +45,8 @@ def of(text: str, paste: Span) -> list[str]:
 def _is_prose(body: str) -> bool:
     output = sum(len(line) for line in body.split("\n") if pastes.is_output(line))
     encoded = sum(map(len, pastes.BLOB.findall(body)))
-    return max(output, encoded) < len(body) / 2 < sum(map(str.isalpha, body))
+    # Indents do not count, so that code and settings are kept as prose is.
+    return max(output, encoded) < len(body) / 2 and sum(map(str.isalpha, body)) > len("".join(body.split())) / 2
 
 
 def _error_lines(body: str, within: Span) -> list[Span]:

@@ -120,6 +120,8 @@ class Intake:
         """Note that a fork holds another session's message, which is stored only once."""
         if self._owner in (None, session := self._session_of(turn)) or self._filer.mode != "all":
             return None
+        if turn.form == forms.COMMIT:
+            return None
         key, at = speech.key_of(turn), speech.time_of(turn, self._filer.source.modified)
         copy = Message(copy_key(key, session), turn.role, "", at, copy_of=key)
         known = messages.find(db, copy.key)

@@ -28,3 +28,9 @@ CREATE INDEX events_purging ON events (at) WHERE kind = 'purge';
 
 -- The record makes these notes needless.
 DELETE FROM meta WHERE key GLOB 'former:*' OR key GLOB 'unfinished:*';
+
+-- These two name a wing by its key, which may be its name or its folder, so a purge of the wing must reach them.
+DROP TRIGGER events_stay;
+CREATE TRIGGER events_stay BEFORE DELETE ON events WHEN old.kind NOT IN ('join', 'unasked') BEGIN
+    SELECT RAISE(ABORT, 'history is append-only');
+END;

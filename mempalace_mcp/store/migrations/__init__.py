@@ -1,5 +1,6 @@
 """Brings a database to the current format. Never edit a migration that has been released: add the next."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -39,6 +40,8 @@ def second_schema(db: Database) -> None:
 @migrations(name="0003_record")
 def third_schema(db: Database) -> None:
     _run(db, "format3", _FORMAT_3)
+    for row in list(db.query("SELECT id, path FROM sync_files")):
+        db.table("sync_files").update(row["id"], {"path": hashlib.sha256(row["path"].encode()).hexdigest()})
     _queue_upgrade(db, "3", {})
     db.execute("PRAGMA user_version = 3")
 
