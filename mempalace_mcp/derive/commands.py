@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from mempalace_mcp.derive import ecosystems
+from mempalace_mcp.derive.ecosystems import Run
 from mempalace_mcp.text import shell
 
 # Redaction may lengthen a text, and an export takes 4,000 characters.
@@ -16,6 +17,10 @@ _LONGEST_ADVICE = 400
 _CONTENTS = 40
 _LONGEST_NAME = 12
 
+_IDLE = ("", "cd", "echo", "printf", "export", "unset", "source", ".", "set", "true", "sleep", "pwd")
+_SHOW_FILES = ("cat", "head", "tail", "sed", "awk", "grep", "rg", "jq", "nl", "diff", "journalctl")
+_SHOW_RECORDS = frozenset(("logs", "log", "show", "diff", "grep", "blame", "view", "--log", "--log-failed", "--help"))
+_ASK = ("grep", "rg", "diff", "cmp", "test", "[", "[[", "which", "pgrep", "lsof")
 _REDIRECT = re.compile(r"\s+(?:[12&]?>>?\s*(?:&[12]|/dev/null))")
 _WRAPPER = re.compile(r"(?:timeout \d+\w? |time )+")
 _SETTING = re.compile(r"(?:\w+=\S* )+")
@@ -136,6 +141,30 @@ def shape(step: str) -> list[str]:
 
 def program(step: str) -> str:
     return _bare(step).partition(" ")[0]
+
+
+def pipelines(runs: Iterable[Run]) -> list[list[Run]]:
+    """Group each step with those that take its output."""
+    found: list[list[Run]] = []
+    for run in runs:
+        found += [] if found and found[-1][-1].step.joint == "|" else [[]]
+        found[-1].append(run)
+    return found
+
+
+def is_idle(run: Run) -> bool:
+    return run.program in _IDLE
+
+
+def shows_text(run: Run) -> bool:
+    """Say whether a step prints a file, a log or a page, in which any error is somebody else's."""
+    return run.program in _SHOW_FILES or (not run.job and not _SHOW_RECORDS.isdisjoint(run.arguments[:6]))
+
+
+def answers_no(run: Run, status: str | None) -> bool:
+    """Say whether this status is a program's way to answer "no" or "not yet"."""
+    words = [run.program, *run.arguments[:2]]
+    return (status == "1" and run.program in _ASK) or (words == ["gh", "pr", "checks"] and status in ("1", "8"))
 
 
 def only_looks(step: str) -> bool:

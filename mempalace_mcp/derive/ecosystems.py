@@ -10,6 +10,7 @@
 | `aliases` | Other names of a program |
 | `variables` | The variables that only choose a toolchain or an import path |
 | `passed`, `failed` | Patterns for the start of the lines of success, by job, and of the lines of failure |
+| `failed_test`, `noise` | The same for the lines that name a failed test, and for those that never name a cause |
 | `in_parts` | True if each package prints a line of success, so that one such line does not speak for the rest |
 
 A command's words may be globs, and options may stand between them. A task has a job if its name is made of the
@@ -91,18 +92,23 @@ def chooses_toolchain(variable: str) -> bool:
     return any(variable in row.get("variables", ()) for row in table().values())
 
 
-def says_failed(line: str) -> bool:
-    return bool(_lines("failed", None, None).match(line))
+def says(field: str, line: str) -> bool:
+    """Say whether any row's `failed`, `failed_test` or `noise` has this line."""
+    return bool(_lines(field, None, None).match(line))
 
 
 def says_passed(line: str, run: Run) -> bool:
     """Say whether this is a step's line of success. A task may run the tools of any ecosystem."""
-    is_any = run.ecosystem in ("shell", "make", "just", "mise") or (run.tasks and run.ecosystem in ("node", "bun"))
-    return bool(run.job and _lines("passed", None if is_any else run.ecosystem, run.job).match(line))
+    return bool(run.job and _lines("passed", None if _runs_any_tool(run) else run.ecosystem, run.job).match(line))
 
 
 def reports_in_parts(run: Run) -> bool:
-    return bool(run.tasks or table()[run.ecosystem or "shell"].get("in_parts"))
+    return _runs_any_tool(run) or "in_parts" in table().get(run.ecosystem or "", ())
+
+
+def _runs_any_tool(run: Run) -> bool:
+    row = table()[run.ecosystem or "shell"]
+    return "passed" not in row or bool(run.tasks and "scripts" in row)
 
 
 @cache

@@ -64,6 +64,9 @@ def find(context: Context, progress: Progress) -> list[Redaction]:
 
 def apply(context: Context, found: list[Redaction]) -> None:
     for one in found:
+        with context.store.read() as db:
+            copies = [_clean_copy(action) for action in [actions.find(db, one.id)] if action]
+        actions.judge_ahead(copies)
         with context.write() as db:
             actor = context.actor(None)
             if drawer := drawers.find(db, one.id):
@@ -73,8 +76,9 @@ def apply(context: Context, found: list[Redaction]) -> None:
             _redact_message(db, actor, one.id)
             for row in lookup.select(db, "id = ?", one.id):
                 _replace_fact(db, actor, row)
-            if action := actions.find(db, one.id):
-                _replace_action(db, actor, action)
+            if place := db.execute("SELECT session, run FROM actions WHERE key = ?", [one.id]).fetchone():
+                actions.save(db, place["session"], copies, place["run"])
+                traces.purge_marks(db, actor, [tombstones.step_mark(one.id)])
         context.store.make_way()
 
 
@@ -138,16 +142,13 @@ def _replace_fact(db: Connection, actor: Actor, old: Row) -> None:
     traces.purge(db, actor, old["id"], None)
 
 
-def _replace_action(db: Connection, actor: Actor, old: actions.Action) -> None:
-    session, run = db.execute("SELECT session, run FROM actions WHERE key = ?", [old.key]).fetchone()
+def _clean_copy(old: actions.Action) -> actions.Action:
     if old.kind == actions.TODOS:
         items = [item._replace(id=redact(item.id).text, text=redact(item.text).text) for item in todos.load(old.text)]
         copy = replace(old, text=todos.dump(items))
     else:
         copy = replace(old, text=redact(old.text).text, detail=_clean(old.detail), folder=_clean(old.folder))
-        copy = replace(copy, summary=_clean(old.summary))
-    actions.save(db, session, [replace(copy, key=digest(drawers.REDACTED, old.key))], run)
-    traces.purge_marks(db, actor, [tombstones.step_mark(old.key)])
+    return replace(copy, key=digest(drawers.REDACTED, old.key), summary=_clean(old.summary))
 
 
 def _copy_history(db: Connection, history: list[events.Stored], old: str, new: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from mempalace_mcp.derive import calls, commands
 from mempalace_mcp.ingest.paths import Paths
 from mempalace_mcp.readers import work
+from mempalace_mcp.readers.agents.commands import MAX_TEXT
 from mempalace_mcp.readers.turns import digest, one_line
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.actions import Action
@@ -49,8 +50,9 @@ class Deeds:
         ended = [one for one in steps if isinstance(one, work.Command | work.ToolUse) and one.key in stored]
         for new in self.of_steps([one for one in ended if one.status not in (None, stored[one.key].status)]):
             old = replace(stored[new.key], folder=new.folder, status=new.status, piped=new.piped, summary=new.summary)
-            # What an earlier release filed has its error lines already.
-            yield old if old.kind in (actions.COMMAND, actions.FAILURE) else replace(old, at=new.at, detail=new.detail)
+            # What an earlier release filed has the time of its end already.
+            has_ended = old.kind in (actions.COMMAND, actions.FAILURE)
+            yield replace(old, detail=new.detail, at=old.at if has_ended else new.at)
 
     def is_ours(self, commit: work.Commit) -> bool:
         """Say whether a commit was made in the project, and not in some scratch repository."""
@@ -117,7 +119,9 @@ class Deeds:
             yield found[-1]
 
     def _command(self, step: work.Command) -> Action:
-        text, piped = _clean(commands.kept(self.paths.within(_clean(step.text)))), shell.hides_status(step.text)
+        text = _clean(commands.kept(self.paths.within(_clean(step.text))))
+        # The reader cuts a very long line, and a pipe may have gone with its end.
+        piped = shell.hides_status(step.text) or len(step.text) >= MAX_TEXT
         lines = calls.kept(step.text, step.status, self.paths.within(_clean(step.output)))
         error, summary = (one and _clean(one) for one in lines)
         # Its paths now count from the top, so that is where it has to start.

@@ -87,6 +87,7 @@ def prepare(db: Connection, reading: Reading, source: Source, setting: Setting) 
             new += [*deeds.title(db, steps), *deeds.branches(db, steps, state.branch or setting.branch)]
         if new := list(screening.without_purged(db, new)):
             found.actions[session] = new
+    actions.judge_ahead(one for some in (*found.actions.values(), found.completed) for one in some)
     return found
 
 

@@ -19,10 +19,11 @@ of ecosystems said that it passed or failed. From these, `derive.calls` works ou
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 from mempalace_mcp.derive import calls
 from mempalace_mcp.store import events, tombstones
-from mempalace_mcp.store.database import Connection, Row, insert
+from mempalace_mcp.store.database import Connection, Row, Store, insert
 from mempalace_mcp.store.scope import each
 
 COMMAND, FAILURE, ATTEMPT = calls.KINDS
@@ -52,8 +53,13 @@ class Action:
     piped: int = 0
     summary: str | None = None
 
+    @cached_property
+    def judged(self) -> calls.Judged:
+        return calls.judge(self.kind, self.text, self.detail, self.status, bool(self.piped), self.summary)
 
-_COLUMNS = ", ".join(f"a.{one.name}" for one in fields(Action))
+
+_FIELDS = [one.name for one in fields(Action)]
+_COLUMNS = ", ".join(f"a.{name}" for name in _FIELDS)
 
 
 def find(db: Connection, key: str) -> Action | None:
@@ -131,7 +137,7 @@ def save(db: Connection, session: int, found: Sequence[Action], run: str | None,
     purged = tombstones.steps_among(db, (one.key for one in found))
     for its_clock, one in enumerate((one for one in found if one.key not in purged), first):
         db.execute("DELETE FROM actions WHERE key = ?", [one.key])
-        insert(db, "actions", session=session, run=run, clock=its_clock, **vars(one) | _judged(one)._asdict())
+        insert(db, "actions", session=session, run=run, clock=its_clock, **_row(one))
 
 
 def unfinished(db: Connection, keys: Iterable[str]) -> dict[str, Action]:
@@ -151,22 +157,36 @@ def complete(db: Connection, found: Iterable[Action]) -> None:
             "UPDATE actions SET at = :at, detail = :detail, folder = :folder, status = :status, piped = :piped,"
             " summary = :summary, kind = :kind, outcome = :outcome, checks = :checks, signature = :signature,"
             " clock = :clock WHERE key = :key",
-            vars(one) | _judged(one)._asdict() | {"clock": events.tick(db)},
+            _row(one) | {"clock": events.tick(db)},
         )
 
 
-def rederive(db: Connection, after: int, limit: int) -> int | None:
+def rederive(store: Store, after: int, limit: int) -> int | None:
     """Judge again a page of the rows past row number `after`. Return its last row's number, or None if it is empty."""
-    page = f"SELECT n, outcome, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"
-    rows = db.execute(page, [after, limit]).fetchall()
-    for n, outcome, checks, signature, *stored in rows:
-        if (judged := _judged(one := Action(*stored))) != (one.kind, outcome, checks, signature):
-            db.execute("UPDATE actions SET kind = ?, outcome = ?, checks = ?, signature = ? WHERE n = ?", [*judged, n])
+    with store.read() as db:
+        page = f"SELECT n, clock, outcome, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"
+        rows = db.execute(page, [after, limit]).fetchall()
+    changed = [
+        (*one.judged, one.key, clock)
+        for _, clock, outcome, checks, signature, *stored in rows
+        if (one := Action(*stored)).judged != (one.kind, outcome, checks, signature)
+    ]
+    with store.write() as db:
+        # A row whose clock has moved since was judged when it was written.
+        db.executemany(
+            "UPDATE actions SET kind = ?, outcome = ?, checks = ?, signature = ? WHERE key = ? AND clock = ?", changed
+        )
     return int(rows[-1]["n"]) if rows else None
 
 
-def _judged(one: Action) -> calls.Judged:
-    return calls.judge(one.kind, one.text, one.detail, one.status, bool(one.piped), one.summary)
+def judge_ahead(found: Iterable[Action]) -> None:
+    """Judge actions before the write lock is taken to save them, since reading a command line takes time."""
+    for one in found:
+        _ = one.judged
+
+
+def _row(one: Action) -> dict[str, object]:
+    return {name: getattr(one, name) for name in _FIELDS} | one.judged._asdict()
 
 
 def withdraw(db: Connection, key: str) -> None:

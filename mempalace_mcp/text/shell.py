@@ -61,6 +61,12 @@ class Step:
         return next((words[n:] for n, word in enumerate(words) if not _PREFIX.match(word)), [])
 
     @property
+    def hides_status(self) -> bool:
+        """Say whether it gives a shell a script of several steps, as `bash -c 'a | b'` does."""
+        words = [word.text for word in self.words[-3:]]
+        return len(words) == 3 and words[0].endswith("sh") and words[1] in ("-c", "-lc") and len(split(words[2])) > 1
+
+    @property
     def input(self) -> str:
         return next((word.text for operator, word in reversed(self.redirects) if operator.startswith("<<")), "")
 
@@ -118,7 +124,9 @@ def split(line: str) -> tuple[Step, ...]:
 
 def hides_status(line: str) -> bool:
     """Say whether the line can end well although one of its steps failed."""
-    return any(step.joint != "&&" for step in split(line)[:-1])
+    steps = split(line)
+    is_hidden = any(step.joint != "&&" for step in steps[:-1])
+    return is_hidden or any(step.joint == "&" or step.hides_status for step in steps)
 
 
 def _close(line: str, step: Step, word: Word, opening: str, start: int, depth: int) -> None:

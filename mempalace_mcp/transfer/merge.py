@@ -9,7 +9,7 @@ from mempalace_mcp.erase import traces
 from mempalace_mcp.graph import facts
 from mempalace_mcp.ingest import joining, retirement
 from mempalace_mcp.memory import filing, summaries, trust
-from mempalace_mcp.store import drawers, events, occurrences, recalls, tombstones, wings
+from mempalace_mcp.store import actions, drawers, events, occurrences, recalls, tombstones, wings
 from mempalace_mcp.store import facts as fact_rows
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.events import Actor
@@ -66,6 +66,9 @@ class Merger:
 
     def _prepare(self, db: Connection, record: Record | Problem) -> filing.Body | None:
         """Do the slow part outside the write lock, and only for text that is not here yet."""
+        if isinstance(record, records.Action):
+            record.at = record.at if self.synced else min(record.at, self.actor.at)
+            actions.judge_ahead([] if work.clock_if_news(db, record, self.synced) is None else [record.stored])
         if not isinstance(record, records.Drawer) or self.dry_run or drawers.find(db, record.id):
             return None
         return filing.Body.of(record.text, _is_memory(record))
@@ -140,8 +143,7 @@ class Merger:
         if (clock := work.clock_if_news(db, record, self.synced)) is None:
             return "known"
         if not self.dry_run:
-            at = record.at if self.synced else min(record.at, self.actor.at)
-            work.adopt(db, record.model_copy(update={"clock": clock, "at": at}), self._wing(db, record.wing), self.run)
+            work.adopt(db, record.model_copy(update={"clock": clock}), self._wing(db, record.wing), self.run)
         return "actions"
 
     def _message(self, db: Connection, record: records.Message) -> str:

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -266,6 +266,7 @@ class Action(BaseModel):
             raise InvalidInput("a to-do list's detail must be the key of a step. Remove it.")
         return self
 
+    @cached_property
     def stored(self) -> actions.Action:
         return actions.Action(**self.model_dump(exclude={"type", "wing", "session", "client", "parent", "clock"}))
 

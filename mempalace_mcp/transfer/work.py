@@ -21,9 +21,7 @@ def clock_if_news(db: Connection, record: records.Action, synced: bool) -> int |
     if ours is None or record.clock > ours["clock"]:
         return record.clock
     if synced:
-        return (
-            record.clock if record.clock == ours["clock"] and record.stored() != actions.find(db, record.key) else None
-        )
+        return record.clock if record.clock == ours["clock"] and record.stored != actions.find(db, record.key) else None
     is_redone = ours["mode"] == "import" and ours["withdrawn"] == actions.UNDONE != record.withdrawn
     return ours["clock"] + 1 if is_redone else None
 
@@ -40,7 +38,7 @@ def adopt(db: Connection, record: records.Action, wing: wings.Wing, run: str | N
         later = "SELECT 1 FROM actions WHERE session = ? AND clock > ?"
         if not db.execute(later, [session, record.clock]).fetchone():
             sessions.move(db, record.session, wing.id)
-    actions.save(db, session, [record.stored()], run, record.clock)
+    actions.save(db, session, [record.stored], run, record.clock)
 
 
 def message_clock(db: Connection, record: records.Message, synced: bool) -> int | None:

@@ -22,9 +22,9 @@ _ROWS = 200
 
 
 def run_job(store: Store) -> float | None:
-    """Do the next piece, and return 0 if there is more. Each is committed with its progress, so a kill loses none."""
+    """Do the next piece, and return 0 if there is more. Progress is noted after each, so a kill loses none."""
     with store.read() as db:
-        tables = [name for name in versions.TABLES if derivation.resume_at(db, name) is not None]
+        tables = [(name, at) for name in versions.TABLES if (at := derivation.resume_at(db, name)) is not None]
         # Oldest first, as a mine would go: what is said again later is the echo.
         session = db.execute(
             "SELECT session FROM messages WHERE derived = (SELECT min(derived) FROM messages) AND derived < ?"
@@ -32,9 +32,10 @@ def run_job(store: Store) -> float | None:
             [versions.PASSAGES],
         ).fetchone()
     if tables:
+        name, after = tables[0]
+        last = _TABLES[name](store, after, _ROWS)
         with store.write() as db:
-            if (after := derivation.resume_at(db, tables[0])) is not None:
-                derivation.note(db, tables[0], _TABLES[tables[0]](db, after, _ROWS))
+            derivation.note(db, name, last)
     elif session:
         _cut_again(store, session[0])
     else:
@@ -43,10 +44,11 @@ def run_job(store: Store) -> float | None:
     return 0.0
 
 
-def _restate_claims(db: Connection, after: int, limit: int) -> int | None:
-    page = drawers.select(db, "d.n > ? AND d.memory_clock IS NOT NULL ORDER BY d.n LIMIT ?", [after, limit])
-    for drawer in page:
-        conflicts.restate_claims(db, drawer.n, numeric.find(drawer.text))
+def _restate_claims(store: Store, after: int, limit: int) -> int | None:
+    with store.write() as db:
+        page = drawers.select(db, "d.n > ? AND d.memory_clock IS NOT NULL ORDER BY d.n LIMIT ?", [after, limit])
+        for drawer in page:
+            conflicts.restate_claims(db, drawer.n, numeric.find(drawer.text))
     return page[-1].n if page else None
 
 

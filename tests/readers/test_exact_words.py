@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mempalace_mcp.readers.agents.commands import CUT
+from mempalace_mcp.derive.failures import CUT
 from mempalace_mcp.readers.agents.recorder import MAX_PLAN
 from mempalace_mcp.readers.turns import SUMMARY, Turn, clean
 from tests.readers.steps import of, whole

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from mempalace_mcp.derive import failures
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.agents import commands
 from mempalace_mcp.readers.work import Command, Commit, Edit, Title, Todo, TodoChange, Todos, ToolUse
@@ -78,13 +79,19 @@ def test_claude_codes_command_starts_where_the_last_one_left_the_shell(home):
         ("Exit code: -1\nOutput:\nexec command rejected by user", "refused"),
         ("Process running with session ID 4\nOutput:\n", "running"),
         ("failed to parse function arguments: missing field", "not run"),
-        ('exec_command failed for `x`: CreateProcess { message: "Rejected(blocked by policy)" }', "refused"),
+        ('exec_command failed for `x`: CreateProcess { message: "Rejected(blocked by policy)" }', "blocked"),
         ("exec_command failed for `x`: Sandbox(Denied { output: ExecToolCallOutput { exit_code: 128, stdout", "128"),
     ],
 )
 def test_codex_says_how_a_command_ended(home, result, status):
     talk = Codex(home / "t.jsonl", cwd=SHOP).call("exec_command", {"cmd": "make", "workdir": "api"}, result)
     assert [(one.text, one.folder, one.status) for one in read(talk)] == [("make", f"{SHOP}/api", status)]
+
+
+def test_what_codexs_sandbox_denied_keeps_its_error(home):
+    denied = r'SandboxDenied { message: "mkdir: \"a\": not permitted\n", output: ExecToolCallOutput { exit_code: 1, '
+    talk = Codex(home / "t.jsonl", cwd=SHOP).call("exec_command", {"cmd": "make"}, f"exec_command failed: {denied}")
+    assert [(one.status, one.output) for one in read(talk)] == [("1", 'mkdir: "a": not permitted')]
 
 
 def test_claude_codes_tasks_titles_folders_and_reported_commits(home):
@@ -172,7 +179,7 @@ def test_a_patch_given_to_the_shell_is_an_edit_and_its_text_is_not_kept():
 def test_a_long_command_and_its_output_are_bounded():
     output = "first\n" + "noise\n" * 100_000 + "last"
     [command] = commands.steps("git commit -m " + "x" * 200_000, SHOP, "1", output)
-    assert len(command.text) == commands.MAX_TEXT and len(command.output) < 2 * commands.OUTPUT_END + 10
+    assert len(command.text) == commands.MAX_TEXT and len(command.output) < 2 * failures.OUTPUT_END + 10
     assert command.output.startswith("first\n") and command.output.endswith("\nlast")
 
 

@@ -1,5 +1,8 @@
 """Every tool call is kept as the client stated it, and is judged from what is kept."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from mempalace_mcp.derive import calls, commands
@@ -18,39 +21,16 @@ def stored(palace, columns, condition="kind IN ('command', 'failure', 'attempt',
         return [tuple(row) for row in db.execute(f"SELECT {columns} FROM actions WHERE {condition} ORDER BY at, n")]
 
 
-@pytest.mark.parametrize(
-    ("filed_as", "text", "error", "status", "piped", "kind"),
-    [
-        ("failure", "pytest", None, "0", False, "command"),
-        ("command", "pytest", ERROR, "2", False, "failure"),
-        ("command", "pytest", None, "timed out", False, "failure"),
-        ("command", "pytest | tail", ERROR, "ok", True, "failure"),
-        ("failure", "pytest | tail; ./report", ERROR, "ok", True, "command"),
-        ("command", "pytest", None, "refused", False, "attempt"),
-        ("command", "pytest | tail", ERROR, "130", True, "attempt"),
-        ("failure", "pytest", None, None, False, "failure"),
-        ("command", "pytest | tail", ERROR, None, False, "command"),
-        ("attempt", "pytest", None, None, False, "attempt"),
-        ("tool", "pytest", ERROR, "error", False, "tool"),
-    ],
-)
-def test_a_call_is_judged_by_its_stored_fields(filed_as, text, error, status, piped, kind):
-    judged = calls.judge(filed_as, text, error, status, piped)
-    assert judged.kind == kind
-    assert judged.checks == ("pytest" if kind in ("command", "failure") else None)
-    assert bool(judged.signature) == bool(judged.outcome == "failed" and error)
-
-
 def test_a_changed_rule_reaches_stored_calls_and_moves_no_clock(shop, palace, monkeypatch):
     shop.session().user("Run the tests.").fail("pytest", NO_MODULE).edit("a.py").run("./verify")
     shop.mine()
     clocks = stored(palace, "key, clock", "1")
-    monkeypatch.setattr(commands, "purpose", lambda step: "test" if step == "./verify" else None)
+    monkeypatch.setattr(commands, "checks", lambda text: [text] if text == "./verify" else [])
     after, pages = 0, 0
     with palace.store.write() as db:
         db.execute("UPDATE actions SET signature = NULL")
-        while (after := actions.rederive(db, after, 1)) is not None:
-            pages += 1
+    while (after := actions.rederive(palace.store, after, 1)) is not None:
+        pages += 1
     assert stored(palace, "kind, checks, signature IS NOT NULL") == [("failure", None, 1), ("command", "./verify", 0)]
     assert stored(palace, "key, clock", "1") == clocks and pages == len(clocks)
 
@@ -82,6 +62,43 @@ def test_each_clients_calls_are_kept_with_their_folder_and_status(shop, palace, 
     assert stored(palace, "checks", "checks IS NOT NULL") == [("pytest",), ("make test",)]
     assert not support.files_holding(palace.path, "file's contents") and not support.files_holding(palace.path, "diary")
     assert (mined.actions, shop.mine().run) == (3, None)
+
+
+def test_a_blocked_call_is_a_failure_with_its_reason_and_a_cancelled_one_is_not(shop, palace):
+    talk = shop.session().user("Wait for the checks.")
+    for seconds in (30, 45):
+        error = f"<tool_use_error>Blocked: sleep {seconds} followed by: ls {seconds}x. Use Monitor.</tool_use_error>"
+        talk.call("Bash", {"command": f"sleep {seconds}; ls"}, error, is_error=True)
+    talk.call(
+        "Read", {"file_path": "a.py"}, "<tool_use_error>Sibling tool call errored</tool_use_error>", is_error=True
+    )
+    shop.mine()
+    first, second, third = stored(palace, "kind, status, outcome, signature")
+    assert first == second and first[:3] == ("failure", "blocked", "failed") and first[3]
+    assert third == ("tool", "not run", "unknown", None)
+
+
+def test_no_command_is_read_under_the_write_lock(shop, palace, machine, home, monkeypatch):
+    judge, locked, copy = calls.judge, [], machine("copy")
+
+    def watched(kind, *fields):
+        for one in (palace, copy) if kind in calls.KINDS else ():
+            with closing(sqlite3.connect(f"{one.path}/palace.db", timeout=0)) as db:
+                try:
+                    db.execute("BEGIN IMMEDIATE")
+                    locked.append(False)
+                except sqlite3.OperationalError:
+                    locked.append(True)
+        return judge(kind, *fields)
+
+    copy.status()
+    monkeypatch.setattr(calls, "judge", watched)
+    shop.session().user("Run the tests.").fail("mvn " + "-Da=b " * 1000 + "test", NO_MODULE)
+    shop.mine()
+    actions.rederive(palace.store, 0, 100)
+    palace.transfer.export(home / "all.jsonl")
+    copy.transfer.load(home / "all.jsonl")
+    assert locked == [False] * 6
 
 
 def test_a_tool_keeps_only_what_it_was_aimed_at(shop, palace):
@@ -168,9 +185,10 @@ def test_a_purged_session_leaves_no_call_and_gains_none(shop, palace):
 
 def test_an_export_carries_every_kind_of_call(shop, palace, machine, home):
     talk = shop.session().user("Run the tests of the basket.").fail("pytest " + "tests/a.py " * 400, NO_MODULE, -1)
-    talk.run("make test | tail", NO_MODULE).refuse("make lint").read("a.py", error="No such file.")
+    talk.run("make test | tail", NO_MODULE).run("pytest | tail", "2 passed in 1s")
+    talk.refuse("make lint").read("a.py", error="No such file.")
     shop.mine()
     palace.transfer.export(home / "all.jsonl")
     (copy := machine("copy")).transfer.load(home / "all.jsonl")
-    columns = "key, kind, text, detail, folder, status, piped, checks, signature"
-    assert stored(copy, columns) == stored(palace, columns) and len(stored(copy, columns)) == 4
+    columns = "key, kind, text, detail, folder, status, piped, summary, outcome, checks, signature"
+    assert stored(copy, columns) == stored(palace, columns) and len(stored(copy, columns)) == 5

@@ -6,14 +6,12 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mempalace_mcp.derive import calls
+from mempalace_mcp.derive import calls, failures
 from mempalace_mcp.readers.agents import paths
 from mempalace_mcp.readers.work import Command, Commit, Edit, ToolUse, Work
 from mempalace_mcp.text import shell
 
 MAX_TEXT = 20_000
-OUTPUT_END = 4_000
-CUT = "\n[…]\n"
 
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
@@ -52,7 +50,7 @@ def steps(text: str, folder: str | None, status: str | None, output: str) -> Ite
     output = _COLOUR.sub("", output) if is_telling else ""
     # A patch's text is a diff, and no diff is kept.
     if not patches:
-        yield Command(text[:MAX_TEXT], folder, status, ends(output.strip()))
+        yield Command(text[:MAX_TEXT], folder, status, failures.ends(output.strip()))
     elif kind == calls.COMMAND:
         yield from (
             Edit(path) for one in patches for path in patched(one.input or "\n".join(one.arguments), one.folder)
@@ -90,15 +88,6 @@ def _runs(line: str, folder: str | None, is_inner: bool = False) -> Iterator[_Ru
         elif words:
             yield _Run(_program(words[0]), words[1:], folder, step.input or piped_in)
         piped_in = step.input if words == ["cat"] and step.joint == "|" else ""
-
-
-def ends(output: str) -> str:
-    """Return the two ends of a long output, and the whole of a short one."""
-    if len(output) <= 2 * OUTPUT_END + len(CUT):
-        return output
-    # Whole lines where there are any, since half of a secret would not be recognised.
-    head, tail = output[:OUTPUT_END], output[-OUTPUT_END:]
-    return (head.rpartition("\n")[0] or head) + CUT + (tail.partition("\n")[2] or tail)
 
 
 def _git(command: _Run) -> _Run | None:

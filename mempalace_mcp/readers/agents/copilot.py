@@ -149,7 +149,7 @@ class CopilotReader(AgentReader):
             yield from self.recorder.began(call.id, _command(call), call.folder, calls.RUNNING)
         elif data.get("success") is not True:
             yield from self.recorder.ran(
-                call.id, _command(call), call.folder, statuses.stopped(output) or calls.NOT_RUN, ""
+                call.id, _command(call), call.folder, statuses.stopped(output) or calls.NOT_RUN, output
             )
 
     def _shell_ended(self, shell: object, status: str) -> Iterator[Step]:

@@ -95,7 +95,7 @@ class OpenCodeReader(AgentReader):
             said = next((word for words, word in _ENDINGS.items() if words in output[-1000:]), None)
             status = status or statuses.of_code(details.get("exit")) or said
             printed = without_tags(output, f"{FRAME}|shell_metadata").removeprefix("(no output)")
-            yield from recorder.ran(key, as_text(arguments.get("command")), folder, status, printed)
+            yield from recorder.ran(key, as_text(arguments.get("command")), folder, status, printed or error)
         elif state.get("status") != "completed":
             yield from recorder.used(call, status, error)
         elif tool in ("write", "edit", "multiedit"):

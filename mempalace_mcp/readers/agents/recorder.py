@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from mempalace_mcp.derive import calls
+from mempalace_mcp.derive import calls, failures
 from mempalace_mcp.readers.agents import commands, paths
 from mempalace_mcp.readers.agents.history import History
 from mempalace_mcp.readers.turns import PLAN, SUMMARY, Record, State, Step, Turn, as_parts, as_text, clean, digest
@@ -134,7 +134,7 @@ class Recorder:
                 path, step.pattern = step.pattern, ""
             step.path = path[:MAX_PATH] if not path or path[0] == "~" else paths.absolute(call.folder, path[:MAX_PATH])
             step.address = as_text(given.get("url"))[:MAX_PATH]
-            step.error = error[:MAX_PATH] if status == calls.ERROR else ""
+            step.error = error[:MAX_PATH] if calls.stated(status) == calls.FAILURE else ""
         yield from self._call(call.id, step, step.tool, step.path, step.pattern, step.address, is_final=bool(status))
 
     def began(self, call: str, text: str, folder: str | None, status: str | None = None) -> Iterator[Work]:
@@ -203,5 +203,5 @@ def _changed(text: str, arguments: Record) -> str:
         old, new = as_text(change.get("old_string")), as_text(change.get("new_string"))
         most = max(MAX_PLAN, len(text) + len(new))
         text = text.replace(old, new, most // (len(new) or 1) + 1 if change.get("replace_all") else 1) if old else text
-        text = text if len(text) <= most else text[: most - len(commands.CUT)] + commands.CUT
+        text = text if len(text) <= most else text[: most - len(failures.CUT)] + failures.CUT
     return text

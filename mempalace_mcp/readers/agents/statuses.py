@@ -2,15 +2,21 @@
 
 import re
 
-from mempalace_mcp.derive.calls import INTERRUPTED, REFUSED
+from mempalace_mcp.derive.calls import BLOCKED, INTERRUPTED, NOT_RUN, REFUSED
 
 _CODE = re.compile(r"(-?\d{1,10})(?:\.0)?")
-# How each client begins the error of a call that the person, a rule or a hook turned down.
+# How each client begins the error of a call that the person turned down.
 _REFUSED = re.compile(
-    r"The user (?:doesn't want|rejected|dismissed|has specified a rule)|Permission (?:for|to|denied and) |User chose "
-    r"|Claude requested permission|\S+ operation |PreToolUse:|<tool_use_error>Blocked|Tool execution (?:denied|blocked)"
+    r"The user (?:doesn't want|rejected|dismissed)|Permission for this tool use|User chose "
     r"|(?:exec command |command |patch )?rejected by user|\[Operation Cancelled\] Reason: User d"
 )
+# The same for a call that the client itself, a rule or a hook turned down.
+_BLOCKED = re.compile(
+    r"The user has specified a rule|Permission (?:for|to|denied and) |Claude requested permission|\S+ operation "
+    r"|PreToolUse:|<tool_use_error>Blocked|Tool execution (?:denied|blocked)"
+)
+# A call that was made beside one that failed.
+_NOT_RUN = re.compile(r"(?:<tool_use_error>)?(?:Sibling tool call errored|Cancelled: parallel tool call)")
 _INTERRUPTED = re.compile(
     r"\[Request interrupted|(?:exec command |command |patch )?aborted by user|\[Operation Cancelled\]"
     r"|Command was cancelled by user|Tool execution aborted"
@@ -23,5 +29,6 @@ def of_code(code: object) -> str | None:
 
 
 def stopped(error: str) -> str | None:
-    """Return the status of a call whose error says that it was refused or interrupted."""
-    return REFUSED if _REFUSED.match(error) else INTERRUPTED if _INTERRUPTED.match(error) else None
+    """Return the status of a call whose error says that it was refused, blocked, interrupted or not run."""
+    endings = ((_REFUSED, REFUSED), (_BLOCKED, BLOCKED), (_INTERRUPTED, INTERRUPTED), (_NOT_RUN, NOT_RUN))
+    return next((status for words, status in endings if words.match(error)), None)

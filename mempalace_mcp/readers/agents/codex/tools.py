@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from mempalace_mcp.derive import calls
+from mempalace_mcp.derive import calls, failures
 from mempalace_mcp.readers.agents import commands, paths, statuses
 from mempalace_mcp.readers.agents.recorder import Call, Recorder
 from mempalace_mcp.readers.turns import Record, Step, as_dict, as_parts, as_text, from_json
@@ -19,7 +19,8 @@ TOLD_APART = ("apply_patch", "update_plan", "request_user_input", "write_stdin")
 _SHELLS = ("exec_command", "shell", "shell_command", "local_shell", "container.exec")
 _EXIT = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,10})$", re.MULTILINE)
 _RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
-_SANDBOXED = re.compile(r"Denied \{ output: ExecToolCallOutput \{ exit_code: (-?\d{1,10}),")
+_SANDBOXED = re.compile(r"ExecToolCallOutput \{ exit_code: (-?\d{1,10}),")
+_QUOTED = re.compile(r'(?:message|text): "((?:[^"\\]|\\.)*+)')
 _DENIED = re.compile(r'`: (?:SandboxDenied|CreateProcess \{ message: "Rejected)')
 _ENDINGS = {"completed": calls.OK, "failed": calls.ERROR, "declined": calls.REFUSED}
 _MAX_SCRIPT = 200_000
@@ -85,8 +86,12 @@ class CodexWork:
             call, output = started[0], started[1] + output
         if code and not running:
             yield from self._ran(call.id, call.arguments, call.folder, code, output)
+        elif not running and calls.stated(status := _without_header(text)) == calls.FAILURE:
+            said = max(_QUOTED.findall(text), key=len, default=text)
+            said = as_text(from_json(f'"{said}"')) or said
+            yield from self._ran(call.id, call.arguments, call.folder, str(status), said)
         elif call.id not in self._ended:
-            self._running |= {running: (call, commands.ends(output))} if running else {}
+            self._running |= {running: (call, failures.ends(output))} if running else {}
             status = calls.RUNNING if running else _without_header(text)
             yield from self._recorder.began(call.id, _command(call.arguments), call.folder, status)
 
@@ -164,7 +169,7 @@ def _without_header(text: str) -> str | None:
     if sandboxed := _SANDBOXED.search(text):
         return statuses.of_code(sandboxed[1])
     if text.startswith(("exec_command failed", "failed to parse")):
-        return calls.REFUSED if _DENIED.search(text) else calls.NOT_RUN
+        return calls.REFUSED if "by user" in text[-200:] else calls.BLOCKED if _DENIED.search(text) else calls.NOT_RUN
     return statuses.stopped(text)
 
 
