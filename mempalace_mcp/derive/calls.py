@@ -136,7 +136,12 @@ def _hidden_errors(runs: list[Run], said: list[str]) -> list[str]:
     acting = [first for first, *_ in commands.pipelines(runs) if not commands.is_idle(first)]
     if not acting or any(map(commands.shows_text, acting)):
         return []
-    found = failures.lines("\n".join(said), is_sure=len(said) > _SHORT_OUTPUT or len(acting) > 1)
+    echoed = {" ".join(run.arguments) for run in runs if run.program == "echo"}
+    printed = "\n".join(line for line in said if line not in echoed)
+    found = failures.lines(printed, is_sure=len(said) > _SHORT_OUTPUT or len(acting) > 1)
+    if not any(run.job for run in runs):
+        # Here, what looks like a failed test is more often an item of some list.
+        return [line for line in found if not failures.is_failed_test(line)]
     # What a test logs on its way is followed by more, where the error that ends a run comes last.
     if any(run.job == ecosystems.TEST for run in runs) and {*found}.isdisjoint(said[-_SHORT_OUTPUT:]):
         return list(filter(failures.is_failed_test, found))

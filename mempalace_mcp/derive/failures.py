@@ -60,8 +60,8 @@ _TELLING = (
     r"|^(?:panic|fatal): |^CONFLICT |^\W*ERR_[A-Z]",
     rf"^{_SOURCE}(?!warning|note)",
     None,
-    r"^(?:\w{1,20}(?: ?:)? |\[|PHP \w+ )?(?:error|Error:|ERROR|ERR!|FAILED:)(?:\[\w+\]|\])?:? +\S"
-    r"|^× (?:No|Failed|.* did not run|Encountered)|^X .*: ",
+    r"^(?:\w{1,20} ?: |\[|npm |(?:\w{1,20} ){1,2}(?=error:|ERROR))?(?:error|Error:|ERROR|ERR!|FAILED:)(?:\[\w+\]|\])?"
+    r":? +\S|^× (?:No|Failed|.* did not run|Encountered)|^X .*: ",
     _SIGN,
 )
 # Each pair takes out of an error line something that differs between two meetings with one cause.

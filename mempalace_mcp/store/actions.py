@@ -153,6 +153,7 @@ def unfinished(db: Connection, keys: Iterable[str]) -> dict[str, Action]:
 def complete(db: Connection, found: Iterable[Action]) -> None:
     """Write how stored calls ended. Each keeps its row, its text and its run, and stays withdrawn if it is."""
     for one in found:
+        _carry_over(db, one)
         db.execute(
             "UPDATE actions SET at = :at, detail = :detail, folder = :folder, status = :status, piped = :piped,"
             " summary = :summary, kind = :kind, outcome = :outcome, checks = :checks, signature = :signature,"
@@ -167,16 +168,32 @@ def rederive(store: Store, after: int, limit: int) -> int | None:
         page = f"SELECT n, clock, outcome, checks, signature, {_COLUMNS} FROM actions a WHERE n > ? ORDER BY n LIMIT ?"
         rows = db.execute(page, [after, limit]).fetchall()
     changed = [
-        (*one.judged, one.key, clock)
+        (one, clock)
         for _, clock, outcome, checks, signature, *stored in rows
         if (one := Action(*stored)).judged != (one.kind, outcome, checks, signature)
     ]
     with store.write() as db:
-        # A row whose clock has moved since was judged when it was written.
-        db.executemany(
-            "UPDATE actions SET kind = ?, outcome = ?, checks = ?, signature = ? WHERE key = ? AND clock = ?", changed
-        )
+        for one, clock in changed:
+            _carry_over(db, one)
+            # A row whose clock has moved since was judged when it was written.
+            db.execute(
+                "UPDATE actions SET kind = ?, outcome = ?, checks = ?, signature = ? WHERE key = ? AND clock = ?",
+                [*one.judged, one.key, clock],
+            )
     return int(rows[-1]["n"]) if rows else None
+
+
+def _carry_over(db: Connection, one: Action) -> None:
+    """Keep an error pinned or dismissed when its signature is about to change, since that is its pitfall's id."""
+    decided = db.execute(
+        "SELECT e.* FROM actions a CROSS JOIN events e ON e.kind = 'unasked' AND e.other = 'p_' || a.signature"
+        " WHERE a.key = ?1 AND a.signature != ?2 AND NOT EXISTS"
+        " (SELECT 1 FROM events WHERE kind = 'unasked' AND target = e.target AND other = 'p_' || ?2) ORDER BY e.clock",
+        [one.key, one.judged.signature],
+    )
+    for old in decided.fetchall():
+        actor = events.Actor(old["actor"], old["at"])
+        events.append(db, actor, old["kind"], old["target"], other=f"p_{one.judged.signature}", value=old["value"])
 
 
 def judge_ahead(found: Iterable[Action]) -> None:

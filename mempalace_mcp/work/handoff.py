@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from mempalace_mcp.clients import CLIENTS
-from mempalace_mcp.derive import commands
+from mempalace_mcp.derive import calls, commands
 from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.models import plain
 from mempalace_mcp.store import actions
@@ -70,7 +70,7 @@ def failures(story: Story) -> Iterator[Failure]:
         steps = commands.steps(one.text)
         aims = {commands.purpose(step) or step for step in steps}
         if one.kind == actions.COMMAND:
-            passed |= aims
+            passed |= aims if one.judged.outcome == calls.PASSED else set()
         elif (error := (one.detail or "").partition("\n")[0]) and error not in seen:
             seen.add(error)
             if not all(map(commands.only_looks, steps)):

@@ -31,6 +31,8 @@ XUNIT = "  Failed Shop.{} [3 ms]\n  Error Message:\n   Assert.Equal() Failure: V
         ("pytest; echo done", "0", "done", UNKNOWN),
         ("bash -c 'pytest | tail'", "0", "", UNKNOWN),
         ("ruff check . | tail; mypy | tail", "ok", "All checks passed!", UNKNOWN),
+        ("systemctl status web | head", "ok", "● web.service - The shop", UNKNOWN),
+        ("git branch -r 2>/dev/null || echo 'Not found'", "ok", "Not found", UNKNOWN),
         ("pytest &", "0", "", UNKNOWN),
         ("pytest | tail && echo ok", "0", "ok", UNKNOWN),
         ("pytest a | tail -1; pytest b | tail -1", "ok", f"{GREEN}\nKilled", UNKNOWN),

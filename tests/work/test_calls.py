@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from mempalace_mcp.derive import calls, commands
+from mempalace_mcp.derive import calls, commands, failures
 from mempalace_mcp.store import actions
 from tests import support
 from tests.capturing import stop
@@ -62,6 +62,23 @@ def test_each_clients_calls_are_kept_with_their_folder_and_status(shop, palace, 
     assert stored(palace, "checks", "checks IS NOT NULL") == [("pytest",), ("make test",)]
     assert not support.files_holding(palace.path, "file's contents") and not support.files_holding(palace.path, "diary")
     assert (mined.actions, shop.mine().run) == (3, None)
+
+
+def test_an_error_stays_dismissed_when_its_signature_changes(shop, palace, monkeypatch):
+    shop.session().user("Run the tests.").fail("pytest", NO_MODULE).fail("pytest -q", NO_MODULE)
+    shop.mine()
+    palace.unasked.dismiss(f"p_{stored(palace, 'signature')[0][0]}")
+    monkeypatch.setattr(failures, "signature", lambda line: "0123456789abcdef")
+    actions.rederive(palace.store, 0, 100)
+    with palace.store.read() as db:
+        found = db.execute("SELECT value FROM events WHERE other = 'p_0123456789abcdef'").fetchall()
+    assert [row[0] for row in found] == ["dismissed"]
+
+
+def test_a_failure_is_not_resolved_by_a_run_whose_outcome_is_unknown(shop, palace):
+    talk = shop.session().user("Run the tests.").fail("pytest", NO_MODULE).run("pytest | tail -0")
+    shop.mine()
+    assert [one.resolved for one in palace.work.session(talk.session).failures] == [False]
 
 
 def test_a_blocked_call_is_a_failure_with_its_reason_and_a_cancelled_one_is_not(shop, palace):
