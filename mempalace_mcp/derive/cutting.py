@@ -16,6 +16,7 @@ from mempalace_mcp.derive.speech import (
     pastes,
     plans,
     spans,
+    wrappers,
 )
 from mempalace_mcp.text import passages
 from mempalace_mcp.text.message import Message
@@ -99,7 +100,10 @@ def around(found: Sequence[Passage], message: Message, holes: Sequence[Span]) ->
 def _of_dialogue(message: Message, previous: Message | None, is_echo: IsEcho) -> list[Passage]:
     said, pasted, answered = _parts(message, is_echo)
     text = message.plain
-    found = [one for paste in _bare(text, pasted) for one in _of_paste(message, paste, message.form or forms.PASTED)]
+    added = spans.overlap(text, pasted, wrappers.find(text)) if pasted else []
+    added = spans.outside(text, added, message.pasted)
+    parts = {forms.INJECTED: added, forms.PASTED: _bare(text, spans.outside(text, pasted, added))}
+    found = [one for form in parts for part in parts[form] for one in _of_paste(message, part, message.form or form)]
     for span in spans.outside(text, list(message.excerpts), message.purged):
         found.append(Passage(str(span.start), message.role, cues.CONVERSATION, span.of(text), forms.EXCERPT))
     found += [one for pair in answered for one in _of_answer(message, *pair)]
@@ -128,7 +132,7 @@ def _parts(message: Message, is_echo: IsEcho) -> _Parts:
         for question, answer in zip(message.answered[::2], message.answered[1::2], strict=False)
     ]
     rest = spans.outside(text, own, [Span(question.start, answer.end) for question, answer in answered])
-    found = pastes.find(text, [*message.pasted, *message.excerpts])
+    found = pastes.find(text, [*message.pasted, *message.excerpts, *wrappers.find(text)])
     return _Parts(replace(said, within=spans.outside(text, rest, found)), spans.overlap(text, rest, found), answered)
 
 
@@ -139,7 +143,7 @@ def _bare(text: str, pasted: list[Span]) -> list[Span]:
 def _of_speech(message: Message, said: extraction.Message) -> Iterator[Passage]:
     for piece in extraction.pieces(said):
         # What one of a team prefers, or a script demands, is no standing preference of the user's.
-        is_others = (message.author or message.scripted) and piece.room == cues.PREFERENCES
+        is_others = (message.author or message.scripted or message.alone) and piece.room == cues.PREFERENCES
         room = cues.CONVERSATION if is_others else piece.room
         yield Passage(str(piece.span.start), message.role, room, piece.span.of(said.text))
 

@@ -16,7 +16,7 @@ from mempalace_mcp.readers.reading import Reading, speech
 from mempalace_mcp.readers.source import Source
 from mempalace_mcp.readers.turns import Turn
 from mempalace_mcp.readers.work import Commit
-from mempalace_mcp.store import actions, messages, occurrences, sessions, wings
+from mempalace_mcp.store import actions, derivation, messages, occurrences, sessions, wings
 from mempalace_mcp.store.database import Connection, Store
 
 
@@ -99,6 +99,8 @@ class Filer:
 
     def _finish(self, intake: Intake) -> None:
         intake.repeats.save(self.store, self.run)
+        if intake.reading.cursor.state.prompts > 1:
+            _count_first_prompt(self.store, intake.session)
         if not (intake.withheld or intake.parent or intake.has_filled_in):
             return
         with self.store.write() as db:
@@ -109,6 +111,18 @@ class Filer:
                 sessions.set_parent(db, intake.session, record.session_key(intake.parent))
             if intake.has_filled_in:
                 put_in_order(db, intake.session, intake.keys)
+
+
+def _count_first_prompt(store: Store, session_key: str) -> None:
+    """Let a prompt that was filed as its session's only one give rules, now that a second shows a person at work."""
+    alone = "s.key = ? AND json_extract(m.facts, '$.alone')"
+    with store.read() as db:
+        if not list(messages.select(db, alone, [session_key])):
+            return
+    with store.write() as db:
+        for one in list(messages.select(db, alone, [session_key])):
+            messages.revise(db, one, replace(one.message, alone=False))
+            derivation.expect_for(db, [one.message.key])
 
 
 def put_in_order(db: Connection, session_key: str, keys: list[str]) -> None:

@@ -33,6 +33,7 @@ def message_of(turn: Turn, undated: datetime | None = None) -> Message:
         author=turn.author,
         approved=turn.approved,
         scripted=turn.scripted,
+        alone=turn.alone,
         pasted=turn.pasted,
         answered=tuple(span for pair in turn.answered for span in pair),
     ).redacted()  # Before it is cut: half of a key block or of a private span would not be recognised.

@@ -226,6 +226,8 @@ def _read_lines(path: Path, file: IO[bytes], cursor: Cursor, keep: Keep, history
 
 def _finish(reading: Reading, reader: AgentReader) -> None:
     reading.steps = [step for step in reading.steps if not is_withdrawn(step)]
+    for turn in reading.turns if reader.state.prompts == 1 else ():
+        turn.alone = turn.role == "human"
     if reading.steps:
         reading.steps += filter(None, map(reading.keep, reader.closing_steps()))
 

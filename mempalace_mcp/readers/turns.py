@@ -50,6 +50,8 @@ class Turn:
     approved: bool = False
     # It was passed on a command line or through an SDK, so what it demands holds for that run alone.
     scripted: bool = False
+    # It is its session's only prompt so far, and the client does not say whether a script sent it.
+    alone: bool = False
     # The parts of `text` that the client marks as pasted or attached.
     pasted: tuple[Span, ...] = ()
     # For an answer given through the client's question tool: what the agent asked, one question to a line.
@@ -123,6 +125,10 @@ class State:
     delegated: bool = False
     asked: bool = False
     mode: str = ""
+    # The client says that a script started the session.
+    scripted: bool = False
+    # How often the person has spoken, counted only for a client that does not say so.
+    prompts: int = 0
     seen: list[str] = field(default_factory=list)
     # The latest git branch.
     branch: str | None = None

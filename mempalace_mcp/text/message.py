@@ -30,6 +30,8 @@ class Message:
     author: str | None = None
     approved: bool = False
     scripted: bool = False
+    # It is its session's only prompt, and the client does not say whether a script sent it.
+    alone: bool = False
     taken_back: bool = False
     # The key of the agent's message that a person's replies to.
     follows: str | None = None

@@ -290,6 +290,7 @@ class Message(BaseModel):
     author: Label | None = None
     approved: bool = False
     scripted: bool = False
+    alone: bool = False
     taken_back: bool = False
     follows: MessageKey | None = None
     copy_of: MessageKey | None = None

@@ -4,6 +4,8 @@
 PASTED = "pasted"
 # A program or another person sent it in the user's place.
 RELAYED = "relayed"
+# A plugin or a host application put it round the person's request.
+INJECTED = "injected"
 # It is a part of something too long to keep.
 EXCERPT = "excerpt"
 PLAN = "plan"

@@ -24,6 +24,8 @@ class AgentReader(Reader):
     has_documents: ClassVar[bool] = False
     # Whether the client deletes what is rewound, and leaves no record of that.
     erases_rewinds: ClassVar[bool] = False
+    # Whether a prompt from the command line is written just as a typed one is.
+    hides_scripts: ClassVar[bool] = False
     # The tools whose success is kept as an edit, a plan, a to-do or an answer, and so not as a call too.
     told_apart: ClassVar[tuple[str, ...]]
 
@@ -55,6 +57,8 @@ class AgentReader(Reader):
         for step in self._delegated_steps(record) if self.is_delegated(record) else self.steps(record):
             if isinstance(step, Turn | Work) and not isinstance(step, Title | TakenBack):
                 self.history.add(step.key)
+                if self.hides_scripts and isinstance(step, Turn) and step.role == "human":
+                    self.state.prompts += not (step.form or step.delegated)
                 if self.erases_rewinds and not (isinstance(step, Turn) and not step.is_dialogue):
                     self.state.recent = [*self.state.recent[1 - _ERASABLE :], step.key]
             yield step

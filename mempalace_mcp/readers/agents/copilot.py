@@ -13,7 +13,7 @@ from mempalace_mcp.readers import databases
 from mempalace_mcp.readers.agents import commands, markup, statuses
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
 from mempalace_mcp.readers.agents.recorder import MAX_TODOS, Call
-from mempalace_mcp.readers.turns import Record, Step, ToolCall, ToolResult, as_dict, as_parts, as_text
+from mempalace_mcp.readers.turns import RELAYED, Record, Step, ToolCall, ToolResult, as_dict, as_parts, as_text, clean
 from mempalace_mcp.readers.work import DONE
 
 _EVENTS = ("session.start", "session.resume", "user.message", "assistant.message", "tool.execution_start")
@@ -26,8 +26,10 @@ _TODOS = "SELECT title, status FROM todos ORDER BY rowid LIMIT ?"
 
 class CopilotReader(AgentReader):
     client = clients.COPILOT.name
-    erases_rewinds = True
+    erases_rewinds = hides_scripts = True
     told_apart = ("create", "edit", "apply_patch", "ask_user", "exit_plan_mode", "read_bash", "read_powershell")
+    # Why hooks last kept the agent from stopping. The client sends each reason on as the person's message.
+    _reasons: tuple[str, ...] = ()
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -61,9 +63,13 @@ class CopilotReader(AgentReader):
             # Skills, other agents and the client itself speak in the person's place too.
             if data.get("source") in (None, "user") and not data.get("isAutopilotContinuation"):
                 for turn in self.turn(record.get("id"), "human", _typed(as_text(data.get("content"))), at):
+                    if self.state.mode and not self._reasons:
+                        self.history.look_back()
+                    turn.form = RELAYED if any(reason in turn.text for reason in self._reasons) else ""
                     markup.unwrap_pastes(turn)
                     yield turn
         elif kind in ("assistant.message", "session.task_complete"):
+            self.state.mode, self._reasons = "", ()
             yield from self.turn(record.get("id"), "assistant", as_text(data.get("content") or data.get("summary")), at)
         elif kind == "tool.execution_start":
             given = data.get("arguments")
@@ -85,7 +91,10 @@ class CopilotReader(AgentReader):
         elif kind == "system.notification" and (code := statuses.of_code(as_dict(data.get("kind")).get("exitCode"))):
             yield from self._shell_ended(data["kind"].get("shellId"), code)
         elif kind == "hook.end" and data.get("hookType") != "postToolUse":
-            yield from hook_context(record.get("id"), as_dict(data.get("output")).get("additionalContext"), at)
+            said = as_dict(data.get("output"))
+            if reason := clean(as_text(said.get("reason"))):
+                self.state.mode, self._reasons = "blocked", (*self._reasons[-20:], reason)
+            yield from hook_context(record.get("id"), said.get("additionalContext"), at)
         elif kind == "session.compaction_complete":
             yield from self.recorder.summary(as_text(data.get("summaryContent")))
 

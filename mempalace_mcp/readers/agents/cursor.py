@@ -39,6 +39,7 @@ _TIME = re.compile(
 
 class CursorReader(AgentReader):
     client = clients.CURSOR.name
+    hides_scripts = True
     told_apart = (*_EDITORS, "ApplyPatch", "CreatePlan", "TodoWrite")
 
     @staticmethod

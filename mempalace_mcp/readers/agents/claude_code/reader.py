@@ -6,7 +6,7 @@ from functools import cached_property
 from mempalace_mcp import clients
 from mempalace_mcp.readers.agents import markup
 from mempalace_mcp.readers.agents.base import AgentReader, hook_context
-from mempalace_mcp.readers.agents.claude_code import prompts
+from mempalace_mcp.readers.agents.claude_code import prompts, teams
 from mempalace_mcp.readers.agents.claude_code.tools import TOLD_APART, ClaudeCodeWork
 from mempalace_mcp.readers.agents.claude_code.tree import Tree
 from mempalace_mcp.readers.turns import (
@@ -22,6 +22,7 @@ from mempalace_mcp.readers.turns import (
     digest,
     joined,
 )
+from mempalace_mcp.text import times
 
 _FLAGS = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 _QUEUE = "queue-operation"
@@ -44,6 +45,9 @@ class ClaudeCodeReader(AgentReader):
 
     def note_session(self, record: Record) -> None:
         self.state.session = as_text(record.get("sessionId")) or self.state.session
+        if (team := teams.team_of(record)) and not (self.state.delegated or record.get("isSidechain")):
+            began = times.from_file(record.get("timestamp")) or times.now()
+            self.state.delegated, self.state.started_by = True, self.path and teams.lead(self.path, team, began)
         # The folder that the session began in: the agent's shell wanders.
         self.state.cwd = self.state.cwd or as_text(record.get("cwd")) or None
         if not self.is_delegated(record) or not self.state.folders:
@@ -51,7 +55,7 @@ class ClaudeCodeReader(AgentReader):
             self.state.note_branch(record.get("gitBranch"))
 
     def is_delegated(self, record: Record) -> bool:
-        return bool(record.get("isSidechain"))
+        return self.state.delegated or bool(record.get("isSidechain"))
 
     @cached_property
     def _work(self) -> ClaudeCodeWork:
@@ -183,7 +187,7 @@ class ClaudeCodeReader(AgentReader):
             ):
                 self.state.seen.remove(held)
                 queued = self._queued.pop(mark, turn)
-                queued.form, self._sent = form, queued.key
+                queued.form, queued.scripted, self._sent = turn.form, turn.scripted, queued.key
                 continue
             yield turn
 

@@ -141,6 +141,7 @@ class CodexReader(AgentReader):
         if self.state.session is None:
             self.state.session, self.state.cwd = identity, as_text(meta.get("cwd")) or None
             self.state.parent = as_text(meta.get("forked_from_id")) or None
+            self.state.scripted = meta.get("source") in ("exec", "mcp")
             # `thread_source` says "subagent" of some threads that a person is in; `source` does not.
             self.state.delegated = "subagent" in as_dict(meta.get("source"))
             if self.state.delegated:
@@ -187,7 +188,9 @@ class CodexReader(AgentReader):
         if prompt.plan or prompt.text.strip() == prompts.APPROVAL:
             yield from self.recorder.present_plan(prompt.plan, approved=True)
         for turn in self.turn(identity, "human", prompt.text, timestamp):
-            turn.form = prompt.form
+            if self.state.scripted:
+                markup.mark_scripted(turn)
+            turn.form = prompt.form or turn.form
             if prompt.answers:
                 markup.mark_answers(turn, list(prompt.answers))
             else:

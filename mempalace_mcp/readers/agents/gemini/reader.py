@@ -37,7 +37,7 @@ _REMEMBERED = 400
 
 class GeminiReader(AgentReader):
     client, told_apart = clients.GEMINI.name, tools.TOLD_APART
-    has_documents = True
+    has_documents = hides_scripts = True
     # The last message as it was sent, and its turn, if it came in the person's place.
     _prompt: tuple[str, Turn] | None = None
 
@@ -111,7 +111,7 @@ class GeminiReader(AgentReader):
         if is_canned and text.strip() == _AFTER_SUMMARY and self._prompt:
             # The summary opened with some other words of the model's, and was taken for a prompt.
             sent, turn = self._prompt
-            turn.text = ""
+            turn.text, self.state.prompts = "", self.state.prompts - 1
             yield from self._summary(sent)
         self._prompt, sent = None, text
         if role == "human":
