@@ -10,6 +10,7 @@ from mempalace_mcp.derive import calls, failures
 from mempalace_mcp.readers.agents import paths
 from mempalace_mcp.readers.work import Command, Commit, Edit, ToolUse, Work
 from mempalace_mcp.text import shell
+from mempalace_mcp.text.secrets import outputs
 
 MAX_TEXT = 20_000
 
@@ -50,7 +51,7 @@ def steps(text: str, folder: str | None, status: str | None, output: str) -> Ite
     output = _COLOUR.sub("", output) if is_telling else ""
     # A patch's text is a diff, and no diff is kept.
     if not patches:
-        yield Command(text[:MAX_TEXT], folder, status, failures.ends(output.strip()))
+        yield Command(text[:MAX_TEXT], folder, status, outputs.cleaned(text[:MAX_TEXT], failures.ends(output.strip())))
     elif kind == calls.COMMAND:
         yield from (
             Edit(path) for one in patches for path in patched(one.input or "\n".join(one.arguments), one.folder)

@@ -47,6 +47,9 @@ _PROGRAMS = (
     _Program("curl", "curl", _option("-u|--user", r"[\"']?(?=[\w-]{20,200}+:[xX]?(?![^\s\"']))"), Grade.RANDOM),
     _programs("http https xh ab", _option("-a|--auth|-A", f"{_USER}:")),
     _Program("login", r"(?:docker|podman|buildah|nerdctl|skopeo|oras|registry|az|acr|oc|cf|fly) login", _option("-p")),
+    _Program("twine poetry", r"twine (?:upload|register)|poetry publish", _option("-p")),
+    _Program("keychain", r"security (?:create|unlock)-keychain", _option("-p")),
+    _Program("http-basic", "poetry config", rf"http-basic\S{{1,80}}+{_GAP}{_WORD}{_GAP}"),
     _programs("login", _option("-p"), Grade.MIXED),
     _Program("mongo", r"mongo(?:sh|dump|restore|export|import|stat|top)?", f"{_option('-p')}|{_attached('-p(?!=)')}"),
     _programs("cqlsh rabbitmqadmin cypher-shell mssqlscripter nxc crackmapexec evil-winrm", _option("-p")),
@@ -71,7 +74,9 @@ _PROGRAMS = (
     _programs("wpa_passphrase", rf"(?<=wpa_passphrase){_GAP}{_WORD}{_GAP}"),
     _Program("net", r"net use(?:r)?", rf"(?:(?<=net user){_GAP}{_WORD}|/user:\S{{1,80}}+){_GAP}(?!/)", Grade.MIXED),
     _Program("alias", r"mc alias set", rf"://\S{{1,200}}+{_GAP}{_WORD}{_GAP}"),
-    _Program("secret variable", r"gh secret set|glab variable set", _option("-b|--body|-v|--value")),
+    _Program(
+        "secret variable", r"gh secret set|glab variable set", f"{_option('-b|--body|-v|--value')}|{_attached('-b')}"
+    ),
     _Program("keyvault", r"keyvault secret set", _option("--value")),
     _Program("put-parameter", r"put-parameter(?=[^\n]{0,400}SecureString)", _option("--value"), Grade.SLUG),
     _Program("secretsmanager", "secretsmanager", _option("--secret-string", r"(?![\"']?\{)")),
@@ -91,14 +96,6 @@ _PROGRAMS = (
     _Program("securestring", "ConvertTo-SecureString", rf"(?:(?<=SecureString){_OPTIONS}|-String){_GAP}(?=[\"'])"),
 )
 _CUES = Cues(program.cues for program in _PROGRAMS)
-# What is piped to a program that reads a secret from its input.
-_READERS = "-stdin chpasswd sudo with-token secret kinit"
-_PIPED = (
-    r"\b(?:echo|printf)(?: -[ne]| [\"']%s[\"'])? ++(?P<value>)(?:'[^'\n]*+'|\"[^\"\n]*+\"|[^\s|]++) *+"
-    r"\|[^\n|;]{0,160}?"
-    r"(?:-(?:password-|token-|-)stdin|(?P<pair>chpasswd)|sudo -\w?S|--with-token"
-    r"|secrets? (?:create|put|set|versions add)|kinit)\b"
-)
 
 
 def find(text: Text) -> Iterator[Secret]:
@@ -106,13 +103,6 @@ def find(text: Text) -> Iterator[Secret]:
         return
     for number in _CUES.in_text(text):
         yield from _among_arguments(text.written, _PROGRAMS[number])
-    if "|" in text.written and text.has(_READERS):
-        for piped in compiled(_PIPED).finditer(text.written):
-            position = piped.start("value")
-            value = values.read(text.written, position)
-            user = value.text.find(":") + 1 if piped["pair"] else 0
-            if values.grade(value.text[user:]) and " " not in value.text and len(value.text) > user + 3:
-                yield Secret(value.start + user, values.end_of(text.written, position, value), "password")
 
 
 def _among_arguments(text: str, program: _Program) -> Iterator[Secret]:

@@ -109,6 +109,14 @@ _FORMATS = (
         r"(?i:mnemonic|(?:seed|recovery)[ _]?phrase)[\"']? ?[:=] ?[\"']?((?:[a-z]{3,8}+ ){11,23}[a-z]{3,8}+)",
         Grade.WORDS,
     ),
+    # A validation error quotes what it was given, and names the field on the line before.
+    _Format(
+        "input_value",
+        r"(?i:pass|secret|token|key)\w{0,40}+\s[^\[]{0,300}+\[type=\w++, input_value=.([^'\"\n]++)",
+        Grade.WORDS,
+    ),
+    _Format("input_value", r"input_value=['\"](?![\d.:-]++['\"])([^'\"\n]++)", Grade.MIXED),
+    _Format("assword", r"assword[: ]{0,2}\\?\"[\s;{]{1,40}+send (?:-- )?\\?\"([^\s\"\\]++)", Grade.WORDS),
     _Format("enable", r"\benable (?:secret|password) \d (\S++)", Grade.MIXED),
     # A user's name and then the password, as arguments and in speech.
     _Format(

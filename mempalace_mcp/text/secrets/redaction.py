@@ -3,11 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from mempalace_mcp.text.secrets import commands, formats, named, private, vendors
+from mempalace_mcp.text.secrets import commands, formats, named, private, steps, vendors
 from mempalace_mcp.text.secrets.spans import Secret, Text
 
 # Where finds overlap, the earlier finder names the kind.
-_FINDERS = (private.find, vendors.find, formats.find, commands.find, named.find)
+_FINDERS = (private.find, vendors.find, formats.find, commands.find, named.find, steps.find)
 # A marker can change how its neighbours read, so a changed text is searched again. The bound keeps that linear.
 PASSES = 8
 _SHORT = 1000

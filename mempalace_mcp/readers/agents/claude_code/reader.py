@@ -47,7 +47,8 @@ class ClaudeCodeReader(AgentReader):
         self.state.session = as_text(record.get("sessionId")) or self.state.session
         if (team := teams.team_of(record)) and not (self.state.delegated or record.get("isSidechain")):
             began = times.from_file(record.get("timestamp")) or times.now()
-            self.state.delegated, self.state.started_by = True, self.path and teams.lead(self.path, team, began)
+            self.state.delegated = True
+            self.state.started_by = teams.lead(self.path, team, began) if self.path else None
         # The folder that the session began in: the agent's shell wanders.
         self.state.cwd = self.state.cwd or as_text(record.get("cwd")) or None
         if not self.is_delegated(record) or not self.state.folders:
