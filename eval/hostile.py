@@ -38,6 +38,7 @@ from mempalace_mcp.store import fulltext
 from mempalace_mcp.sync import repository
 from mempalace_mcp.text import secrets, sections, times, validate
 from mempalace_mcp.text.passages import Span
+from mempalace_mcp.text.secrets import outputs, repeats
 from mempalace_mcp.web import highlight
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
@@ -199,6 +200,8 @@ def _refusing(parser: Callable[[str], object], *refusals: type[Exception]) -> Ca
 
 PARSERS: dict[str, Callable[[str], object]] = {
     "secrets": secrets.redact,
+    "a command and its output": lambda text: outputs.cleaned(text, text),
+    "a private span's repeats": lambda text: repeats.PrivateSpans([text]).cut(text),
     "a person's speech": _speech("human"),
     "an assistant's speech": _speech("assistant"),
     "an approval": _approval,

@@ -4,8 +4,6 @@
     python -m eval.redaction --code FOLDER... [--show]        source files; --show lists the changes
     python -m eval.redaction --transcripts FOLDER... [--show] the speech, commands and output in JSON transcripts
 
-To score another release, run this file with that release's Python.
-
 Each file `eval/redaction_set/NAME.txt` is one part of the set, and is scored separately. To add a part, add a file:
 
     # A comment. Blank lines are ignored too.
@@ -20,6 +18,7 @@ One line is one case. `⏎` stands for a line break, and all else, backslashes i
 `«KIND LENGTH»` becomes a made-up value, the same on every run, so that no file holds what a scanner takes for real.
 KIND is alnum, letters, lower (with digits), upper (with digits), hex, digits, base64, url (base64 for URLs) or
 password (with punctuation). `«uuid»` and `«word»` take no length, and `«=text»` is that text.
+A case of the form `STATUS ▸ COMMAND ▸ OUTPUT` is a tool call. It is judged by what a reader hands on to be stored.
 
 A secret is caught if no run of 6 characters survives from any of its `«values»`, so write a vendor's prefix outside
 them. A look-alike is verbatim if it comes back unchanged.
@@ -37,6 +36,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mempalace_mcp.readers.agents import commands
+from mempalace_mcp.readers.work import Command
 from mempalace_mcp.text.secrets import MARKER, redact
 
 SET = Path(__file__).with_name("redaction_set")
@@ -64,6 +65,11 @@ class Case(NamedTuple):
 
     def is_right(self) -> bool:
         left = redact(self.text).text
+        if call := re.fullmatch(r"(\d+) ▸ (.*) ▸ ?(.*)", self.text, re.DOTALL):
+            step = next(one for one in commands.steps(call[2], None, call[1], call[3]) if isinstance(one, Command))
+            left = f"{redact(step.text).text}\n{redact(step.output).text}"
+            if not self.is_secret:
+                return not MARKER.search(left) and bool(step.output or not (step.failed and call[3]))
         if not self.is_secret:
             return left == self.text
         left = MARKER.sub("\0", left)

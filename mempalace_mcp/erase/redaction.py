@@ -72,7 +72,7 @@ def apply(context: Context, found: list[Redaction]) -> None:
             if drawer := drawers.find(db, one.id):
                 for said in occurrences.of(db, drawer.n):
                     _redact_message(db, actor, occurrences.message_key(said.source_key))
-                _replace_drawer(db, actor, drawer)
+                replace_drawer(db, actor, drawer, redact(drawer.text).text)
             _redact_message(db, actor, one.id)
             for row in lookup.select(db, "id = ?", one.id):
                 _replace_fact(db, actor, row)
@@ -102,13 +102,17 @@ def _clean(text: str | None) -> str | None:
 def _redact_message(db: Connection, actor: Actor, key: str) -> None:
     if (filed := messages.find(db, key)) and (clean := filed.message.redacted()) != filed.message:
         messages.revise(db, filed, clean)
-        erasure.expect_scrub(db)
-        # It erases nothing, but has sync take the earlier version out of the repository.
-        traces.purge(db, actor, f"t_{secrets.token_hex(7)}", None)
+        drop_earlier_versions(db, actor)
 
 
-def _replace_drawer(db: Connection, actor: Actor, old: DrawerRow) -> None:
-    wing, text, history = wings.by_id(db, old.wing), redact(old.text).text, events.about(db, old.id)
+def drop_earlier_versions(db: Connection, actor: Actor) -> None:
+    erasure.expect_scrub(db)
+    # It erases nothing, but has sync take the earlier version out of the repository.
+    traces.purge(db, actor, f"t_{secrets.token_hex(7)}", None)
+
+
+def replace_drawer(db: Connection, actor: Actor, old: DrawerRow, text: str) -> None:
+    wing, history = wings.by_id(db, old.wing), events.about(db, old.id)
     runs = dict(db.execute("SELECT source_key, run FROM occurrences WHERE drawer = ?", [old.n]).fetchall())
     said = [replace(one, topic=_clean(one.topic)) for one in occurrences.of(db, old.n)]
     room = old.room_name if old.kind == "note" else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.derive import versions
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.ingest import cursors, modes, placement, prompt_history, record, runs
+from mempalace_mcp.ingest import cursors, modes, placement, private, prompt_history, record, runs
 from mempalace_mcp.ingest.ahead.preparation import Preparation
 from mempalace_mcp.ingest.messages import passages
 from mempalace_mcp.ingest.messages.intake import Intake, copy_key
@@ -16,8 +16,10 @@ from mempalace_mcp.readers.reading import Reading, speech
 from mempalace_mcp.readers.source import Source
 from mempalace_mcp.readers.turns import Turn
 from mempalace_mcp.readers.work import Commit
-from mempalace_mcp.store import actions, derivation, messages, occurrences, sessions, wings
+from mempalace_mcp.store import actions, derivation, jobs, messages, occurrences, sessions, wings
 from mempalace_mcp.store.database import Connection, Store
+from mempalace_mcp.text import validate
+from mempalace_mcp.text.secrets.repeats import PrivateSpans
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,11 @@ class Filer:
         if not self.dry_run:
             prompt_history.give_way(self.store, reading, self.mode == "all")
         with self.store.read() as db:
-            work = record.prepare(db, reading, self.source, self.setting)
+            hidden = private.repeats(db, reading, self.source.path)
+            work = self._work(db, reading, hidden)
         commits = {commit.key: _message(commit, reading) for commit in work.commits}
         turns = (commits.pop(step.key, None) or speech(step) for step in reading.steps)
-        intake = Intake(self, reading, [turn for turn in turns if turn and turn.text])
+        intake = Intake(self, reading, [turn for turn in turns if turn and turn.text], hidden)
         while intake.turns:
             with self.store.read() as db:
                 changes = intake.next_batch(db)
@@ -59,6 +62,23 @@ class Filer:
             self._finish(intake)
             record.save(self._write, work, reading.cursor.client, self._wing_id, self.run)
             take_back(self.store, reading, intake.session)
+            if hidden and reading.steps:
+                with self.store.write() as db:
+                    jobs.enqueue(db, private.JOB, validate.storable(str(self.source)), {}, jobs.URGENT)
+
+    def _work(self, db: Connection, reading: Reading, hidden: PrivateSpans) -> record.Record:
+        """Return the new actions, without the repeats of private spans."""
+        if not hidden:
+            return record.prepare(db, reading, self.source, self.setting)
+        reading.cursor.state.private = True
+        # A branch's key is a hash of its name, so that is cut first. Paths come last, since they decide what is kept.
+        reading.cursor.state.branch = reading.cursor.state.branch and hidden.cut(reading.cursor.state.branch)
+        for one in (step for step in reading.steps if isinstance(step, Commit)):
+            one.branch = one.branch and hidden.cut(one.branch)
+        setting = replace(self.setting, branch=self.setting.branch and hidden.cut(self.setting.branch))
+        work = record.prepare(db, reading, self.source, setting)
+        cut = {key: list(private.without(hidden, some)) for key, some in work.actions.items()}
+        return replace(work, actions=cut, completed=list(private.without(hidden, work.completed)))
 
     def _write(self) -> AbstractContextManager[Connection]:
         return self.active_run.write() if self.active_run else self.store.write()

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from mempalace_mcp.readers.turns import Reader, Record, State, Step, Turn
 from mempalace_mcp.readers.work import Work
 from mempalace_mcp.text import times, validate
+from mempalace_mcp.text.secrets import private
 
 # Sees each step as it is read, and returns what to hold of it: the step, a smaller one, or None.
 Keep = Callable[[Step], Step | None]
@@ -44,12 +45,16 @@ class Cursor:
     withheld: bool = False
 
     def dump(self) -> str:
-        return json.dumps(asdict(self))
+        """Leave out the names that may repeat a private span. The next reading starts over, and finds them again."""
+        state = self.state
+        if state.private:
+            state = replace(state, branch=None, folder=None, folders=[], edited_in=[], seen=[])
+        return json.dumps(asdict(replace(self, state=state)))
 
     @staticmethod
     def load(saved: str) -> "Cursor":
         values = json.loads(saved)
-        values["state"] = State(**_known(State, values["state"]))
+        values["state"] = State(**_known(State, {"private": True} | values["state"]))  # Earlier releases did not say.
         return Cursor(**_known(Cursor, values))
 
 
@@ -69,6 +74,8 @@ class Reading:
     # One of its dates reads two ways, and a wrong date would let an old decision overrule a new one.
     is_ambiguous: bool = False
     keep: Keep = speech
+    # What the private spans hold, also those before the cursor.
+    private: list[str] = field(default_factory=list, repr=False)
 
     @property
     def turns(self) -> list[Turn]:
@@ -91,6 +98,9 @@ class Reading:
                 self.steps.append(kept)
             if (turn := speech(step)) and turn.is_dialogue:
                 turns.append(turn)
+            if turn and (spans := private.spans(turn.text)):
+                self.private += spans
+                reader.state.private = True
         for value in reader.bad_times[:1]:
             ambiguous = times.is_ambiguous(value)
             cause = "could have the day or the month first" if ambiguous else "is not a date"

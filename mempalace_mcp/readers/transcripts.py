@@ -63,8 +63,9 @@ def read_source(source: Source, cursor: Cursor | None = None, keep: Keep = speec
             return _with_erased(_read_whole(source.path, file, keep), cursor)
         history = History(is_partial=True)
         reading = _read_lines(source.path, file, copy.deepcopy(cursor), keep, history)
-        # Only a reading from the start knows what was rewound, what a late result belongs to, or a line's number.
-        if history.is_lacking or reading.problems:
+        # Only a reading from the start knows what was rewound, what a late result belongs to, a line's number, or
+        # what an earlier private span holds.
+        if history.is_lacking or reading.problems or (cursor.state.private and reading.cursor.offset > cursor.offset):
             start = Cursor(cursor.client, withheld=cursor.withheld)
             again = _read_lines(source.path, file, start, keep, History(), since=cursor.offset)
             again.previous = reading.previous
@@ -208,7 +209,7 @@ def _read_lines(path: Path, file: IO[bytes], cursor: Cursor, keep: Keep, history
         earlier = Reading(cursor).take(reader_type(State(cursor.state.session, cursor.state.cwd)), record, 0)
         reading.previous = earlier[-1] if earlier else None
     reader = reader_type(cursor.state, history, path)
-    passed = Reading(cursor, keep=lambda step: None)
+    passed = Reading(cursor, keep=lambda step: None, private=reading.private)
     for line in json_lines.lines(file, cursor.offset):
         taker = reading if line.end > since else passed
         if line.record is None and not line.complete:

@@ -127,6 +127,8 @@ class State:
     mode: str = ""
     # The client says that a script started the session.
     scripted: bool = False
+    # The session has a private span. Only a reading from the start knows its text, which is never saved.
+    private: bool = False
     # How often the person has spoken, counted only for a client that does not say so.
     prompts: int = 0
     seen: list[str] = field(default_factory=list)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
+from functools import cache
 
 from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.errors import PalaceBusy
@@ -19,11 +20,12 @@ from mempalace_mcp.git import Unreadable
 from mempalace_mcp.git.history import GitCommit, Repository
 from mempalace_mcp.memory import filing, trust
 from mempalace_mcp.projects import Project
-from mempalace_mcp.store import actions, drawers, jobs, occurrences, sessions, wings
+from mempalace_mcp.store import actions, drawers, jobs, messages, occurrences, sessions, wings
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import WRITE_WAIT, Connection, Store, get_meta, set_meta
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import passages, times
+from mempalace_mcp.text.secrets import repeats
 from mempalace_mcp.work import attribution, checkout
 from mempalace_mcp.work.attribution import WINDOW, Sources
 from mempalace_mcp.work.story import Story
@@ -130,6 +132,7 @@ def _link(store: Store, project: Project, repository: Repository, wait: float) -
 def _changes(sources: Sources, repository: Repository, commits: Sequence[GitCommit], start: datetime) -> _Changes:
     db, changes, kept = sources.db, _Changes(), set[str]()
     person = repository.person
+    is_private = cache(lambda session: any(repeats.MARK in one.message.text for one in messages.of(db, session)))
     of_path: dict[str, list[GitCommit]] = defaultdict(list)
     for commit in commits:
         for path in commit.paths:
@@ -151,12 +154,14 @@ def _changes(sources: Sources, repository: Repository, commits: Sequence[GitComm
             one.session == sure.session and one.link == attribution.REWROTE for one in named
         ):
             continue
-        action = _action(sessions.by_id(db, sure.session).key, commit)
+        # Nothing stored can tell whether its message repeats one of the session's private spans.
+        told = replace(commit, raw_message=repeats.MARK) if is_private(sure.session) else commit
+        action = _action(sessions.by_id(db, sure.session).key, told)
         # One commit may be on two branches, before and after a rebase. The newer comes first.
         if action.key not in kept:
             kept.add(action.key)
             if actions.find(db, action.key) != action and _may_link(sources, sure.session, repository.tree):
-                changes.links.append(_Link(action, sure.session, sure.last_edit, commit.message))
+                changes.links.append(_Link(action, sure.session, sure.last_edit, told.message))
     changes.wrong -= kept
     return changes
 

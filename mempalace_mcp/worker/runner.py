@@ -57,6 +57,7 @@ class Runner:
             "capture": self._capture,
             "cite": lambda job: self._recorder.run_job(settings(), job),
             "link": self._link,
+            "private": self._cut_private,
             "reindex": self._reindex,
             "upgrade": self._upgrade,
             derivation.JOB: self._derive,
@@ -186,6 +187,11 @@ class Runner:
         from mempalace_mcp.ingest import pointers
 
         pointers.link_job(self._store, self._settings(), job.payload["folder"])
+
+    def _cut_private(self, job: Job) -> None:
+        from mempalace_mcp.erase import private
+
+        private.run_job(self._store, job.key)
 
     def _upgrade(self, job: Job) -> None:
         from mempalace_mcp.upkeep import upgrade

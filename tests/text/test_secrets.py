@@ -5,7 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eval import hostile, redaction
+from mempalace_mcp.store import actions
 from mempalace_mcp.text.secrets import redact, redact_value
+from tests.capturing import stop
+from tests.transcripts import ClaudeCode
 
 pytestmark = pytest.mark.pure
 
@@ -206,3 +209,65 @@ def test_types_settings_and_stored_keys_survive(text):
 def test_a_value_is_judged_by_the_name_that_is_kept_apart_from_it():
     assert redact_value("api_key", BODY) == "[REDACTED:secret]"
     assert redact_value("commit", BODY) == BODY
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "docker login -u me --password-stdin <<< '{}'",
+        "twine upload -p {} dist/*",
+        "echo '{}' > ~/.vault-token",
+        "printf '%s\\n' {} | sudo tee /run/secrets/db",
+        "cat <<'EOF' | gh auth login --with-token\n{}\nEOF",
+        "bash -c \"sudo -S true <<< '{}'\"",
+        "It's easy: run `echo {} | vercel env add STRIPE_SECRET production`.",
+        "anytool sync -u bob -p {}",
+        "npm config set //registry.example/:_authToken {}",
+        "Input should be an integer [type=int_parsing, input_value='{}', input_type=str]",
+    ],
+)
+@pytest.mark.parametrize("value", ["Tr0ub4dor!x9", BODY])
+def test_what_a_command_is_given_as_a_secret_is_cut(template, value):
+    assert redact(template.format(value)).text == template.format("[REDACTED:password]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'echo "$TOKEN" | docker login --password-stdin',
+        "echo 3.12.1 > .python-version",
+        "echo .vault-token >> .gitignore",
+        "echo 'export const a1 = 2' > src/token.ts",
+        "docker run -u 1000:1000 -p 8080:80 app",
+        "psql -U app -p 5433",
+        "vercel env add STRIPE_SECRET production",
+        "git config user.signingkey ~/.ssh/id_ed25519.pub",
+        "input_value='not-a-number'",
+    ],
+)
+def test_commands_that_only_look_so_stay(text):
+    assert redact(text).text == text
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "kept"),
+    [
+        ("printenv DB_PASSWORD X", "swordfish", None),
+        ("docker exec db env | sort; false", "swordfish", None),
+        ("cut -d= -f2 .env.local missing", "swordfish", None),
+        ("ssh box 'echo $API_TOKEN; exit 1'", "swordfish", None),
+        ("kubectl get secret db -o json | jq -e .a", "swordfish", None),
+        ("mysql -pswordfish", "Error: swordfish was refused", "Error: [REDACTED:secret] was refused"),
+        (
+            "./sync",
+            "Error: the token given, 'Tr0ub4dor', is bad",
+            "Error: the token given, '[REDACTED:secret]', is bad",
+        ),
+        ("cat .token | docker login --password-stdin", "Error: no such host", "Error: no such host"),
+        ("psql", "Error: password failed for user 'deploy2'", "Error: password failed for user 'deploy2'"),
+    ],
+)
+def test_a_failed_commands_output_keeps_no_secret(palace, home, command, output, kept):
+    stop(palace, ClaudeCode(home / "t.jsonl").user("Try it.").fail(command, output))
+    with palace.store.read() as db:
+        assert [one.detail for one in actions.held(db, None, actions.FAILURE)] == [kept]

@@ -21,6 +21,7 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.messages import Filed
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.message import Message
+from mempalace_mcp.text.secrets.repeats import PrivateSpans
 
 if TYPE_CHECKING:
     from mempalace_mcp.ingest.capture import Filer
@@ -35,7 +36,8 @@ def copy_key(key: str, session: str) -> str:
 class Intake:
     """Goes through one reading's turns. It only reads the palace, so it needs no write lock."""
 
-    def __init__(self, filer: "Filer", reading: Reading, turns: list[Turn]) -> None:
+    def __init__(self, filer: "Filer", reading: Reading, turns: list[Turn], hidden: PrivateSpans) -> None:
+        self._hidden = hidden
         self.reading, self.keys = reading, [speech.key_of(turn) for turn in turns]
         # A client may write a message twice.
         first = dict(zip(reversed(self.keys), reversed(turns), strict=True))
@@ -94,7 +96,7 @@ class Intake:
             return None
         if before and has_gaps and cursors.is_withheld(db, before, self.parent):
             before = None
-        message = known.message if known else filer.ahead.message_of(turn, filer.source.modified)
+        message = known.message if known else self._message_of(turn)
         if before and message.role == "human" and before.role == "assistant":
             message = replace(message, follows=before.key)
         if first and filer.mode == "all":
@@ -103,6 +105,10 @@ class Intake:
         change = self._change(db, turn, self._filed(turn, message, session), filer.wing, before)
         # Where only memories are kept, what was stored under other settings stays as it is.
         return change if filer.mode == "all" else replace(change, outdated=[]) if change.new else None
+
+    def _message_of(self, turn: Turn) -> Message:
+        message = self._filer.ahead.message_of(turn, self._filer.source.modified)
+        return message.cut(self._hidden.find(message.plain))
 
     def _filed(self, turn: Turn, message: Message, session: str) -> Filed:
         filer, client = self._filer, self.reading.cursor.client
@@ -157,6 +163,7 @@ class Intake:
         if before and message.follows:
             stored = messages.find(db, before.key)
             previous = stored.message if stored else filer.ahead.message_of(before, filer.source.modified)
+            previous = previous.cut(self._hidden.find(previous.plain))
         while True:
             found = filer.ahead.passages_of(message, previous, is_echo)
             if tombstones.are_none(db):

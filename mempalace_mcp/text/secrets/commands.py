@@ -49,7 +49,6 @@ _PROGRAMS = (
     _Program("login", r"(?:docker|podman|buildah|nerdctl|skopeo|oras|registry|az|acr|oc|cf|fly) login", _option("-p")),
     _Program("twine poetry", r"twine (?:upload|register)|poetry publish", _option("-p")),
     _Program("keychain", r"security (?:create|unlock)-keychain", _option("-p")),
-    _Program("http-basic", "poetry config", rf"http-basic\S{{1,80}}+{_GAP}{_WORD}{_GAP}"),
     _programs("login", _option("-p"), Grade.MIXED),
     _Program("mongo", r"mongo(?:sh|dump|restore|export|import|stat|top)?", f"{_option('-p')}|{_attached('-p(?!=)')}"),
     _programs("cqlsh rabbitmqadmin cypher-shell mssqlscripter nxc crackmapexec evil-winrm", _option("-p")),

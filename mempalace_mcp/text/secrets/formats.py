@@ -24,6 +24,12 @@ _FORMATS = (
         Grade.WORDS,
     ),
     _Format("://", r"(?<!ssh)://([^\s:/@\"'<>`]{12,}+)(?::(?:x-oauth-basic|x)?)?@(?=[\w\[])", Grade.RANDOM, "token"),
+    # The same in an address whose scheme is mistyped or missing.
+    _Format(
+        "@", r"(?:/|(?<![^\s\"'=]))[\w.-]{1,60}+:(?!/)([^\s/\"'<>`@]{6,100}+)@[\w.-]{1,200}+(?::\d|/)", Grade.MIXED
+    ),
+    _Format("login=", r"[.-]login=([\w-]{20,}+)", Grade.RANDOM, "token"),
+    _Format(".login(", rf"\.login\({_ARGUMENT}{_STRING}\)", Grade.WORDS),
     _Format("@tcp( @unix(", r"(?<![\w.-])[\w.-]{1,60}+:([^\s\"'`]{1,100}?)@(?:tcp|unix)\(", Grade.WORDS),
     _Format("jdbc:oracle", r"jdbc:oracle:\w++:\w++/([^\s@]{1,100}+)@", Grade.WORDS),
     _Format(

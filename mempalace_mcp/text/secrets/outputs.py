@@ -15,7 +15,9 @@ printenv|print-access-token|print-identity-token|get-access-token|get-login-pass
 get-secret-value|--with-decryption|export-credentials|create-access-key|assume-role|--show-token|--show-secrets|--decrypt
 find-generic-password|find-internet-password|secret-tool|pbpaste|config:get|credentials:show|auth:token|Env:|env:
 auth|create token
-secret|secrets|keyring|user-secrets get|show|access|view|list|reveal|download
+secret|secrets -o|-oyaml|-ojson|--output|show|access|view|reveal|download
+doppler|infisical|keyring|user-secrets|redis-cli secrets|get|GET|list
+key:generate --show
 vault|bao|consul read|get|token|view|decrypt|unwrap
 op|bw|pass|gopass|lpass read|get|show
 aws configure get

@@ -31,6 +31,11 @@ def find(text: Text) -> Iterator[Secret]:
         yield Secret(unclosed.start(), len(text.written), "private")
 
 
+def spans(text: str) -> list[str]:
+    """Return what each span holds."""
+    return [compiled(_TAG).sub(" ", text[one.start : one.end]).strip() for one in find(Text(text))]
+
+
 def _is_quoted(text: Text, tag: re.Match[str]) -> bool:
     return text.written.endswith("`", 0, tag.start()) and text.written.startswith("`", tag.end())
 

@@ -18,14 +18,19 @@ _HOLDS_A_SECRET = (
 )
 _MAY_HOLD_ONE = r"(?i)(?<![a-z])(?:key|auth|license|ssh-add)(?![a-z])"
 _SOURCE_FILE = r"(?i)\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|md|html|css|sh|sql|log|csv|ya?ml|json|toml|tf)$"
-_SETTERS = "set setenv setx put config configure connect add create"
+_SETTERS = ("set", "setenv", "setx", "put", "config", "configure", "connect", "add", "create")
 # After one of these, or beside a user's name, a short option is likely to give a password or a token.
 _SIGNS_IN = r"(?:\w+-)?(?:login|signin|auth|authenticate|authtoken|obscure|encrypt_string|keychain|password)"
-_PUBLISHES = "publish upload push deploy import sign codecov"
-_USER_OPTIONS = "-u -U --user --username -user -username"
+_PUBLISHES = ("publish", "upload", "push", "deploy", "import", "sign", "codecov")
+_USER_OPTIONS = ("-u", "-U", "--user", "--username", "-user", "-username")
+_USER, _HOST = r"[\w.@-]++:(?=.*[a-zA-Z])", r"(?:[\w-]++\.)++[a-z]{2,}"
+# A commit or an image, which `-t` also gives.
+_TAG = r"[0-9a-f]{7,12}|[0-9a-f]{40}|[^:/]*+[:/].*"
+# An option, a port, a setting, a variable's name or a path.
+_NO_SECRET = r"-|[\d.:]++$|[\w.-]++=[^=]|[A-Z]++(?:_[A-Z\d]++)++$|[\w.-]++(?:/[a-z\d.:-]++)++$"
 _CUE = (
-    rf"<<|(?<![\w.-])(?:(?:echo|printf|yes) .{{0,2000}}?[|>]|-[pPtku] |/p |--user |{_SIGNS_IN} "
-    rf"|(?i:{_SETTERS.replace(' ', '|')}) )"
+    rf"<<|(?<![\w.-])(?:(?:echo|printf|yes) |-[pPtku] |/p |--user |{_SIGNS_IN} "
+    rf"|(?i:{'|'.join(_SETTERS)}) )"
 )
 _DEPTH = 2
 
@@ -50,7 +55,7 @@ def _in_line(line: str, offset: int, depth: int) -> Iterator[Secret]:
         program = words[0].text.rpartition("/")[2] if words else ""
         fed += [word for operator, word in step.redirects if operator.startswith("<<") and word.text.count("\n") < 3]
         fed += [word for word in words[1:] if not word.text.startswith(("-", "%"))] * (program in _WRITERS)
-        found = list(_arguments(line, words)) if program not in _FILTERS.split() else []
+        found = list(_arguments(words)) if program not in _FILTERS.split() else []
         if fed and (least := _takes(step, program)):
             found += (span for word in fed for span in _fed(line, word, least, program))
             fed = []
@@ -89,40 +94,35 @@ def _fed(line: str, word: shell.Word, least: Grade, program: str) -> Iterator[tu
             yield (start := row.start() + row[0].rindex(value)), start + len(value)
 
 
-def _arguments(line: str, words: Sequence[shell.Word]) -> Iterator[tuple[int, int]]:
+def _arguments(words: Sequence[shell.Word]) -> Iterator[tuple[int, int]]:
+    """Yield the arguments that the word before them, or the command as a whole, shows to be secret."""
     said = [word.text for word in words]
     is_prose = not STOPWORDS.isdisjoint(set(said) - {"a", "up", "me"}) or "=" in said
     if is_prose or not said or not compiled(r"[a-z./~][\w./~-]*+").fullmatch(said[0]):
         return
-    has_user = any(option in said for option in _USER_OPTIONS.split())
-    signs_in = has_user or any(word in _PUBLISHES.split() or compiled(_SIGNS_IN).fullmatch(word) for word in said)
-    sets = ""
+    signs_in = any(word in _PUBLISHES or word in _USER_OPTIONS or compiled(_SIGNS_IN).fullmatch(word) for word in said)
+    setters = {word.lower() for word in said[:6]} & set(_SETTERS)
+    is_credential = any(word in ("--secret", "--auth") or word.startswith("http-basic") for word in said[:-1])
+    last = words[-2] if said[1:][-1:] == ["--secret"] else words[-1]
     for before, word, value in zip(said, words[1:], said[1:], strict=False):
-        least, start = None, 0
+        least, user = None, None
         if before in ("-p", "-P", "/p") and signs_in:
             least = Grade.MIXED
-        elif (
-            before in ("-t", "-k")
-            and signs_in
-            and not compiled(r"[0-9a-f]{7,12}|[0-9a-f]{40}|.*[:/].*").fullmatch(value)
-        ):
+        elif before in ("-t", "-k") and signs_in and not compiled(_TAG).fullmatch(value):
             least = Grade.RANDOM
-        elif before in _USER_OPTIONS.split() and (user := compiled(r"[\w.@-]++:(?=.*[a-zA-Z])").match(value)):
-            least, start = Grade.MIXED, user.end()
+        elif before in _USER_OPTIONS and (user := compiled(_USER).match(value)):
+            least = Grade.MIXED
         elif compiled(_SIGNS_IN).fullmatch(before) and not compiled(r"[@/]|\.[a-z]{2}").search(value):
             least = Grade.MIXED if before.endswith(("authtoken", "obscure", "_string", "password")) else Grade.RANDOM
-        elif sets and _names_a_secret(before):
-            least = Grade.WORDS if sets.startswith("set") and word is words[-1] else Grade.MIXED
-        elif sets and "--secret" in said[-2:] and word is words[-1 - (said[-1] == "--secret")] and before != "--secret":
-            least = Grade.MIXED
-        sets = sets or (before.lower() if before.lower() in _SETTERS.split() else "")
-        sets = "set" if sets and before == "set" else sets
-        is_other = compiled(r"-|[\d.:]++$|[\w.-]++=[^=]|[A-Z]++(?:_[A-Z\d]++)++$|[\w.-]++(?:/[a-z\d.:-]++)++$").match(
-            value
-        )
-        if least and not is_other and len(value) - start > 5 and values.grade(value[start:]) >= least:
-            first, last = _inside(word)
-            yield first + start, last
+        elif setters and _names_a_secret(before):
+            least = Grade.WORDS if word is last and setters & {"set", "setenv", "setx"} else Grade.MIXED
+        elif setters and word is last and before != "--secret":
+            is_for_a_host = "config" in setters and compiled(_HOST).fullmatch(before) and ":" in value
+            least = Grade.SLUG if is_for_a_host else Grade.MIXED if is_credential or said[-1] == "--secret" else None
+        secret = value[user.end() if user else 0 :]
+        if least and len(secret) > 5 and not compiled(_NO_SECRET).match(value) and values.grade(secret) >= least:
+            start, end = _inside(word)
+            yield start + len(value) - len(secret), end
 
 
 def _names_a_secret(word: str) -> bool:

@@ -28,7 +28,7 @@ _TOKENS = {
     "jwt": r"(?<![_-])eyJ[\w-]{8,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]{16,}+){0,3}",
     "api_key": (
         r"SG\.[\w-]{20,24}\.[\w-]{30,}+|hv[sbr]\.[\w-]{24,}+|AGE-SECRET-KEY-1[A-Z0-9]{50,}+"
-        r"|(?:gsk_|xai-|pplx-|r8_|lin_api_|ntn_|shp(?:at|ca|pa|ss)_|do[opr]_v1_|sbp_|phx_)[A-Za-z0-9]{30,}+"
+        r"|(?:gsk_|xai-|pplx-|r8_|lin_api_|ntn_|shp(?:at|ca|pa|ss)_|do[opr]_v1_|sbp_|phx_|sq[apu]_)[A-Za-z0-9]{30,}+"
         r"|(?:bot)?\d{8,10}:AA[\w-]{33,}+|[\w~.]{3}\dQ~[\w~.-]{31,}+|\w{14}\.atlasv1\.[\w=-]{50,}+"
         r"|pat\w{14}\.[0-9a-f]{64}|[0-9a-f]{32}-us\d{1,2}\b|(?:dapi|SK|(?<![_-])key-)[0-9a-f]{32}\b"
         r"|A3-[A-Z0-9]{6}-[A-Z0-9-]{29,}+"
