@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from glob import escape
 from pathlib import Path
+from typing import Any
 
 from mempalace_mcp.derive import lexicon
 from mempalace_mcp.errors import SourceError
@@ -51,7 +52,7 @@ def repeats(db: Connection, reading: Reading, path: Path) -> PrivateSpans:
     """Return the finder of all that the reading's session, and those before it, marked private."""
     spans = [*reading.private, *(span for turn in reading.turns for span in private.spans(turn.text))]
     own = record.session_key(reading.cursor.state.session or path.stem)
-    for session in family(db, reading, path) if reading.steps else ():
+    for session in family(db, reading, path):
         if session != own or all(step.delegated for step in reading.steps):
             stored = [Path(row[0]) for row in db.execute(_SOURCES, [session])]
             for other in set(filter(source.exists, stored)) or _beside(path, session):
@@ -67,7 +68,8 @@ def without(found: PrivateSpans, stored: Iterable[Action]) -> Iterator[Action]:
             yield replace(one, text=todos.dump(items))
         else:
             texts = {name: text for name, text in vars(one).items() if isinstance(text, str) and name not in _NO_TEXT}
-            yield Action(**vars(one) | {name: found.cut(text) for name, text in texts.items()})
+            cut: dict[str, Any] = {name: found.cut(text) for name, text in texts.items()}
+            yield replace(one, **cut)
 
 
 def _beside(path: Path, session: str) -> list[Path]:

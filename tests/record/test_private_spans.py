@@ -81,7 +81,7 @@ def test_the_sessions_notes_and_queries_are_cut_and_other_sessions_stay(palace, 
     palace.recall("Vargaszky refund", session_id=talk.session)
     stop(palace, talk.assistant("Saved."))
     assert not holders(palace)
-    assert palace.get(note.id).text == f"{MARK} is refunded by cheque."
+    assert palace.get(note.drawer_id).text == f"{MARK} is refunded by cheque."
     stop(palace, ClaudeCode(home / "b.jsonl", "b").user("Ottoline is the name of our new font."))
     assert holders(palace)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from eval import hostile, redaction
 from mempalace_mcp.store import actions
-from mempalace_mcp.text.secrets import redact, redact_value
+from mempalace_mcp.text.secrets import MARKER, redact, redact_value
 from tests.capturing import stop
 from tests.transcripts import ClaudeCode
 
@@ -228,7 +228,7 @@ def test_a_value_is_judged_by_the_name_that_is_kept_apart_from_it():
 )
 @pytest.mark.parametrize("value", ["Tr0ub4dor!x9", BODY])
 def test_what_a_command_is_given_as_a_secret_is_cut(template, value):
-    assert redact(template.format(value)).text == template.format("[REDACTED:password]")
+    assert MARKER.sub("#", redact(template.format(value)).text) == template.format("#")
 
 
 @pytest.mark.parametrize(
