@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mempalace_mcp.erase import erasure, redaction
 from mempalace_mcp.errors import SourceError
-from mempalace_mcp.ingest import private
+from mempalace_mcp.ingest.messages import private
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import speech_and_work
 from mempalace_mcp.store import actions, derivation, drawers, messages, sessions

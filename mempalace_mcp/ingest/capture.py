@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.derive import versions
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.ingest import cursors, modes, placement, private, prompt_history, record, runs
+from mempalace_mcp.ingest import cursors, modes, placement, prompt_history, record, runs
 from mempalace_mcp.ingest.ahead.preparation import Preparation
-from mempalace_mcp.ingest.messages import passages
+from mempalace_mcp.ingest.messages import passages, private
 from mempalace_mcp.ingest.messages.intake import Intake, copy_key
 from mempalace_mcp.ingest.messages.passages import Change
 from mempalace_mcp.ingest.runs import ActiveRun, Tally
