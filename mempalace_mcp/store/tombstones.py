@@ -1,7 +1,9 @@
 """Remembers what was purged by its id and by hashes of its text, so that it is not filed again."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
@@ -13,6 +15,7 @@ from mempalace_mcp.text.words import words
 WITH_ITS_WING = "wing"
 # A sentence is known by runs of its words that do not overlap. Overlapping ones could be unpicked a word at a time.
 _RUN, _SHORTEST_RUN, _MOST_RUNS = 8, 4, 150
+_SUMS = 251
 # What starts each kind of mark in a purge event's `other`.
 _QUOTE, _STEP, _LINE, _SESSION, _PART = "q", "a:", "w:", "s:", "m:"
 
@@ -50,15 +53,22 @@ def add(db: Connection, marks: Iterable[str]) -> None:
 
 def part_mark(key: str, text: str) -> str:
     """Return the mark of a part of a message. It names no offset, since other cuts would move that."""
-    return f"{_PART}{key}:{len(text)}:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return f"{_PART}{key}:{len(text)}:{sum(map(ord, text)) % _SUMS}:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def parts_in(db: Connection, key: str, text: str) -> list[Span]:
     """Return where the purged parts of a message stand in a version of its text."""
     rows = db.execute("SELECT mark FROM tombstones WHERE mark > ?1 || ':' AND mark < ?1 || ';'", [_PART + key])
     marks = {row[0] for row in rows}
-    lengths = {int(length) for mark in marks if (length := mark.split(":")[2]).isdecimal()}
-    windows = (Span(start, start + length) for length in lengths for start in range(len(text) - length + 1))
+    sizes = {(int(found[1]), int(found[2])) for mark in marks if (found := re.search(r":(\d{1,9}):(\d{1,9}):", mark))}
+    # Running sums rule out nearly every place without hashing it.
+    sums = list(accumulate(map(ord, text), initial=0)) if sizes else []
+    windows = (
+        Span(start, start + length)
+        for length, total in sizes
+        for start in range(len(text) - length + 1)
+        if (sums[start + length] - sums[start]) % _SUMS == total
+    )
     return [span for span in windows if part_mark(key, span.of(text)) in marks]
 
 

@@ -135,7 +135,8 @@ def assemble(db: Connection, number: int, entry: Entry) -> Message:
         first, (text, spans) = entry.rows[0], _stitched(parts)
         form = first["form"] if len({row["form"] for row in entry.rows}) == 1 else ""
         origin, by = first["origin"], first["added_by"]
-        head = Message(number, origin, by, entry.at, text, (), approved, form, _is_speech(first))
+        partial = _is_speech(first) and form != forms.COMMIT
+        head = Message(number, origin, by, entry.at, text, (), approved, form, partial)
     else:
         said = entry.filed.message
         # The first line keeps its indent, which `plain` lacks.
