@@ -45,6 +45,7 @@ class Recorder:
         # The text of each plan file, and its last turn. The one written last comes last.
         self._drafts: dict[str, tuple[str, Turn]] = {}
         self._plan: Turn | None = None
+        self._said_at_plan: str | None = None
 
     @property
     def folder(self) -> str | None:
@@ -99,14 +100,15 @@ class Recorder:
         if not clean(text):
             return
         last, key = self._plan, digest(PLAN, clean(text[:MAX_PLAN]))
-        if last and last.key == key and last.text:
+        # A plan that has been talked about since stays in its place, and this is another showing of it.
+        if last and last.key == key and last.text and self._said_at_plan == self._state.latest:
             if last.approved or not approved:
                 return
             last.text = ""
         if replaces and not replaces.approved:
             replaces.text = ""
         self._plan = self._written(key, text, PLAN)
-        self._plan.approved = approved
+        self._plan.approved, self._said_at_plan = approved, self._state.latest
         yield self._plan
 
     def summary(self, text: str) -> Iterator[Turn]:
