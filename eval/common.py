@@ -25,7 +25,7 @@ def scratch_palace(
     with tempfile.TemporaryDirectory(prefix="mempalace-eval-", ignore_cleanup_errors=True) as folder:
         if not worker:
             Path(folder, "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
-        with Palace(folder, project=project or folder, clock=clock) as palace:
+        with Palace(folder, project=project or Path.home(), clock=clock) as palace:
             yield palace
 
 

@@ -1,19 +1,20 @@
 """Says where and when the library is being used."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from mempalace_mcp import home, projects
+from mempalace_mcp import home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import InvalidInput
-from mempalace_mcp.projects import Project
+from mempalace_mcp.projects import Project, identify, superproject
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.events import Actor
-from mempalace_mcp.store.wings import gate
+from mempalace_mcp.store.wings import gate, reach
+from mempalace_mcp.store.wings.reach import Reach
 from mempalace_mcp.text import times, validate
 
 
@@ -27,12 +28,22 @@ class Context:
     origin: str
     # Told after each write that leaves work for later.
     wake: Callable[[], None]
-    # A filter's name means the wing that is listed under it, even inside a project of that name which has another.
+    # The caller is the page, where a person chooses the wing. No name means all wings, and a name means the wing that
+    # is listed under it, even inside a project of that name which has another.
     as_listed: bool = False
 
     @cached_property
-    def project(self) -> projects.Project:
-        return projects.identify(self.folder)
+    def project(self) -> Project:
+        return identify(self.folder)
+
+    @cached_property
+    def projects(self) -> list[Project]:
+        """List the project and, for a submodule, the repository that holds it."""
+        return list(filter(None, [self.project, superproject(self.project)]))
+
+    @property
+    def is_outside(self) -> bool:
+        return self.project.is_outside
 
     def now(self) -> datetime:
         return times.parse("clock", self.clock())
@@ -43,7 +54,7 @@ class Context:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         self.settings()
-        _ = self.project  # It runs git, which should not happen under the write lock.
+        _ = self.projects  # It runs git, which should not happen under the write lock.
         home.create(self.store.folder)
         if self.origin == "tool" and self.settings().capture.projects:
             with self.store.read() as db:
@@ -61,9 +72,12 @@ class Context:
     def own_wing(self, db: Connection) -> wings.Wing | None:
         return wings.of_project(db, self.project)
 
-    def favoured_wing(self, db: Connection) -> wings.Wing | None:
-        """Return the wing that comes first when none is named. Outside any project, all are alike."""
-        return None if self.project.is_outside else self.own_wing(db)
+    def reach(self, db: Connection, name: str | None = None) -> Reach:
+        """Return what a call may read: the wing that it names, all for "*", or else the project's. Raises NotFound."""
+        wanted = validate.optional_name("wing", name)
+        if wanted or self.as_listed or self.is_outside:
+            return reach.of_wing(db, None if wanted == reach.ALL else self.wing(db, wanted))
+        return reach.of_projects(db, self.projects)
 
 
 DEFAULT_WING = "shared"
@@ -93,9 +107,17 @@ class VisitorContext(Context):
     def project(self) -> Project:
         return Project(self._visitor.wing, folder="")
 
+    @property
+    def is_outside(self) -> bool:
+        return self._visitor.wing == DEFAULT_WING
+
     def actor(self, by: str | None) -> Actor:
         return super().actor(self._visitor.name)
 
-    def write(self) -> AbstractContextManager[Connection]:  # type: ignore[override]
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
         self._visitor.require_write()
-        return super().write()
+        with super().write() as db:
+            yield db
+            if not self.is_outside and (own := self.own_wing(db)):
+                wings.claim(db, own)

@@ -34,6 +34,7 @@ from mempalace_mcp.store import drawers, wings
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.wings import gate
+from mempalace_mcp.store.wings.reach import ALL
 from mempalace_mcp.sync.api import Sync
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
@@ -55,7 +56,7 @@ When = datetime | str | None
 class Palace:
     """Opens one palace folder. Any number of threads and processes may use it at once.
 
-    `project` is the folder whose wing is preferred, by default the working directory.
+    `project` is the folder whose wing is read and written, by default the working directory.
     `clock` gives the present, for tests and simulations. `agent` marks the caller as an agent, not a person.
     Trust, facts, the room graph and diaries are under `trust`, `facts`, `graph` and `diary`.
     """
@@ -160,6 +161,8 @@ class Palace:
         emotion: str | None = None,
     ) -> models.Filed:
         """File a note, by default in the current project's wing. It is on disk when this returns."""
+        if validate.optional_name("wing", wing) == ALL:
+            raise InvalidInput('A note goes in one wing, and "*" means them all. Name the project, or a person.')
         draft = filing.Draft(
             text=content,
             wing=self._context.project if wing is None else wing,
@@ -202,10 +205,14 @@ class Palace:
         session = validate.optional_name("session_id", session_id)
         self.worker.await_capture()
         with self.store.read() as db:
-            only = self._context.wing(db, wing)
-            rooms = wings.room_ids(db, only, validate.optional_name("room", room))
-            chosen = self.work.selected(db, in_session, branch, file)
-            scope = Scope(rooms, *times.period(since, before, now), include_hidden, chosen)
+            # A session's id says where to look, as a wing's name does.
+            reach = self._context.reach(db, wing or (ALL if in_session else None))
+            place, (start, end) = (
+                reach.scope(db, validate.optional_name("room", room)),
+                times.period(since, before, now),
+            )
+            chosen = self.work.selected(db, reach, in_session, branch, file)
+            scope = replace(place, since=start, before=end, include_hidden=include_hidden, sessions=chosen)
         recent = None
         if questions.asks_for_recent_work(asked) and not (room or in_session):
             recent = self.work.sessions(
@@ -217,13 +224,11 @@ class Palace:
         with self.store.read() as db:
             if recent and recent.sessions:
                 findings = replace(findings, found=recall_hits.conclusions(db, recent.sessions))
-            facts = () if room or scope.dated or chosen is not None else self.facts.matching(db, parsed.text, only)
-            found = recall_hits.answer(
-                db, recall_hits.Request(parsed, scope, limit, self.staleness.checker()), findings, facts
-            )
-            own = self._context.favoured_wing(db)
-            places = [only] if only else sorted(wings.every(db), key=lambda one: one != own)
-            fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, places, own)
+            facts = () if room or scope.dated or chosen is not None else self.facts.matching(db, parsed.text, reach)
+            unnamed = Scope() if reach.named else reach.scope(db)
+            request = recall_hits.Request(parsed, scope, limit, self.staleness.checker(), unnamed)
+            found, own = recall_hits.answer(db, request, findings, facts), self._context.own_wing(db)
+            fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
         if counted and self._source and self._may_log(asked):
             ids, logged = [hit.id for hit in found.results], recall_log.as_logged(asked)
@@ -242,18 +247,15 @@ class Palace:
         recall_log.write_or_spool(self.store, self.settings().metrics.keep_recalls, *entries)
 
     def _find(self, query: str | Query, scope: Scope, limit: int, floor: float | None = None) -> Findings:
-        with self.store.read() as db:
-            own = self._context.favoured_wing(db)
         parsed = parse_query(query, self._context.now()) if isinstance(query, str) else query
         profile = profiles.of(self.settings().embedding)
-        return Finder(self.store, self.worker, parsed, scope, own.id if own else None, profile).find(limit, floor)
+        return Finder(self.store, self.worker, parsed, scope, profile).find(limit, floor)
 
     def recall_between(self, since: When, before: When, *, wing: str | None = None) -> list[models.Glimpse]:
         """Return all that was recorded in a period, oldest first, with no search. Raw conversation is left out."""
         with self.store.read() as db:
-            rooms = wings.room_ids(db, self._context.wing(db, wing), None)
-            scope = Scope(rooms, *times.period(since, before, self._context.now()))
-            condition, parameters = scope.where()
+            start, end = times.period(since, before, self._context.now())
+            condition, parameters = replace(self._context.reach(db, wing).scope(db), since=start, before=end).where()
             found = drawers.select(db, f"{condition} AND d.kind NOT IN ('conversation', 'summary')", parameters)
         return [views.glimpse(drawer, None) for drawer in sorted(found, key=lambda drawer: drawer.order)]
 
@@ -261,7 +263,7 @@ class Palace:
         """Return the visible drawers within `depth` links, nearest first."""
         validate.whole("depth", depth, 0, views.MAX_DEPTH)
         with self.store.read() as db:
-            return list(views.related(db, drawers.require(db, drawer_id), depth, None))
+            return list(views.related(db, drawers.require(db, drawer_id), depth, self._context.reach(db), None))
 
     def relate(self, drawer_id: str, other_id: str, *, by: str | None = None) -> None:
         """Link two drawers, both ways."""
@@ -271,15 +273,17 @@ class Palace:
 
     def check_duplicate(self, content: str, threshold: float = 0.9) -> models.Duplicates:
         text = redact(validate.text("content", content)).text
-        return duplicates.check(self.store, self.worker, text, validate.number("threshold", threshold, 0, 1))
+        with self.store.read() as db:
+            scope = self._context.reach(db).scope(db)
+        return duplicates.check(self.store, self.worker, scope, text, validate.number("threshold", threshold, 0, 1))
 
     def get(self, drawer_id: str, *, depth: int = 1, offset: int = 0, page: int | None = None) -> models.Drawer:
         """Return a drawer, hidden or not. `depth` is how far to follow links and neighbouring turns."""
         validate.whole("depth", depth, 0, views.MAX_DEPTH)
         validate.whole("offset", offset, 0, validate.MAX_TEXT * 8)
         with self.store.read() as db:
-            drawer = drawers.require(db, drawer_id)
-            return views.view(db, drawer, depth, offset, page, self._context.now(), self.staleness.checker())
+            drawer, reach = drawers.require(db, drawer_id), self._context.reach(db)
+            return views.view(db, drawer, depth, offset, page, self._context.now(), self.staleness.checker(), reach)
 
     def delete(self, drawer_id: str, *, by: str | None = None) -> models.Changed:
         """Hide a drawer. Its text stays, marked historical."""
@@ -343,18 +347,19 @@ class Palace:
         """Return when everything saved or spooled is searchable by meaning. Raises ModelUnavailable."""
         self.worker.drain(progress)
 
-    def taxonomy(self) -> dict[str, dict[str, int]]:
+    def taxonomy(self, wing: str | None = None) -> dict[str, dict[str, int]]:
         with self.store.read() as db:
-            return wings.taxonomy(db)
+            reach = self._context.reach(db, wing)
+            return {name: rooms for name, rooms in wings.taxonomy(db).items() if reach.lists(name)}
 
     def wings(self) -> dict[str, int]:
-        return _wing_counts(self.taxonomy())
+        return _wing_counts(self.taxonomy(ALL))
 
     def rooms(self, wing: str | None = None) -> tuple[str, dict[str, int]]:
         """Return the wing's own spelling (or "all"), and its rooms with their counts."""
         with self.store.read() as db:
-            tree, only = wings.taxonomy(db), self._context.wing(db, wing)
-        return (only.name, tree.get(only.name, {})) if only else ("all", _room_counts(tree))
+            only = self._context.reach(db, wing).named
+        return only.name if only else "all", _room_counts(self.taxonomy(wing))
 
     def status(self) -> models.Status:
         gate.note_settings(self.store, self.settings())
@@ -370,7 +375,7 @@ class Palace:
         return models.Status(
             total_drawers=total,
             wings=_wing_counts(tree),
-            rooms=_room_counts(tree),
+            rooms=self.rooms()[1],
             palace_path=self.path,
             current_wing=own.name if own else self._context.project.wing_name,
             pending=pending,
@@ -385,7 +390,8 @@ class Palace:
         self._log()
         scorecard = self.metrics.scorecard(since, weeks=weeks)
         with self.store.read() as db:
-            kept, errors = curation.stats(db, self._context.now()), recurring.errors(db, scorecard.since)
+            kept = curation.stats(db, self._context.now())
+            errors = recurring.errors(db, self._context.reach(db).wings, scorecard.since)
             return Stats(**vars(scorecard), **vars(kept), recurring_errors=errors)
 
 

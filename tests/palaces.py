@@ -22,9 +22,10 @@ def state(palace):
         drawers[stored.id] = plain(palace.get(stored.id))
         drawers[stored.id].pop("retention", None)
     facts = sorted(
-        (f.subject, f.predicate, f.object, f.valid_from or "", f.valid_to or "") for f in palace.facts.timeline().facts
+        (f.subject, f.predicate, f.object, f.valid_from or "", f.valid_to or "")
+        for f in palace.facts.timeline(wing="*").facts
     )
-    return drawers, facts, sorted(c.id for c in palace.trust.conflicts()), palace.taxonomy()
+    return drawers, facts, sorted(c.id for c in palace.trust.conflicts("*")), palace.taxonomy("*")
 
 
 def furnish(palace):

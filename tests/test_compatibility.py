@@ -63,10 +63,12 @@ def test_what_each_format_stored_opens_whole(request, palace, home, fixtures, fo
 
     assert holds(records(exported(palace))[1:], expected)
     palace.wait_until_indexed()
-    assert support.texts(palace.recall("which database holds purchases"))[0] == "Orders are kept in SQLite."
-    assert "replaces" in palace.recall("API port").results[0].conflict
+    assert (
+        support.texts(palace.recall("which database holds purchases", wing="shop"))[0] == "Orders are kept in SQLite."
+    )
+    assert "replaces" in palace.recall("API port", wing="shop").results[0].conflict
     assert palace.get("drawer_0").text == "Refunds take three days."
-    assert [fact.object for fact in palace.facts.query("shop", as_of="2026-02").facts if fact.valid_from] == [
+    assert [fact.object for fact in palace.facts.query("shop", as_of="2026-02", wing="*").facts if fact.valid_from] == [
         "PostgreSQL"
     ]
     assert palace.diary.read("claude").entries[0].content == "Moved the port."

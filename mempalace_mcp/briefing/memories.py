@@ -11,7 +11,7 @@ from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import drawers, occurrences
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
-from mempalace_mcp.store.scope import each, visible
+from mempalace_mcp.store.scope import MEMORY_KINDS, each, visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times
 from mempalace_mcp.text.frame import Line, inert
@@ -78,6 +78,14 @@ class Memories:
         for waiting in held.values():
             yield from waiting
 
+    def every_rule(self, wings: Sequence[Wing]) -> list[str]:
+        """Return the text of all the rules, however old, and however like one another."""
+        in_room = "d.room IN (SELECT id FROM rooms WHERE wing = ? AND folded = 'preferences')"
+        condition = f"{in_room} AND d.kind IN {MEMORY_KINDS} AND {visible()} ORDER BY d.recorded_at DESC"
+        stored = (one for wing in wings for one in drawers.select(self._db, condition, [wing.id]))
+        rules = [*self.chosen(RULES), *filter(self._is_worth_saying, stored)]
+        return list(dict.fromkeys(one.text.strip() for one in rules))
+
     def will_say(self, message: Message | None) -> bool:
         """Say whether a passage of the message is one of the rules or decisions."""
         numbers = {drawer for _, drawer in message.passages} if message else set()
@@ -140,7 +148,9 @@ def line(
 ) -> str:
     speaker = {"human": "user", "assistant": "assistant", "tool": "agent's note"}.get(drawer.origin, drawer.origin)
     flag = " ⚠ contested" if drawer.trust_status == "contested" else ""
-    if clash := next((clash for clash in conflicts.against(db, drawer) if not clash.settled), None):
+    if fork := next((clash for clash in conflicts.forks(db, drawer) if not clash.settled), None):
+        flag += f" ⚠ conflicts with {fork.newer.id if fork.older.id == drawer.id else fork.older.id}"
+    elif clash := next((clash for clash in conflicts.against(db, drawer) if not clash.settled), None):
         how = "is now" if clash.outdates else "may now be"
         flag += f" ⚠ {inert(clash.older.shown, 20)} {how} {inert(clash.newer.shown, 20)}"
     elif (newer := revisions.reviser(drawer, recent)) and not conflicts.share_a_key(db, drawer, newer):

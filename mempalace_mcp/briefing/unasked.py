@@ -1,7 +1,6 @@
 """Lets the user see and decide what is said unasked."""
 
 from collections.abc import Callable
-from itertools import islice
 
 from mempalace_mcp.briefing import memories, opening
 from mempalace_mcp.briefing.opening import Occasion
@@ -20,7 +19,6 @@ from mempalace_mcp.work import pitfalls
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work_models import Marked, Pinned
 
-_MOST_RULES = 200
 _MARKED_TEXT = 240
 
 
@@ -55,12 +53,10 @@ class Unasked:
         """Return the text of all the project's rules, whole, including those that a briefing has no room for."""
         self._catch_up()
         with self._context.store.read() as db:
-            if not (place := self._context.wing(db, wing) or self._context.own_wing(db)):
-                return []
-            states = pins.states(db, [])
-            stored = memories.Memories(db, [place], states, self._context.now(), self._checker())
-            found = (one for one in stored.chosen(memories.RULES) if stored.is_new(one.text))
-            return [one.text.strip() for one in islice(found, _MOST_RULES)]
+            named, own = self._context.wing(db, wing), (wings.of_project(db, one) for one in self._context.projects)
+            places = [named] if named else list(filter(None, own))
+            stored = memories.Memories(db, places, pins.states(db, []), self._context.now(), self._checker())
+            return stored.every_rule(places)
 
     def review(self, wing: str | None = None, since: str | None = None) -> str:
         """Return the prompt that has an agent propose rules from the user's recent requests."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mempalace_mcp.palace import Palace
 
 DrawerId = Annotated[str, typer.Argument(metavar="ID", help="A drawer's id, or the start of it.")]
-InWing = Annotated[str | None, typer.Option("--wing", help="Only this wing.")]
+InWing = Annotated[str | None, typer.Option("--wing", help="One wing, or '*' for all. Default: this project.")]
 InRoom = Annotated[str | None, typer.Option("--room", help="Only this room.")]
 Since = Annotated[str | None, typer.Option("--since", metavar="WHEN", help="A date, 7d, today or yesterday.")]
 Before = Annotated[str | None, typer.Option("--before", metavar="WHEN", help="Up to, but not on, then.")]

@@ -113,10 +113,10 @@ def show(
 
 
 @commands.command()
-def status(context: typer.Context, as_json: AsJson = False) -> None:
+def status(context: typer.Context, wing: InWing = None, as_json: AsJson = False) -> None:
     """Count what the palace holds, and list its problems."""
     palace = open_palace(context)
-    state, tree = palace.status(), palace.taxonomy()
+    state, tree = palace.status(), palace.taxonomy(wing)
     emit(models.plain(state) | {"taxonomy": tree}, as_json, lambda: _status(state, tree))
 
 
@@ -174,11 +174,13 @@ def _found(found: models.Recall) -> Iterator[str]:
 
 def _status(state: models.Status, tree: dict[str, dict[str, int]]) -> Iterator[str]:
     # Counted from the lines below, since a worker may have filed more between the two readings.
-    total = sum(count for rooms in tree.values() for count in rooms.values())
+    counts = state.wings | {wing: sum(rooms.values()) for wing, rooms in tree.items()}
+    total = sum(counts.values())
     hidden = f", and {state.hidden_drawers:,} hidden" if state.hidden_drawers else ""
     yield f"{state.palace_path}: {counted(total, 'drawer')}{hidden}"
-    for wing, rooms in tree.items():
-        yield f"  {wing}: {sum(rooms.values()):,} ({', '.join(f'{room} {count:,}' for room, count in rooms.items())})"
+    for wing, held in counts.items():
+        rooms = ", ".join(f"{room} {count:,}" for room, count in tree.get(wing, {}).items())
+        yield f"  {wing}: {held:,}" + f" ({rooms})" * bool(rooms)
     yield f"This folder's wing: {state.current_wing}"
     if state.backfill:
         yield f"Filing past conversations: {state.backfill.filed:,} of {state.backfill.total:,} ({state.backfill.run})"

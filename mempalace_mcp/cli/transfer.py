@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mempalace_mcp.cli import output
-from mempalace_mcp.cli.common import InWing, open_palace, wait_for_index
+from mempalace_mcp.cli.common import open_palace, wait_for_index
 from mempalace_mcp.cli.output import AsJson, DryRun, emit
 from mempalace_mcp.text.display import counted
 
@@ -25,7 +25,7 @@ commands = typer.Typer()
 def export(
     context: typer.Context,
     file: Annotated[str, typer.Argument(help="Where to write it; - for stdout.")],
-    wing: InWing = None,
+    wing: Annotated[str | None, typer.Option(help="Only this wing.")] = None,
     format: Annotated[str, typer.Option(help="jsonl: everything. json: drawers, as drawers_export.json.")] = "jsonl",
     as_json: AsJson = False,
 ) -> None:

@@ -10,6 +10,7 @@ from mempalace_mcp.graph import lookup, periods
 from mempalace_mcp.store import events, tombstones, wings
 from mempalace_mcp.store import facts as fact_rows
 from mempalace_mcp.store.database import Connection, Row
+from mempalace_mcp.store.wings.reach import Reach
 from mempalace_mcp.text import fact_names, validate
 from mempalace_mcp.text.secrets import redact_value
 from mempalace_mcp.text.validate import folded
@@ -45,7 +46,7 @@ class Triple:
 
 
 class Facts:
-    """Files facts in the current project's wing and reads them from all wings, as `Palace.facts`."""
+    """Files facts in the current project's wing and reads those within reach, as `Palace.facts`."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -67,7 +68,8 @@ class Facts:
             raise InvalidInput(f"valid_to ({end}) is before valid_from ({start}). Swap or correct them.")
         with self._context.write() as db:
             wing = wings.ensure(db, self._context.project)
-            alike, value = lookup.on_predicate(db, triple.subject, triple.predicate), fact_names.entity(triple.object)
+            alike = lookup.on_predicate(db, triple.subject, triple.predicate, self._context.reach(db).sql)
+            value = fact_names.entity(triple.object)
             same = [row for row in alike if row["object_folded"] == value and row["wing"] == wing.id]
             fact_id, is_new = self._file(db, wing, triple, same, (start, end), source, self._context.actor(by))
             others = [row for row in lookup.distinct(alike) if row["object_folded"] != value and not end]
@@ -84,12 +86,13 @@ class Facts:
         # If the given end is this month or year, use today, or the fact would stay current until that is over.
         end = today if today.startswith(given or "") else given or today
         with self._context.write() as db:
-            alike = lookup.on_predicate(db, triple.subject, triple.predicate)
+            within = self._context.reach(db).sql
+            alike = lookup.on_predicate(db, triple.subject, triple.predicate, within)
             same = [row for row in alike if row["object_folded"] == fact_names.entity(triple.object)]
             own = self._context.own_wing(db)
             same = [row for row in same if own and row["wing"] == own.id] or same
             if not same:
-                raise NotFound(f"The fact {triple} was never stored. {_advice(db, triple)}")
+                raise NotFound(f"The fact {triple} was never stored in this project. {_advice(db, triple, within)}")
             still_open, last = [row for row in same if periods.is_open(row["valid_to"], today)], same[-1]["valid_to"]
             if not still_open and (given in (None, last) or (end != given and last.startswith(given))):
                 return models.FactEnded(True, str(triple), last, "It had already ended.")
@@ -102,30 +105,42 @@ class Facts:
         return models.FactEnded(True, str(triple), end)
 
     def query(
-        self, entity: str, *, as_of: str | None = None, direction: str = "both", offset: int = 0, paged: bool = False
+        self,
+        entity: str,
+        *,
+        as_of: str | None = None,
+        direction: str = "both",
+        offset: int = 0,
+        paged: bool = False,
+        wing: str | None = None,
     ) -> models.FactPage:
         """Return an entity's facts, current then latest first. With `as_of`, those that held within that period."""
         name, period = validate.name("entity", entity, _MAX_ENTITY), periods.normalise("as_of", as_of)
         validate.choice("direction", direction, DIRECTIONS)
         with self._context.store.read() as db:
-            known = lookup.about(db, name)
+            within = self._context.reach(db, wing).sql
+            known = lookup.about(db, name, within)
             columns = {"outgoing": ["subject_folded"], "incoming": ["object_folded"]}.get(direction)
             rows = [row for row in known if columns is None or row[columns[0]] == fact_names.entity(name)]
             if period:
-                rows = [row for row in rows if _held(db, row, period)]
+                rows = [row for row in rows if _held(db, row, period, within)]
             facts = sorted(self._public(db, rows[::-1]), key=lambda fact: not fact.current)
-            return _page(db, name, facts, bool(known), offset, paged)
+            return _page(db, within, name, facts, bool(known), offset, paged)
 
-    def timeline(self, entity: str | None = None, *, offset: int = 0, paged: bool = False) -> models.FactPage:
+    def timeline(
+        self, entity: str | None = None, *, offset: int = 0, paged: bool = False, wing: str | None = None
+    ) -> models.FactPage:
         """Return facts, oldest first. A fact with no start stands where it was recorded."""
         name = validate.optional_name("entity", entity, _MAX_ENTITY)
         with self._context.store.read() as db:
-            rows = lookup.about(db, name) if name else lookup.distinct(lookup.select(db, "1"))
-            return _page(db, name or "all", list(self._public(db, rows)), bool(rows) or not name, offset, paged)
+            within = self._context.reach(db, wing).sql
+            rows = lookup.about(db, name, within) if name else lookup.distinct(lookup.select(db, f"wing IN {within}"))
+            return _page(db, within, name or "all", list(self._public(db, rows)), bool(rows) or not name, offset, paged)
 
     def stats(self) -> models.FactStats:
         with self._context.store.read() as db:
-            rows, entities = lookup.distinct(lookup.select(db, "1")), len(lookup.entities(db))
+            within = self._context.reach(db).sql
+            rows, entities = lookup.distinct(lookup.select(db, f"wing IN {within}")), len(lookup.entities(db, within))
         today = self._today()
         current = sum(periods.is_current(row["valid_from"], row["valid_to"], today) for row in rows)
         expired = sum(not periods.is_open(row["valid_to"], today) for row in rows)
@@ -134,11 +149,9 @@ class Facts:
         )
         return models.FactStats(entities, len(rows), current, expired, predicates, len(rows) - current - expired)
 
-    def matching(self, db: Connection, query: str, wing: wings.Wing | None) -> tuple[models.Fact, ...]:
+    def matching(self, db: Connection, query: str, reach: Reach) -> tuple[models.Fact, ...]:
         """Return the current facts about an entity that a search names, those that share most of its words first."""
-        own = self._context.own_wing(db)
-        rows = lookup.named_in(db, query, wing.id if wing else None, own.id if own else None, self._today())
-        return self._public(db, rows[:_IN_SEARCH])
+        return self._public(db, lookup.named_in(db, query, reach.sql, self._today())[:_IN_SEARCH])
 
     def _file(
         self,
@@ -227,33 +240,32 @@ def _set_period(db: Connection, actor: events.Actor, fact_id: str, kind: str, da
     refresh(db, fact_id)
 
 
-def _held(db: Connection, row: Row, period: str) -> bool:
+def _held(db: Connection, row: Row, period: str, within: str) -> bool:
     """Tell whether a fact held in a period. On the very date that it hands over to the next, only the next holds."""
     if not periods.overlaps(row["valid_from"], row["valid_to"], period):
         return False
     if not row["valid_to"] or not period.startswith(row["valid_to"]):
         return True
-    others = lookup.on_predicate(db, row["subject"], row["predicate"])
+    others = lookup.on_predicate(db, row["subject"], row["predicate"], within)
     return not any(
         other["valid_from"] == row["valid_to"] and lookup.identity(other) != lookup.identity(row) for other in others
     )
 
 
-def _advice(db: Connection, triple: Triple) -> str:
-    rows = lookup.distinct(lookup.on_predicate(db, triple.subject, triple.predicate)) or lookup.about(
-        db, triple.subject
-    )
+def _advice(db: Connection, triple: Triple, within: str) -> str:
+    alike = lookup.on_predicate(db, triple.subject, triple.predicate, within)
+    rows = lookup.distinct(alike) or lookup.about(db, triple.subject, within)
     if not rows:
-        return str(wings.missing("entity", triple.subject, lookup.entities(db)))
+        return str(wings.missing("entity", triple.subject, lookup.entities(db, within)))
     return "Stored: " + "; ".join(str(Triple.of(row)) for row in rows[-5:]) + "."
 
 
 def _page(
-    db: Connection, entity: str, facts: list[models.Fact], exists: bool, offset: int, paged: bool
+    db: Connection, within: str, entity: str, facts: list[models.Fact], exists: bool, offset: int, paged: bool
 ) -> models.FactPage:
     end, room = validate.whole("offset", offset, 0, 10**9), _PAGE_CHARACTERS
     if not exists:
-        known = lookup.entities(db)
+        known = lookup.entities(db, within)
         return models.FactPage(
             entity, (), 0, nearest=tuple(wings.nearest(entity, known)), note=str(wings.missing("entity", entity, known))
         )

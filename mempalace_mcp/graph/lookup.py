@@ -1,6 +1,7 @@
 """Reads stored facts: by name, for a search, and by the drawer that they came from.
 
 One fact may be stored more than once under different spellings, by another machine or by release 1.0.
+An argument named `wings` is `Reach.sql`.
 """
 
 from collections.abc import Iterable
@@ -25,16 +26,19 @@ def select(db: Connection, condition: str, *parameters: object) -> list[Row]:
     ).fetchall()
 
 
-def about(db: Connection, entity: str) -> list[Row]:
-    return distinct(select(db, "subject_folded = ?1 OR object_folded = ?1", fact_names.entity(entity)))
+def about(db: Connection, entity: str, wings: str) -> list[Row]:
+    return distinct(
+        select(db, f"(subject_folded = ?1 OR object_folded = ?1) AND wing IN {wings}", fact_names.entity(entity))
+    )
 
 
-def on_predicate(db: Connection, subject: str, predicate: str) -> list[Row]:
+def on_predicate(db: Connection, subject: str, predicate: str, wings: str) -> list[Row]:
     """Return every stored fact with this subject and predicate, in any spelling."""
     entity, wanted = fact_names.entity(subject), fact_names.predicate(predicate)
     stored = db.execute("SELECT DISTINCT predicate FROM facts WHERE subject_folded = ?", [entity])
     spellings = each(spelling for (spelling,) in stored if fact_names.predicate(spelling) == wanted)
-    return select(db, "subject_folded = ? AND predicate IN (SELECT value FROM json_each(?))", entity, spellings)
+    condition = f"subject_folded = ? AND predicate IN (SELECT value FROM json_each(?)) AND wing IN {wings}"
+    return select(db, condition, entity, spellings)
 
 
 def statement(row: Row) -> tuple[int, str, str, str]:
@@ -55,25 +59,23 @@ def distinct(rows: Iterable[Row]) -> list[Row]:
     return list(first.values())
 
 
-def entities(db: Connection) -> list[str]:
-    both = "SELECT subject AS name, subject_folded AS f FROM facts UNION ALL SELECT object, object_folded FROM facts"
+def entities(db: Connection, wings: str) -> list[str]:
+    within = f"FROM facts WHERE wing IN {wings}"
+    both = f"SELECT subject AS name, subject_folded AS f {within} UNION ALL SELECT object, object_folded {within}"
     return [row[0] for row in db.execute(f"SELECT min(name) FROM ({both}) GROUP BY f")]
 
 
-def named_in(db: Connection, query: str, only: int | None, own: int | None, today: str) -> list[Row]:
-    """Return the current facts that a query names. Those with most of its words lead, then those of wing `own`."""
+def named_in(db: Connection, query: str, wings: str, today: str) -> list[Row]:
+    """Return the current facts that a query names. Those with most of its words lead."""
     terms, asked = keywords(query)[:_MAX_TERMS], stems(query)
-    found = {
-        statement(row): row
-        for wing in ({own, None} if only is None else {only})
-        for row in legs.facts(db, terms, wing, lambda row: _is_current(row, today), _CANDIDATES)
-    }
+    matching = legs.facts(db, terms, wings, lambda row: _is_current(row, today), _CANDIDATES)
+    found = {statement(row): row for row in matching}
     scored = []
     for row in found.values():
         subject, value = stems(row["subject"]), stems(row["object"])
         share = signals.coverage(asked, subject | value | stems(row["predicate"]))
         if share >= _MOST_OF_THE_QUERY or any(signals.coverage(entity, asked) == 1 for entity in (subject, value)):
-            scored.append(((share, row["wing"] == own, row["n"]), row))
+            scored.append(((share, row["n"]), row))
     return [row for _, row in sorted(scored, key=lambda pair: pair[0], reverse=True)]
 
 
@@ -85,7 +87,7 @@ def ended_from(db: Connection, drawer_id: str, today: str) -> list[Row]:
 
 
 def _holds_again(db: Connection, row: Row, today: str) -> bool:
-    others = on_predicate(db, row["subject"], row["predicate"])
+    others = on_predicate(db, row["subject"], row["predicate"], f"({row['wing']})")
     return any(statement(other) == statement(row) and _is_current(other, today) for other in others)
 
 

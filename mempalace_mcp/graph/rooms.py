@@ -8,6 +8,7 @@ from mempalace_mcp.context import Context
 from mempalace_mcp.derive.speech import cues
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.wings.reach import Reach
 from mempalace_mcp.text import validate
 
 # Every wing gets these without anyone choosing them, so sharing one says nothing.
@@ -25,7 +26,7 @@ class Graph:
         name = validate.name("start_room", start_room)
         validate.whole("max_hops", max_hops, 0, 20)
         with self._context.store.read() as db:
-            rooms = _rooms(db)
+            rooms = _rooms(db, self._context.reach(db))
         start = rooms.pop(validate.folded(name), None)
         if start is None:
             raise wings.missing("room", name, (room.room for room in rooms.values()))
@@ -40,25 +41,27 @@ class Graph:
 
     def tunnels(self, wing_a: str | None = None, wing_b: str | None = None) -> list[models.Room]:
         with self._context.store.read() as db:
-            ends = {wing.name for name in (wing_a, wing_b) if (wing := self._context.wing(db, name))}
-            return [room for room in _rooms(db).values() if _is_tunnel(room) and ends <= set(room.wings)]
+            ends = {wing.name for name in (wing_a, wing_b) if (wing := self._context.reach(db, name).named)}
+            rooms = _rooms(db, self._context.reach(db, wing_a or wing_b))
+            return [room for room in rooms.values() if _is_tunnel(room) and ends <= set(room.wings)]
 
     def stats(self) -> models.GraphStats:
         """Count rooms, tunnels and edges. An edge is one pair of wings that one tunnel joins."""
         with self._context.store.read() as db:
-            rooms = _rooms(db).values()
+            rooms = _rooms(db, self._context.reach(db)).values()
         tunnels = [room for room in rooms if _is_tunnel(room)]
         edges = sum(comb(len(room.wings), 2) for room in tunnels)
         return models.GraphStats(len(rooms), len(tunnels), edges, tuple(tunnels[:10]))
 
 
-def _rooms(db: Connection) -> dict[str, models.Room]:
-    """Return the rooms by folded name, the most widely shared first."""
+def _rooms(db: Connection, reach: Reach) -> dict[str, models.Room]:
+    """Return the rooms that a wing within reach has, by folded name, the most widely shared first."""
     counts: dict[str, dict[str, int]] = {}
     for wing, rooms in wings.taxonomy(db).items():
         for room, count in rooms.items():
             counts.setdefault(room, {})[wing] = count
-    found = (models.Room(room, tuple(sorted(by_wing)), sum(by_wing.values())) for room, by_wing in counts.items())
+    names = {wing.name for wing in reach.wings}
+    found = (models.Room(room, tuple(sorted(of)), sum(of.values())) for room, of in counts.items() if names & set(of))
     return {validate.folded(r.room): r for r in sorted(found, key=lambda r: (-len(r.wings), -r.count, r.room))}
 
 

@@ -1,4 +1,4 @@
-"""Numeric conflicts. A claim conflicts with the newest claim on the same key, if their values differ.
+"""Works out conflicts: a claim against the newest on its key that differs, and two corrections of one drawer.
 
 Nothing but the claims and the operator's settlements is stored. So a write costs the same in any room,
 and deleting, restoring or repeating a drawer leaves no stale conflict behind.
@@ -6,16 +6,18 @@ and deleting, restoring or repeating a drawer leaves no stale conflict behind.
 
 import hashlib
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from mempalace_mcp.derive.claims import quantities
-from mempalace_mcp.memory import trust
+from mempalace_mcp.memory import corrections, trust
 from mempalace_mcp.store import drawers
-from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.events import Stored
 from mempalace_mcp.store.scope import visible
 from mempalace_mcp.text import times
+from mempalace_mcp.text.passages import shorten
 
 if TYPE_CHECKING:
     from mempalace_mcp.derive.claims.numeric import Claims
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 # Bounds what a reply costs when one thing has been restated very often. Hiding is not bounded by it.
 _LOOK_BACK = 20
 _SHOWN = 3
+_QUOTED = 80
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Clash:
     older: ClaimRow
     newer: ClaimRow
     settled: bool
+    # Both sides correct one drawer, and neither knew of the other.
+    is_fork: bool = False
 
     @property
     def id(self) -> str:
@@ -56,7 +61,8 @@ class Clash:
     @property
     def outdates(self) -> bool:
         """Say whether the newer side overrules the older. What an assistant said never overrules a person or a note."""
-        return not self.settled and (self.older.origin == "assistant" or self.newer.origin != "assistant")
+        may_overrule = self.older.origin == "assistant" or self.newer.origin != "assistant"
+        return may_overrule and not self.settled and not self.is_fork
 
     def public(self, wing: str | None = None) -> "Conflict":
         from mempalace_mcp.models import Conflict  # The hook would spend a fifth of its time loading the models.
@@ -84,12 +90,23 @@ def move(db: Connection, wing: int, new_wing: int) -> None:
 
 def against(db: Connection, drawer: DrawerRow) -> list[Clash]:
     """Return the conflicts in which it is the older side."""
-    return [clash for side in _claims_of(db, drawer) for clash in _against(db, side)]
+    return _by_value(db, drawer) + [clash for clash in forks(db, drawer) if clash.older.id == drawer.id]
+
+
+def forks(db: Connection, drawer: DrawerRow) -> list[Clash]:
+    """Return its conflicts with other corrections of what it corrects, however many corrections came between."""
+    earlier = db.execute(
+        "WITH RECURSIVE earlier (id) AS (SELECT ? UNION SELECT target FROM earlier JOIN events ON other = earlier.id"
+        " AND kind = 'supersede') SELECT id FROM earlier"
+        " WHERE (SELECT count(*) FROM events WHERE target = earlier.id AND kind = 'supersede') > 1",
+        [drawer.id],
+    )
+    return [clash for clash in _forks_of(db, earlier.fetchall()) if drawer.id in (clash.older.id, clash.newer.id)]
 
 
 def outdating(db: Connection, drawer: DrawerRow) -> list[Clash]:
     """Return the open conflicts in which a newer drawer overrules this one."""
-    return [clash for clash in against(db, drawer) if clash.outdates]
+    return [clash for clash in _by_value(db, drawer) if clash.outdates]
 
 
 def replacement(db: Connection, drawer: DrawerRow) -> DrawerRow | None:
@@ -106,7 +123,7 @@ def replacement(db: Connection, drawer: DrawerRow) -> DrawerRow | None:
 
 def raised_by(db: Connection, drawer: DrawerRow) -> list[Clash]:
     """Return the conflicts in which it is the newer side, latest first."""
-    found = []
+    found = [clash for clash in forks(db, drawer) if clash.newer.id == drawer.id]
     for side in _claims_of(db, drawer):
         for older in _rivals(db, side, "<", _LOOK_BACK):
             if not quantities.same(older.value, side.value):
@@ -117,26 +134,32 @@ def raised_by(db: Connection, drawer: DrawerRow) -> list[Clash]:
 def remark(db: Connection, drawer: DrawerRow) -> str | None:
     """Return what a reader of the drawer should know of its open conflicts."""
     remarks = []
-    for clash in (clash for clash in against(db, drawer) if not clash.settled):
+    for clash in (clash for clash in forks(db, drawer) if not clash.settled):
+        other = clash.newer if clash.older.id == drawer.id else clash.older
+        remarks.append(f"conflicts with another {other.term}: {other.shown} ({other.id})")
+    for clash in (clash for clash in _by_value(db, drawer) if not clash.settled):
         older, newer = clash.older, clash.newer
         how = "is outdated: now" if clash.outdates else "is disputed: an assistant later said"
         remarks.append(
             f"{older.term} {older.shown} {how} {newer.shown} ({newer.id}, {times.local_day(newer.recorded_at)})"
         )
-    for clash in (clash for clash in raised_by(db, drawer) if not clash.settled):
+    for clash in (clash for clash in raised_by(db, drawer) if not (clash.settled or clash.is_fork)):
         older, how = clash.older, "replaces" if clash.outdates else "disagrees with"
         remarks.append(f"{how} {older.term} {older.shown} ({older.id}, {times.local_day(older.recorded_at)})")
     more = f"; and {len(remarks) - _SHOWN} more" if len(remarks) > _SHOWN else ""
     return "; ".join(remarks[:_SHOWN]) + more if remarks else None
 
 
-def everything(db: Connection, wing: int | None) -> list[Clash]:
-    """Return the open and the settled conflicts, latest first."""
-    repeated = (
-        "SELECT wing, key FROM claims WHERE ?1 IS NULL OR wing = ?1 GROUP BY 1, 2 HAVING min(value) != max(value)"
-    )
-    sides = _select(db, f"(c.wing, c.key) IN ({repeated})", [wing])
+def everything(db: Connection, wings: str = "(SELECT id FROM wings)") -> list[Clash]:
+    """Return the open and the settled conflicts, latest first. `wings` is `Reach.sql`."""
+    repeated = f"SELECT wing, key FROM claims WHERE wing IN {wings} GROUP BY 1, 2 HAVING min(value) != max(value)"
+    sides = _select(db, f"(c.wing, c.key) IN ({repeated})", [])
     found = [clash for side in sides for clash in _against(db, side)]
+    corrected = db.execute(
+        "SELECT target FROM events CROSS JOIN drawers d ON d.id = target"
+        f" WHERE other IS NOT NULL AND events.kind = 'supersede' AND d.wing IN {wings} GROUP BY 1 HAVING count(*) > 1"
+    )
+    found += _forks_of(db, corrected.fetchall())
     return sorted(found, key=lambda c: (c.newer.recorded_at, c.newer.clock, c.older.clock), reverse=True)
 
 
@@ -147,6 +170,26 @@ def share_a_key(db: Connection, one: DrawerRow, other: DrawerRow) -> bool:
 def settlements(db: Connection, one: str, other: str) -> list[Stored]:
     """Return the settlements between two drawers that were not reopened."""
     return [e for e in trust.in_force(db, one) if e.kind == "settle" and other in (e.target, e.other)]
+
+
+def _by_value(db: Connection, drawer: DrawerRow) -> list[Clash]:
+    return [clash for side in _claims_of(db, drawer) for clash in _against(db, side)]
+
+
+def _forks_of(db: Connection, corrected: list[Row]) -> list[Clash]:
+    """Return a conflict for each two corrections of one of these drawers, unless their values already make one."""
+    found = {}
+    for target in sorted(row[0] for row in corrected):
+        for older, newer in combinations(corrections.standing_for(db, target), 2):
+            if all(clash.newer.id != newer.id for clash in _by_value(db, older)):
+                is_settled = bool(settlements(db, older.id, newer.id))
+                found[older.id, newer.id] = Clash(_as_side(older, target), _as_side(newer, target), is_settled, True)
+    return list(found.values())
+
+
+def _as_side(d: DrawerRow, corrected: str) -> ClaimRow:
+    term, shown = f"correction of {corrected}", shorten(d.text, _QUOTED)
+    return ClaimRow(d.n, "", d.wing, d.recorded_at, d.clock, term, "", shown, 1, d.id, d.room, d.kind, d.origin)
 
 
 def _against(db: Connection, side: ClaimRow) -> list[Clash]:

@@ -45,15 +45,24 @@ def cited_project(db: Connection, drawer: DrawerRow) -> Project | None:
 
 def successor(db: Connection, drawer: DrawerRow) -> DrawerRow | None:
     """Return the visible drawer that stands in a superseded one's place, however many came between."""
-    seen = {drawer.id}
-    while drawer.superseded_by and drawer.superseded_by not in seen:
-        seen.add(drawer.superseded_by)
-        if not (following := drawers.find(db, drawer.superseded_by)):
-            break
-        if following.visible:
-            return following
-        drawer = following
-    return None
+    return next(reversed(_chain(db, drawer.superseded_by)), None)
+
+
+def standing_for(db: Connection, drawer_id: str) -> list[DrawerRow]:
+    """Return the visible corrections of a drawer, oldest first. Two machines may each have made one."""
+    links = (link for link in trust.standing(db, drawer_id).supersessions if is_correction(db, link))
+    by_text = {one.text.strip(): one for link in links for one in _chain(db, link.other)[-1:]}
+    return sorted(by_text.values(), key=lambda one: one.order)
+
+
+def _chain(db: Connection, drawer_id: str | None) -> list[DrawerRow]:
+    """Return the drawer and those that superseded it in turn, up to a visible one. It is empty if none is visible."""
+    found: dict[str, DrawerRow] = {}
+    while drawer_id and drawer_id not in found and (drawer := drawers.find(db, drawer_id)):
+        found[drawer_id], drawer_id = drawer, drawer.superseded_by
+        if drawer.visible:
+            return list(found.values())
+    return []
 
 
 def is_correction(db: Connection, event: Event) -> bool:
@@ -72,10 +81,18 @@ def corrected_by(db: Connection, drawer: DrawerRow) -> list[DrawerRow]:
 def displaced_by(db: Connection, hidden: DrawerRow) -> list[DrawerRow]:
     """Return the visible drawers that took a hidden one's place, and that give it up when it is restored."""
     found = [one for one in corrected_by(db, hidden) if one.visible and _last_move(db, one).value == hidden.id]
-    # The judge only guessed that the newer replaces it, and a restore says that the guess was wrong.
-    if (current := successor(db, hidden)) and _last_move(db, hidden).actor != _JUDGE:
-        found.append(current)
+    found += (one for link in trust.standing(db, hidden.id).supersessions for one in giving_way(db, link))
     return list({one.id: one for one in found}.values())
+
+
+def giving_way(db: Connection, link: Event) -> list[DrawerRow]:
+    """Return the drawer, if any, that is hidden when a supersession is taken back."""
+    # The judge only guessed that the newer replaces the older, and a restore says that the guess was wrong.
+    chain = [] if link.actor == _JUDGE else _chain(db, link.other)
+    own = {link.target, *(one.id for one in chain)}
+    # A correction of several drawers stays for the sake of the others.
+    others = (other for one in chain for other in corrected_by(db, one) if other.superseded_by == one.id)
+    return [] if is_correction(db, link) and any(other.id not in own for other in others) else chain[-1:]
 
 
 def restore(db: Connection, actor: Actor, hidden: DrawerRow, displaced: list[DrawerRow]) -> None:

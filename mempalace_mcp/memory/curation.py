@@ -97,8 +97,8 @@ def _scope(context: Context, db: Connection, wing: str | None, room: str | None)
     if room is not None and not room.strip():
         raise InvalidInput("room is empty. Name one, or leave it out to mean all rooms.")
     if wing is not None and not wing.strip():
-        raise InvalidInput("wing is empty. Name one, or leave it out to mean all wings.")
-    return Scope(wings.room_ids(db, context.wing(db, wing), validate.optional_name("room", room)))
+        raise InvalidInput("wing is empty. Name one, or give '*' to mean all wings.")
+    return context.reach(db, wing).scope(db, validate.optional_name("room", room))
 
 
 def _roll_up(db: Connection, context: Context, room: int, dry_run: bool) -> models.RolledUp | None:

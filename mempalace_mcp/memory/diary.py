@@ -5,7 +5,7 @@ from mempalace_mcp.context import Context
 from mempalace_mcp.memory import filing
 from mempalace_mcp.memory.views import clipped
 from mempalace_mcp.store import wings
-from mempalace_mcp.store.scope import visible
+from mempalace_mcp.store.wings import reach
 from mempalace_mcp.text import times, validate
 
 ROOM = "diary"
@@ -30,27 +30,28 @@ class Diaries:
         prepared = filing.prepare(draft)
         with context.write() as db:
             drawer, _ = filing.file_one(db, prepared, actor)
+            reach.tie(db, actor, drawer, context.project)
         context.wake()
         return models.DiaryWritten(True, drawer.id, times.second(times.stamp(now)), prepared.redacted)
 
-    def read(self, agent_name: str, last_n: int = 10) -> models.Diary:
-        """Return an agent's entries, latest first."""
+    def read(self, agent_name: str, last_n: int = 10, *, wing: str | None = None) -> models.Diary:
+        """Return an agent's entries, latest first, without those that it wrote in other projects. "*" reads all."""
         agent = _agent(agent_name)
         validate.whole("last_n", last_n, 1, 1000)
-        entries = (
-            "FROM drawers d JOIN standing o ON o.drawer = d.n JOIN texts t ON t.drawer = d.n"
-            f" WHERE d.wing = ? AND d.kind = 'diary' AND {visible()}"
-        )
         with self._context.store.read() as db:
-            wing = wings.find(db, wing_of(agent), None)
-            if wing is None:
+            entries = (
+                "FROM drawers d JOIN standing o ON o.drawer = d.n JOIN texts t ON t.drawer = d.n"
+                f" WHERE d.wing = ? AND d.kind = 'diary' AND {self._context.reach(db, wing).scope(db).where()[0]}"
+            )
+            diary = wings.find(db, wing_of(agent), None)
+            if diary is None:
                 names = [one.name for one in wings.every(db) if one.name.startswith(_WING_PREFIX)]
                 absent = wings.missing("diary of", agent, (name.removeprefix(_WING_PREFIX) for name in names))
                 return models.Diary(agent, (), 0, str(absent))
-            total = db.execute(f"SELECT count(*) {entries}", [wing.id]).fetchone()[0]
+            total = db.execute(f"SELECT count(*) {entries}", [diary.id]).fetchone()[0]
             rows = db.execute(
                 f"SELECT d.id, o.recorded_at, o.topic, t.text {entries} ORDER BY 2 DESC, o.clock DESC LIMIT ?",
-                [wing.id, last_n],
+                [diary.id, last_n],
             ).fetchall()
         return models.Diary(agent, tuple(_entry(*row) for row in rows), total)
 

@@ -45,7 +45,7 @@ def review(store: Store, settings: Judge, vectors: Vectors, drawer_id: str, prof
         drawer = drawers.find(db, drawer_id)
         if settings.delay is None or drawer is None or not drawer.visible:
             return
-        scope = Scope(wings.room_ids(db, wings.by_id(db, drawer.wing), None))
+        scope = Scope(wings.room_ids(db, wings.by_id(db, drawer.wing)))
     try:
         cosines = legs.alike(store, vectors, drawer.text, scope)
     except ModelUnavailable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 
 from mempalace_mcp import models
 from mempalace_mcp.context import Context
@@ -86,7 +87,7 @@ class Review:
                 return models.Changed(True, drawer.id, drawer.trust_status)
             corrected = corrections.corrected_by(db, _visible(drawer))
             back = [one for one in corrected if one.trust_status == "superseded" and one.superseded_by == drawer.id]
-            back = [] if hide_both else back
+            back = [one for one in back if not hide_both and len(corrections.standing_for(db, one.id)) < 2]
             if not dry_run:
                 trust.record(db, actor, "archive", drawer.id)
                 for older in back:
@@ -174,10 +175,11 @@ class Review:
             found = trust.standing(db, drawers.require(db, drawer_id).id).open_challenges
         return [models.Happening(times.second(one.at), one.kind, one.actor, one.other, one.note) for one in found]
 
-    def contested(self) -> list[models.Contested]:
+    def contested(self, wing: str | None = None) -> list[models.Contested]:
         """List the contested drawers, newest first. `rivals` are all that one would supersede if it won."""
         with self._context.store.read() as db:
-            found = drawers.select(db, "d.trust_status != 'current' AND d.trust_status = 'contested'")
+            every = drawers.select(db, "d.trust_status != 'current' AND d.trust_status = 'contested'")
+            found = list(filter(self._context.reach(db, wing).holds, every))
             standings = {drawer.id: trust.standing(db, drawer.id) for drawer in found}
             rivals = {drawer.id: tuple(_rivals(db, drawer)) for drawer in found}
         return [
@@ -195,9 +197,8 @@ class Review:
 
     def conflicts(self, wing: str | None = None, *, include_settled: bool = False) -> list[models.Conflict]:
         with self._context.store.read() as db:
-            chosen = self._context.wing(db, wing)
             names = dict(db.execute("SELECT id, name FROM wings").fetchall())
-            found = conflicts.everything(db, chosen.id if chosen else None)
+            found = conflicts.everything(db, self._context.reach(db, wing).sql)
         return [clash.public(names[clash.older.wing]) for clash in found if include_settled or not clash.settled]
 
     def settle(self, conflict_id: str, *, by: str | None = None) -> models.Conflict:
@@ -206,7 +207,7 @@ class Review:
         if not clash.settled:
             with self._context.write() as db:
                 _settle(db, self._context.actor(by), clash)
-        return conflicts.Clash(clash.older, clash.newer, settled=True).public()
+        return replace(clash, settled=True).public()
 
     def reopen(self, conflict_id: str, *, by: str | None = None) -> models.Conflict:
         """Take a settlement back, so that the newer side answers and the conflict waits for review again."""
@@ -217,13 +218,13 @@ class Review:
                 for event in conflicts.settlements(db, clash.older.id, clash.newer.id):
                     if event.value not in others:
                         trust.cancel(db, actor, event)
-        return conflicts.Clash(clash.older, clash.newer, settled=False).public()
+        return replace(clash, settled=False).public()
 
     def stats(self) -> models.TrustStats:
         with self._context.store.read() as db:
             counts = dict(db.execute("SELECT trust_status, sum(drawers) FROM tallies GROUP BY 1").fetchall())
             average = db.execute("SELECT round(avg(confidence), 3) FROM drawers WHERE trust_status = 'current'")
-            pending = sum(not clash.settled for clash in conflicts.everything(db, None))
+            pending = sum(not clash.settled for clash in conflicts.everything(db))
             return models.TrustStats({name: counts.get(name, 0) for name in _STATUSES}, average.fetchone()[0], pending)
 
     def _transaction(self, dry_run: bool) -> AbstractContextManager[Connection]:
@@ -232,7 +233,7 @@ class Review:
     def _clash(self, conflict_id: str) -> Clash:
         wanted = validate.name("conflict_id", conflict_id)
         with self._context.store.read() as db:
-            clashes = {clash.id: clash for clash in conflicts.everything(db, None)}
+            clashes = {clash.id: clash for clash in conflicts.everything(db)}
         if not (clash := clashes.get(validate.completed(wanted, clashes, "conflicts"))):
             raise NotFound(f"There is no conflict {wanted!r}. 'mempalace conflicts --include-settled' lists them.")
         return clash

@@ -33,7 +33,8 @@ class Standing:
     confidence: float = FIRST_CONFIDENCE
     verifications: int = 0
     challenges: int = 0
-    superseded_by: str | None = None
+    # There are several if two machines each superseded it before they synced.
+    supersessions: tuple[Event, ...] = ()
     archived: bool = False
     importance: float | None = None
     stated_emotion: str | None = None
@@ -42,6 +43,10 @@ class Standing:
     # Its file changed, or its run was undone. Unlike a delete, mining the text again takes that back.
     retired: bool = False
     open_challenges: tuple[Event, ...] = ()
+
+    @property
+    def superseded_by(self) -> str | None:
+        return self.supersessions[-1].other if self.supersessions else None
 
     @property
     def trust_status(self) -> str:
@@ -71,13 +76,15 @@ class Standing:
             case "uphold":
                 self.open_challenges = ()
             case "supersede":
-                self.superseded_by, self.open_challenges = event.other, ()
+                # Any other challenge stays open, in case the drawer comes back.
+                self.supersessions += (event,)
+                self.open_challenges = tuple(c for c in self.open_challenges if c.other != event.other)
             case "delete":
                 self.deleted = True
             case "archive":
                 self.archived = True
             case "restore":
-                self.superseded_by, self.deleted, self.archived, self.retired = None, False, False, False
+                self.supersessions, self.deleted, self.archived, self.retired = (), False, False, False
             case "retire" | "reinstate":
                 self.retired = event.kind == "retire"
             case "importance":
@@ -116,8 +123,7 @@ def standing(db: Connection, drawer_id: str) -> Standing:
         elif event.kind == "supersede":
             # This drawer superseded the target, which ends the target's challenges. They can never hide each other.
             state.open_challenges = tuple(c for c in state.open_challenges if c.other != event.target)
-            if state.superseded_by == event.target:
-                state.superseded_by = None
+            state.supersessions = tuple(one for one in state.supersessions if one.other != event.target)
     return state
 
 

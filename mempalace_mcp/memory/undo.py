@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from mempalace_mcp.memory import corrections, trust
 from mempalace_mcp.staleness import citations
-from mempalace_mcp.store import drawers, events
+from mempalace_mcp.store import events
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor, Event, Stored
 
@@ -50,10 +50,12 @@ def ends(change: Iterable[Event]) -> list[str]:
 
 def take_back(db: Connection, actor: Actor, change: list[Stored]) -> None:
     for event in change:
-        older = drawers.find(db, event.target)
-        if older and older.superseded_by == event.other and corrections.is_correction(db, event):
-            # Cancelling it would leave the correction standing, and newer than what it corrected.
-            corrections.restore(db, actor, older, corrections.displaced_by(db, older))
+        if event in trust.standing(db, event.target).supersessions and corrections.is_correction(db, event):
+            # Only to cancel it would leave the correction standing, and newer than what it corrected.
+            displaced = corrections.giving_way(db, event)
+            trust.cancel(db, actor, event)
+            for one in displaced:
+                trust.record(db, actor, "supersede", one.id, other=event.target, note="the correction was taken back")
             return
     for event in change:
         trust.cancel(db, actor, event)

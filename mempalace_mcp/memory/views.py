@@ -16,6 +16,7 @@ from mempalace_mcp.store import drawers, events, messages
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.store.wings.reach import WRITTEN_IN, Reach
 from mempalace_mcp.text import times
 from mempalace_mcp.text.novelty import classify_novelty
 from mempalace_mcp.text.passages import shorten
@@ -25,7 +26,7 @@ _HISTORY = 20
 _GLIMPSE = 200
 # What a message adds to a reply besides its text.
 _MESSAGE_FIELDS = 100
-_BOOKKEEPING = ("cite", "mark")
+_BOOKKEEPING = ("cite", "mark", WRITTEN_IN)
 _SEEN_FROM_OTHER_SIDE = {"supersede": "supersedes", "challenge": "contests"}
 
 
@@ -58,7 +59,9 @@ def warning(db: Connection, drawer: DrawerRow, now: datetime | None = None) -> s
     if drawer.trust_status == "superseded":
         return f"⚠ Superseded by {drawer.superseded_by}."
     if ended := lookup.ended_from(db, drawer.id, periods.today(now or times.now())):
-        listed = "; ".join(f"{facts.Triple.of(row)} (ended {row['valid_to']})" for row in ended)
+        # A drawer that every project reads may be the source of one project's fact.
+        told = ((facts.Triple.of(row) if row["wing"] == drawer.wing else "a fact from it", row) for row in ended)
+        listed = "; ".join(f"{fact} (ended {row['valid_to']})" for fact, row in told)
         return f"⚠ No longer true: {shorten(listed, 300)}"
     return None
 
@@ -71,6 +74,7 @@ def view(
     page: int | None,
     now: datetime,
     code: StalenessChecker,
+    reach: Reach,
 ) -> Drawer:
     novelty = novelty_tags.of(db, drawer)
     drawer = summaries.rendered(db, drawer)
@@ -114,8 +118,8 @@ def view(
         source_file=drawer.source_file,
         session_id=session[0] if session else None,
         superseded_by=drawer.superseded_by,
-        related=related(db, drawer, depth),
-        neighbours=_neighbours(db, drawer, depth),
+        related=related(db, drawer, depth, reach),
+        neighbours=_neighbours(db, drawer, depth, reach),
         length=len(drawer.text) if offset or end < len(drawer.text) else None,
         next_offset=end if end < len(drawer.text) else None,
         note=" ".join(note for note in notes if note) or None,
@@ -124,7 +128,9 @@ def view(
     )
 
 
-def related(db: Connection, start: DrawerRow, depth: int, limit: int | None = _GLIMPSE) -> tuple[Glimpse, ...]:
+def related(
+    db: Connection, start: DrawerRow, depth: int, reach: Reach, limit: int | None = _GLIMPSE
+) -> tuple[Glimpse, ...]:
     """Return the visible drawers within `depth` links, nearest first."""
     seen, frontier = {start.id}, [start.id]
     found: list[Glimpse] = []
@@ -134,17 +140,23 @@ def related(db: Connection, start: DrawerRow, depth: int, limit: int | None = _G
         frontier = [end for end in ends if end not in seen]
         seen.update(frontier)
         reached = filter(None, (drawers.find(db, end) for end in frontier))
-        found += [replace(glimpse(drawer, limit), distance=distance) for drawer in reached if drawer.visible]
+        found += [replace(glimpse(one, limit), distance=distance) for one in reached if _goes_with(start, one, reach)]
     return tuple(found)
 
 
-def _neighbours(db: Connection, drawer: DrawerRow, reach: int) -> tuple[Glimpse, ...]:
-    near = drawers.spoken_near(db, drawer, reach)
+def _goes_with(asked_for: DrawerRow, other: DrawerRow, reach: Reach) -> bool:
+    """Say whether to show another drawer beside the one that was asked for. An id opens only its own project."""
+    is_same_project = other.wing == asked_for.wing and not reach.holds(asked_for)
+    return other.visible and (reach.holds(other) or is_same_project)
+
+
+def _neighbours(db: Connection, drawer: DrawerRow, depth: int, reach: Reach) -> tuple[Glimpse, ...]:
+    near = drawers.spoken_near(db, drawer, depth)
     stored = drawers.by_number(db, (number for _, number in near))
     return tuple(
         replace(glimpse(stored[number], 400, placed=False), distance=distance)
         for distance, number in near
-        if stored[number].visible
+        if _goes_with(drawer, stored[number], reach)
     )
 
 

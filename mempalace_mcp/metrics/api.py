@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from mempalace_mcp.context import Context
@@ -18,6 +19,9 @@ from mempalace_mcp.metrics.usefulness import transcripts as transcript_files
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.staleness.api import Staleness
+from mempalace_mcp.store import drawers, sessions
+from mempalace_mcp.store.database import Connection, Row
+from mempalace_mcp.store.wings.reach import ALL, Reach
 from mempalace_mcp.text import times, validate
 
 Since = datetime | str
@@ -42,9 +46,10 @@ class Metrics:
         now = self._context.now()
         start = _start(since, now)
         weeks = _weeks(weeks, start, now)
-        cites = self._staleness.survey()
+        cites = self._staleness.survey(ALL)
         with self._context.store.read() as db:
-            return Scorer(db, cites).scorecard(start, now, weeks)
+            card = Scorer(db, cites).scorecard(start, now, weeks)
+            return replace(card, pairs=self._within_reach(db, card.pairs))
 
     def scan(self, since: Since = "7d", *, weeks: int | None = None, progress: Progress = unwatched) -> None:
         """Bring a scorecard's figures up to date. Re-derivations are looked for over 30 days at least."""
@@ -56,11 +61,13 @@ class Metrics:
         self.scan_re_derivations(start, progress=progress)
 
     def recalls(self, since: Since = "7d") -> list[LoggedRecall]:
-        """Return the log, latest first."""
+        """Return the log, latest first, without the recalls of other projects."""
         start = times.stamp(_start(since, self._context.now()))
         recall_log.write_or_spool(self._context.store, self._context.settings().metrics.keep_recalls)
         with self._context.store.read() as db:
             rows = db.execute("SELECT * FROM recalls WHERE at > ? ORDER BY at DESC, n DESC", [start]).fetchall()
+            reach = self._context.reach(db)
+            rows = [row for row in rows if not reach.barred or _was_within(db, row, reach)]
         return [
             LoggedRecall(
                 at=times.second(row["at"]),
@@ -105,7 +112,8 @@ class Metrics:
         start = times.stamp(_start(since, self._context.now()))
         with self._context.store.read() as db:
             figures = pairs.rate(db, start, "~"), pairs.precision(db)
-            return ReDerivations(pairs.latest(db, start), times.second(start), *figures, pairs.notes(db))
+            shown = self._within_reach(db, pairs.latest(db, start))
+            return ReDerivations(shown, times.second(start), *figures, pairs.notes(db))
 
     def explain(self, pair_id: str) -> Explanation:
         with self._context.store.read() as db:
@@ -118,10 +126,21 @@ class Metrics:
         with self._context.write() as db:
             return pairs.mark(db, self._context.actor(by), pair_id, verdict)
 
+    def _within_reach(self, db: Connection, found: Iterable[Pair]) -> tuple[Pair, ...]:
+        reach = self._context.reach(db)
+        return tuple(one for one in found if reach.lists(one.earlier.wing) and reach.lists(one.later.wing))
+
     def _catch_up(self) -> None:
         """Log the spooled recalls, since one that is missing from the log would make a false re-derivation."""
         self._await_capture()
         recall_log.write(self._context.store, self._context.settings().metrics.keep_recalls)
+
+
+def _was_within(db: Connection, recall: Row, reach: Reach) -> bool:
+    """Tell whether a recall was made within reach, by its session or else by all that it returned."""
+    if (session := sessions.find(db, recall["session"] or "")) and session.wing in reach.barred:
+        return False
+    return all(map(reach.holds, drawers.select(db, "d.id IN (SELECT value FROM json_each(?))", [recall["ids"]])))
 
 
 def _start(since: object, now: datetime) -> datetime:

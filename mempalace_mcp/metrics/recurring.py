@@ -1,6 +1,7 @@
 """Counts the errors that keep coming back, and whether they came back after a warning."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import timedelta
 
 from mempalace_mcp.recall import log as recall_log
@@ -14,9 +15,9 @@ _SHOWN = 8
 _HOOKS_TIME = timedelta(seconds=3)
 
 
-def errors(db: Connection, since: str) -> tuple[RecurringError, ...]:
+def errors(db: Connection, places: Sequence[wings.Wing], since: str) -> tuple[RecurringError, ...]:
     """Return the most common errors that several sessions have met, one of them since that time."""
-    found = [(wing, one) for wing in wings.every(db) for one in pitfalls.recurring(db, wing.id) if one.last_at >= since]
+    found = [(wing, one) for wing in places for one in pitfalls.recurring(db, wing.id) if one.last_at >= since]
     warnings = _warnings(db) if found else {}
     counted = []
     for wing, one in sorted(found, key=lambda pair: -pair[1].sessions)[:_SHOWN]:

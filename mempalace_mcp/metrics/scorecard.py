@@ -97,7 +97,7 @@ class Scorer:
             f" FROM {_STANDING_SESSIONS}"
         )
         self._memories = self._dates(f"SELECT recorded_at FROM drawers d WHERE kind IN {MEMORY_KINDS} AND {visible()}")
-        self._conflicts = _Dates(one.newer.recorded_at for one in conflicts.everything(db, None) if not one.settled)
+        self._conflicts = _Dates(one.newer.recorded_at for one in conflicts.everything(db) if not one.settled)
         dates = "SELECT recorded_at FROM drawers WHERE id IN (SELECT value FROM json_each(?))"
         self._citing = self._dates(dates, each(cites))
         self._stale = self._dates(dates, each(drawer_id for drawer_id, stale in cites.items() if stale))

@@ -9,7 +9,7 @@ from mempalace_mcp.memory.views import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.recall import later_work, surroundings
 from mempalace_mcp.recall.later_work import Change
-from mempalace_mcp.search import exchanges, signals, variety
+from mempalace_mcp.search import doubt, exchanges, signals, variety
 from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.search.finder import Findings, Match
 from mempalace_mcp.search.query import Query
@@ -39,6 +39,8 @@ class Request:
     scope: Scope
     limit: int
     code: StalenessChecker
+    # All that the caller reads without naming a wing, if it named none.
+    reach: Scope
 
 
 def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
@@ -49,7 +51,10 @@ def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fa
     weak = findings.weak and bool(hits)
     notes = [
         weak and "Nothing matched well, so these may not be about it.",
-        bool(hits) and _lacking(findings.lacking, request.scope),
+        bool(hits) and _lacking(findings.lacking, request),
+        (weak or not hits or bool(findings.lacking))
+        and doubt.is_elsewhere(db, request.query, request.reach)
+        and 'Other projects have some of these words. They are searched only if wing names one, or is "*".',
         findings.degraded and f"Degraded: searched by keyword only. {findings.degraded}",
         findings.fallback,
         findings.unindexed > 0
@@ -66,10 +71,12 @@ def conclusions(db: Connection, found: Sequence[Session]) -> list[Match]:
     return [Match(stored[n], Span(0, len(stored[n].text)), -rank, None, False) for rank, n in enumerate(numbers)]
 
 
-def _lacking(lacking: Sequence[str], scope: Scope) -> str | None:
+def _lacking(lacking: Sequence[str], request: Request) -> str | None:
     named = [f'"{passages.shorten(one, 60)}"' for one in lacking[:_NAMED]]
     listed = " or ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
-    where = "in the palace" if scope == Scope(include_hidden=scope.include_hidden) else "within these filters"
+    places = [(Scope(), "in the palace"), (request.reach, "in this project")]
+    scope = replace(request.scope, include_hidden=False)
+    where = next((words for whole, words in places if scope == whole), "within these filters")
     return f"Nothing {where} mentions {listed}." if listed else None
 
 

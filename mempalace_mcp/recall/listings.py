@@ -15,7 +15,7 @@ from mempalace_mcp.recall.timeline import Record
 from mempalace_mcp.store import drawers, occurrences, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import MEMORY_KINDS, Scope, each, visible
-from mempalace_mcp.store.wings import Wing
+from mempalace_mcp.store.wings import Wing, reach
 from mempalace_mcp.text import fact_names, times, validate
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import listing, messages
@@ -106,7 +106,7 @@ class Browsing:
     ) -> Page[Card]:
         """Newest first. With `hidden`, those that are superseded or historical instead."""
         with self._context.store.read() as db:
-            rooms = wings.room_ids(db, self._named(db, wing), validate.optional_name("room", room))
+            rooms = reach.of_wing(db, self._named(db, wing)).scope(db, validate.optional_name("room", room)).rooms
             condition = f"{Scope(rooms, include_hidden=True).where()[0]} AND {'NOT ' if hidden else ''}{visible()}"
             matching = f"FROM drawers d INDEXED BY drawers_by_time WHERE {condition} AND {_of_kind(kind)}"
             count = f"SELECT count(*) {matching}" if kind else f"SELECT total(drawers) FROM tallies d WHERE {condition}"

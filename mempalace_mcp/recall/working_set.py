@@ -37,7 +37,7 @@ def working_set(
     named = validate.optional_name("session_id", session_id)
     validate.whole("offset", offset, 0, 10**9)
     with context.store.read() as db:
-        only = context.wing(db, wing)
+        only = context.reach(db, wing).named
         key, which = _choose(db, named, caller, only, only or context.own_wing(db))
         numbers = _recorded(db, key, only) if key else []
         stored = drawers.by_number(db, numbers[offset:])

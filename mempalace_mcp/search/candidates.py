@@ -18,7 +18,6 @@ class Candidate:
     start: int
     stop: int
     kind: str
-    wing: int
     added_by: str | None
     session: int | None
     position: int | None
@@ -44,7 +43,7 @@ class Candidate:
 
 def load(db: Connection, passages: Iterable[int]) -> dict[int, Candidate]:
     rows = db.execute(
-        "SELECT p.id, p.drawer, p.start, p.stop, d.kind, d.wing, d.added_by, d.session, d.position, d.recorded_at,"
+        "SELECT p.id, p.drawer, p.start, p.stop, d.kind, d.added_by, d.session, d.position, d.recorded_at,"
         " d.confidence, substr(t.text, p.start + 1, p.stop - p.start),"
         " CASE d.kind WHEN 'file' THEN coalesce(d.source_file, '') ELSE '' END, d.origin, d.form, r.name,"
         " EXISTS (SELECT 1 FROM occurrences o WHERE o.session = d.session AND o.position = d.position - 1"

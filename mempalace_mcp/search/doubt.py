@@ -58,6 +58,11 @@ def gaps(db: Connection, query: Query, scope: Scope, rarity: Rarity, exactness: 
     return Gaps(tuple(names), unnamed, share, rarity.total * inside / max(total, 1))
 
 
+def is_elsewhere(db: Connection, query: Query, within: Scope) -> bool:
+    """Tell whether the palace has one of the query's words, but only outside this scope."""
+    return any(not legs.mentions(db, term, within) and legs.mentions(db, term, Scope()) for term in query.terms)
+
+
 def is_weak(found: list[Signals], query: Query, lacks: Gaps, model: Profile, scales: Sequence[float] | None) -> bool:
     """Tell whether even the best candidates are unlikely to be about what was asked.
 

@@ -76,7 +76,6 @@ class Finder:
     vectors: Vectors
     query: Query
     scope: Scope
-    own_wing: int | None = None
     profile: Profile = FALLBACK
 
     def find(self, limit: int, min_similarity: float | None = None) -> Findings:
@@ -126,7 +125,7 @@ class Finder:
             gaps = doubt.gaps(db, self.query, self.scope, rarity, self._match_names(pool_of, set(named)))
             compared = comparing.result() if comparing else Comparison([], [], [], [])
             weights = [rarity.weight(word) for word in self._match_words(pool_of, compared)]
-        context = signals.Asked(self.query, [weight / sum(weights) for weight in weights], self.own_wing)
+        context = signals.Asked(self.query, [weight / sum(weights) for weight in weights])
         found = list(pool_of.values())
         measured = signals.measure(found, context)
         by_model = bool(compared.words)

@@ -72,15 +72,15 @@ def memories(db: Connection, wing: int, terms: Iterable[str], per_term: int, cou
     return {number: shared[number].terms for number in best}
 
 
-def facts(db: Connection, terms: list[str], wing: int | None, admit: Callable[[Row], bool], count: int) -> list[Row]:
-    """Return the facts that best match the terms, among those of the wing that `admit` accepts."""
+def facts(db: Connection, terms: list[str], wings: str, admit: Callable[[Row], bool], count: int) -> list[Row]:
+    """Return the facts that best match the terms, among those that `admit` accepts. `wings` is `Reach.sql`."""
     if not terms:
         return []
     query = (
         "SELECT f.* FROM fact_index i CROSS JOIN facts f ON f.n = i.rowid"
-        " WHERE fact_index MATCH ?1 AND (?2 IS NULL OR f.wing = ?2) ORDER BY bm25(fact_index), f.n DESC"
+        f" WHERE fact_index MATCH ? AND f.wing IN {wings} ORDER BY bm25(fact_index), f.n DESC"
     )
-    with closing(db.execute(query, [fulltext.any_of(terms), wing])) as rows:
+    with closing(db.execute(query, [fulltext.any_of(terms)])) as rows:
         return list(islice(filter(admit, rows), count))
 
 

@@ -50,8 +50,8 @@ def for_prompt(
     if len(gists.subject(prompt)) < _SUBJECT_WORDS and not any(map(doubt.is_name, query.identifiers)):
         return []
     with store.read() as db:
-        scope = Scope(wings.room_ids(db, wing, None))
-    finder = Finder(store, vectors, query, scope, wing.id, profile)
+        scope = Scope(wings.room_ids(db, wing))
+    finder = Finder(store, vectors, query, scope, profile)
     measured = finder.measure(_DEPTH)
     kept = [
         n

@@ -49,13 +49,12 @@ class Signals(NamedTuple):
 
     exact: float = 0.0  # It holds the query's identifiers exactly, weighted by their share of the query.
     verbatim: float = 0.0  # It holds the whole query, such as an error message, word for word.
-    own_project: float = 0.0
     written: float = 0.0  # It is a note or a file, and so gets none of what a conversation's structure adds.
     taken_back: float = 0.0
     confidence: float = 0.0  # Above or below that of a new drawer.
 
 
-_POLICY = {"exact": 20.0, "verbatim": 5.0, "own_project": 0.8, "written": 4.0, "taken_back": -2.0, "confidence": 4.0}
+_POLICY = {"exact": 20.0, "verbatim": 5.0, "written": 4.0, "taken_back": -2.0, "confidence": 4.0}
 FITTED = tuple(name for name in Signals._fields if name not in _POLICY)
 # A stale memory loses this much of its score, which ranks it with raw conversation.
 STALE_PENALTY = 2.0
@@ -82,7 +81,6 @@ class Asked:
     query: "Query"
     # The share of the query that each of its words stands for, in the order of `Candidate.matches`.
     shares: list[float]
-    own_wing: int | None
 
 
 def measure(candidates: list[Candidate], context: Asked) -> list[Signals]:
@@ -133,7 +131,6 @@ def measure(candidates: list[Candidate], context: Asked) -> list[Signals]:
                 **(_structure(one, follows, dates) if is_speech else {}),
                 exact=one.exact * query.literalness**2,
                 verbatim=bool(phrase) and phrase in one.text.lower(),
-                own_project=one.wing == context.own_wing,
                 written=0.0 if is_speech else _WRITTEN_FILE if one.kind == "file" else 1.0,
                 taken_back=one.form == forms.TAKEN_BACK,
                 confidence=one.confidence - FIRST_CONFIDENCE,

@@ -79,6 +79,9 @@ class RemoteApp(App):
             reply |= {"palace_path": _HIDDEN, "problems": [self._without_paths(one) for one in reply["problems"]]}
         if tool.function.__name__ in ("search", "check_duplicate") and reply.get("note"):
             reply["note"] = self._without_paths(reply["note"])
+        # A note's source is what its author gave. That of a conversation is a transcript on this machine.
+        if reply.get("source_file") and reply["kind"] not in ("note", "file"):
+            reply["source_file"] = _HIDDEN
         return replies.render(reply, tool.for_the_rest)
 
     def _session(self, visitor: Visitor, client: str | None) -> str:

@@ -12,9 +12,10 @@ TOOLS = Registry()
 tool = TOOLS.tool
 
 _PAGE = 12_000
-_BY_COMMAND = "The command 'mempalace status --json' prints them all."
+_BY_COMMAND = "The command 'mempalace wings --json' prints them all."
 
 Date = Annotated[str | None, "ISO date"]
+Wing = Annotated[str | None, 'Default: this project. "*": all']
 Period = Annotated[str | None, "YYYY[-MM[-DD]]"]
 
 
@@ -35,15 +36,15 @@ def list_wings(caller: Caller) -> object:
 
 @tool("reads", for_the_rest=_BY_COMMAND)
 def list_rooms(caller: Caller, wing: str | None = None) -> object:
-    """Rooms (topics) with counts, in one wing or all."""
+    """Rooms (topics) with counts."""
     name, rooms = caller.palace.rooms(wing)
     return {"wing": name, "rooms": rooms}
 
 
 @tool("reads", for_the_rest="Call mempalace_list_rooms for one wing.")
-def get_taxonomy(caller: Caller) -> object:
-    """Every wing's rooms with counts."""
-    return {"taxonomy": caller.palace.taxonomy()}
+def get_taxonomy(caller: Caller, wing: str | None = None) -> object:
+    """Rooms with counts, by wing."""
+    return {"taxonomy": caller.palace.taxonomy(wing)}
 
 
 @tool("reads")
@@ -57,7 +58,7 @@ def search(
     caller: Caller,
     query: Annotated[str, 'A question, keywords, an identifier or a "quoted phrase"'],
     limit: Annotated[int, "1-100, default 5"] = 5,
-    wing: Annotated[str | None, "Default: all, this project first"] = None,
+    wing: Wing = None,
     room: str | None = None,
     min_similarity: Annotated[float | None, "Least cosine; exact matches always pass"] = None,
     since: Annotated[str | None, "ISO date, 7d or yesterday"] = None,
@@ -89,7 +90,7 @@ def search(
 def sessions(
     caller: Caller,
     query: str | None = None,
-    wing: str | None = None,
+    wing: Wing = None,
     branch: str | None = None,
     file: str | None = None,
     since: Annotated[str | None, "ISO date, 7d or yesterday"] = None,
@@ -174,9 +175,9 @@ def challenge(caller: Caller, drawer_id: str, reason: str | None = None) -> obje
 
 
 @tool("reads", for_the_rest="Resolve these, then call again.")
-def get_contested(caller: Caller) -> object:
+def get_contested(caller: Caller, wing: str | None = None) -> object:
     """Contested drawers, and why."""
-    contested = caller.palace.trust.contested()
+    contested = caller.palace.trust.contested(wing)
     return {"contested": contested, "count": len(contested)}
 
 
@@ -223,9 +224,9 @@ def diary_write(caller: Caller, agent_name: str, entry: str, topic: str | None =
 
 
 @tool("reads", for_the_rest="Search finds older entries.")
-def diary_read(caller: Caller, agent_name: str, last_n: int = 10) -> object:
+def diary_read(caller: Caller, agent_name: str, last_n: int = 10, wing: str | None = None) -> object:
     """An agent's latest diary entries."""
-    return caller.palace.diary.read(agent_name, last_n)
+    return caller.palace.diary.read(agent_name, last_n, wing=wing)
 
 
 @tool("adds", idempotent=True)
@@ -265,16 +266,17 @@ def kg_query(
     as_of: Period = None,
     direction: Literal["outgoing", "incoming", "both"] = "both",
     offset: int = 0,
+    wing: str | None = None,
 ) -> object:
     """An entity's facts, current first, or those that held at as_of."""
-    page = caller.palace.facts.query(entity, as_of=as_of, direction=direction, offset=offset, paged=True)
+    page = caller.palace.facts.query(entity, as_of=as_of, direction=direction, offset=offset, paged=True, wing=wing)
     return {"entity": page.entity, "as_of": as_of} | plain(page)
 
 
 @tool("reads", for_the_rest="Call again with a higher offset.")
-def kg_timeline(caller: Caller, entity: str | None = None, offset: int = 0) -> object:
+def kg_timeline(caller: Caller, entity: str | None = None, offset: int = 0, wing: str | None = None) -> object:
     """Facts in time order, for one entity or all."""
-    page = plain(caller.palace.facts.timeline(entity, offset=offset, paged=True))
+    page = plain(caller.palace.facts.timeline(entity, offset=offset, paged=True, wing=wing))
     return {"timeline" if key == "facts" else key: value for key, value in page.items()}
 
 

@@ -12,6 +12,7 @@ from mempalace_mcp.staleness.inspector import Freshness, Memo
 from mempalace_mcp.store import drawers, jobs
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import visible
+from mempalace_mcp.store.wings.reach import ALL
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.passages import shorten
 
@@ -98,12 +99,12 @@ class Staleness:
             [],
         )
         with self._context.store.read() as db:
-            only = self._context.wing(db, wing)
+            within = self._context.reach(db, wing).sql
             cited = drawers.select(
                 db,
-                f"d.id IN (SELECT target FROM events WHERE kind = ?1) AND {visible()} AND d.wing = coalesce(?2, d.wing)"
+                f"d.id IN (SELECT target FROM events WHERE kind = ?1) AND {visible()} AND +d.wing IN {within}"
                 " ORDER BY d.recorded_at DESC, d.clock DESC",
-                [citations.EVENT, only and only.id],
+                [citations.EVENT],
             )
             for done, drawer in enumerate(cited):
                 if progress:
@@ -131,7 +132,7 @@ class Staleness:
 
 def members(context: Context, group_id: str) -> tuple[StaleGroup, list[Member]]:
     """Return one of the groups that `check` gives, as it is now, with what verifying it would record."""
-    wanted, verdicts = validate.name("group", group_id), Staleness(context)._verdicts(None, None)
+    wanted, verdicts = validate.name("group", group_id), Staleness(context)._verdicts(ALL, None)
     every = {group.id: group for group in _grouped(verdicts)}
     if not (group := every.get(wanted := validate.completed(wanted, every, "groups"))):
         raise NotFound(f"There is no group {wanted!r} of stale memories. 'mempalace stale' lists them.")

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _SHOWN = 3
 _REMEMBERED = 2000
-# A verdict that something is gone depends on every file, so it is cached for no longer than this.
-_TRUSTED_SECONDS = 120.0
+# A check that could not be finished is not tried again for this long.
+_RETRY_SECONDS = 120.0
 # A file that changed this recently can change again within the same timestamp, so its verdict is not cached.
 _SETTLED_SECONDS = 2.0
 
@@ -105,10 +105,10 @@ class Inspector:
             verdict, now_in, is_told = self._follow(tree, baseline, text)
         stamps = {path: tree.stamp(path) for path in cited | now_in}
         quiet = self._began - max(map(tree.changed_at, stamps))
-        rests_on_all = verdict.reason or not is_told or stamps.keys() != cited
-        # The fresher the edit, the shorter the caching: code that was just cut may be about to be pasted elsewhere.
-        lasts = min(_TRUSTED_SECONDS, quiet / 4) if rests_on_all else math.inf
-        return Checked(verdict, stamps, 0.0 if quiet < _SETTLED_SECONDS else time.monotonic() + lasts)
+        # A verdict that something is gone or has moved depends on every file, so it is never reused.
+        if verdict.reason or stamps.keys() != cited or quiet < _SETTLED_SECONDS:
+            return Checked(verdict, stamps, 0.0)
+        return Checked(verdict, stamps, math.inf if is_told else time.monotonic() + min(_RETRY_SECONDS, quiet / 4))
 
     def _follow(self, tree: WorkingTree, baseline: Baseline, text: str) -> tuple[Freshness, set[str], bool]:
         """Return the verdict, the files that hold the cited things now, and whether the fate of each could be told."""

@@ -1,7 +1,7 @@
 """Holds the one rule of what is visible. Every leg, count and briefing takes its SQL from here."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.store.database import Connection
@@ -29,6 +29,8 @@ class Scope:
     include_hidden: bool = False
     # Only what was said in these sessions. None means any drawer.
     sessions: list[int] | None = None
+    # The numbers of drawers to leave out.
+    without: Sequence[int] = ()
 
     @property
     def dated(self) -> bool:
@@ -48,6 +50,8 @@ class Scope:
         conditions = ["1" if self.include_hidden else visible()]
         if self.rooms is not None:
             conditions.append(f"d.room IN ({', '.join(str(int(room)) for room in self.rooms)})")
+        if self.without:
+            conditions.append(f"d.n NOT IN ({', '.join(str(int(drawer)) for drawer in self.without)})")
         if self.sessions is not None:
             conditions.append(f"d.n IN (SELECT drawer FROM {self._said})")
         if self.dated:

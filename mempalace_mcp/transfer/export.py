@@ -28,7 +28,7 @@ def export(
     counts: Counter[str] = Counter()
     with context.store.read() as db:
         only = context.wing(db, wing)
-        total = Scope(wings.room_ids(db, only, None), include_hidden=True).size(db)[0]
+        total = Scope(wings.room_ids(db, only), include_hidden=True).size(db)[0]
         with _opened(to, context.store.folder) as file:
             for kind, text in _as_archive(db, only) if format == "json" else _as_lines(db, only):
                 file.write(text)

@@ -1,6 +1,7 @@
 """Answers questions about the work that sessions did."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 
@@ -10,6 +11,7 @@ from mempalace_mcp.search.finder import Findings
 from mempalace_mcp.store import sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.store.wings.reach import ALL, Reach
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.work import handoff, linking, listing, matching, messages, pitfalls, questions, why
@@ -47,7 +49,7 @@ class Work:
     ) -> Sessions:
         """List sessions, newest first or by how well they match the query.
 
-        Without `wing` they are the current project's, or every project's if it has none or `everywhere` is set.
+        Without `wing` they are those of this project and of the wings that are no project. `everywhere` is wing="*".
         """
         asked = redact(validate.text("query", query, validate.MAX_QUERY)).text if query else None
         validate.whole("limit", limit, 1, validate.MAX_RESULTS)
@@ -58,13 +60,14 @@ class Work:
             asked = None
         self._catch_up()
         with self._context.store.read() as db:
-            named, own = self._context.wing(db, wing), None if everywhere else self._context.favoured_wing(db)
-            files = self._files(db, file)
-        for place in [named] if named else dict.fromkeys([own, None]):
-            wanted = Filter(place.id if place else None, validate.optional_name("branch", branch), files, start, end)
-            found = self._listed(asked, wanted, limit)
-            if found.sessions:
-                return found
+            reach = self._context.reach(db, wing or (ALL if everywhere else None))
+            wanted = Filter(None, validate.optional_name("branch", branch), self._files(db, file, reach), start, end)
+            is_kept_here = not reach.named and any(one.wing in reach.barred for one in listing.newest(db, wanted))
+        wanted = replace(wanted, wing=reach.named.id) if reach.named else replace(wanted, barred=reach.barred)
+        if (found := self._listed(asked, wanted, reach, limit)).sessions:
+            return found
+        if is_kept_here:
+            return Sessions((), 'No session of this project matches. The wing "*" lists those of other projects too.')
         return Sessions((), "No session matches." if query or branch or file or start or end else _NONE_YET)
 
     def session(self, session_id: str) -> Session:
@@ -88,27 +91,29 @@ class Work:
         wanted = validate.name("target", target, MAX_PATH)
         self._catch_up()
         with self._context.store.read() as db:
-            return why.answer(db, self._context.project, self._context.folder, wanted)
+            return why.answer(db, self._context, wanted)
 
     def pitfalls(self, wing: str | None = None) -> list[Pitfall]:
         """List the failures that recur, with what worked, by default in the current project. The most common lead."""
         self._await_capture()
         with self._context.store.read() as db:
-            chosen = self._context.wing(db, wing) or self._context.favoured_wing(db)
-            places = [chosen] if chosen else wings.every(db)
-            return [
-                pitfalls.public(db, fix, one, not chosen) for one in places for _, fix in pitfalls.current(db, one.id)
-            ]
+            reach = self._context.reach(db, wing)
+            found = ((one, fix) for one in reach.wings for _, fix in pitfalls.current(db, one.id))
+            return [pitfalls.public(db, fix, one, one != self._implied(db, reach)) for one, fix in found]
 
     def selected(
-        self, db: Connection, session_id: str | None, branch: str | None, file: str | None
+        self, db: Connection, reach: Reach, session_id: str | None, branch: str | None, file: str | None
     ) -> list[int] | None:
         """Return the sessions that a search is to be kept to, or None for no such limit."""
         if not (session_id or branch or file):
             return None
-        wanted = Filter(branch=validate.optional_name("branch", branch), files=self._files(db, file))
+        wanted = Filter(branch=validate.optional_name("branch", branch), files=self._files(db, file, reach))
         only = [sessions.require(db, session_id).id] if session_id else None
         return [one.id for one in (listing.among(db, wanted, only) if only else listing.newest(db, wanted))]
+
+    def _implied(self, db: Connection, reach: Reach) -> wings.Wing | None:
+        """Return the wing that a reply need not name."""
+        return reach.named or (None if self._context.as_listed else self._context.own_wing(db))
 
     def _catch_up(self) -> None:
         self._await_capture()
@@ -116,23 +121,25 @@ class Work:
         if linking.has_moved(store, project) and self._keeps_actions():
             linking.link(store, project, hurried=True)
 
-    def _files(self, db: Connection, file: str | None) -> tuple[str, ...] | None:
+    def _files(self, db: Connection, file: str | None, reach: Reach) -> tuple[str, ...] | None:
         named = validate.optional_name("file", file, MAX_PATH)
-        return listing.paths_named(db, named, self._context.project.tree) if named else None
+        return listing.paths_named(db, named, self._context.project.tree, reach.barred) if named else None
 
-    def _listed(self, query: str | None, wanted: Filter, limit: int) -> Sessions:
+    def _listed(self, query: str | None, wanted: Filter, reach: Reach, limit: int) -> Sessions:
         store, now, ranked, note = self._context.store, self._context.now(), None, None
         if query:
             with store.read() as db:
-                ranked, scope = matching.named(db, query), _scope(db, wanted)
+                ranked, scope = matching.named(db, query), _scope(db, wanted, reach)
             findings = self._find(query, scope, max(_PASSAGES, limit))
             note = "Nothing matched well, so these may not be about it." if findings.weak and not ranked else None
         with store.read() as db:
             if ranked is not None:
                 ranked = list(dict.fromkeys([*ranked, *matching.ranked(db, findings.found)]))
             rows = listing.newest(db, wanted) if ranked is None else listing.among(db, wanted, ranked)
+            implied = self._implied(db, reach)
+            names = {one.id: one.name for one in reach.wings if one != implied}
             found = [
-                handoff.summary(story, now, None if wanted.wing else wings.by_id(db, story.session.wing).name)
+                handoff.summary(story, now, names.get(story.session.wing))
                 for story in islice(listing.stories(db, rows), limit)
             ]
         return Sessions(tuple(found), note)
@@ -141,8 +148,7 @@ class Work:
 _NONE_YET = "No session has been captured yet. To file past ones, run: mempalace install --backfill"
 
 
-def _scope(db: Connection, wanted: Filter) -> Scope:
-    rooms = wings.room_ids(db, wings.by_id(db, wanted.wing) if wanted.wing else None, None)
+def _scope(db: Connection, wanted: Filter, reach: Reach) -> Scope:
     is_narrow = wanted.branch is not None or wanted.files is not None
     chosen = [one.id for one in listing.newest(db, wanted)] if is_narrow else None
-    return Scope(rooms, wanted.since, wanted.before, sessions=chosen)
+    return replace(reach.scope(db), since=wanted.since, before=wanted.before, sessions=chosen)

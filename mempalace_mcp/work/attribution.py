@@ -70,8 +70,10 @@ class Named:
 class Sources:
     """Knows which sessions worked on a project, and on which machine."""
 
-    def __init__(self, db: Connection, project: Project, repository: Repository | None) -> None:
-        self.db, self._project, self._repository = db, project, repository
+    def __init__(
+        self, db: Connection, project: Project, repository: Repository | None, is_outside: bool = False
+    ) -> None:
+        self.db, self._project, self._repository, self._is_outside = db, project, repository, is_outside
         self.wing = own.id if (own := wings.of_project(db, project)) else None
         self.tree_of, self.holds = cache(self._tree_of), cache(self._holds)
 
@@ -80,10 +82,8 @@ class Sources:
 
     def _holds(self, session: int) -> bool:
         """Say whether the session belongs to the project. For a caller outside any project, every session does."""
-        if self.wing is None and self._project.tree is None:
-            return True
-        tree = self._project.tree
-        return sessions.by_id(self.db, session).wing == self.wing or bool(tree and self.ran_in(session, tree))
+        wing, tree = sessions.by_id(self.db, session).wing, self._project.tree
+        return self._is_outside or wing == self.wing or bool(tree and self.ran_in(session, tree))
 
     def ran_in(self, session: int, tree: str) -> bool:
         return os.path.normpath(self.tree_of(session) or ".") == os.path.normpath(tree)

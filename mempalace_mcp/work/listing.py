@@ -6,10 +6,15 @@ from dataclasses import dataclass
 
 from mempalace_mcp.store import actions, sessions
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.scope import each
 from mempalace_mcp.store.sessions import SessionRow
+from mempalace_mcp.store.wings import reach
 from mempalace_mcp.work.story import Story
 
-_DID = "SELECT {} FROM actions a WHERE a.text = ? AND a.kind = '{}' AND NOT a.withdrawn AND " + actions.BY_TEXT
+_DID = (
+    "s.id IN (SELECT a.session FROM actions a WHERE a.text IN (SELECT value FROM json_each(?)) AND a.kind = '{}'"
+    f" AND NOT a.withdrawn AND {actions.BY_TEXT})"
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class Filter:
     files: tuple[str, ...] | None = None
     since: str | None = None
     before: str | None = None
+    # The wings that are out of reach.
+    barred: frozenset[int] = frozenset()
 
     def where(self) -> tuple[str, list[object]]:
         """Return a condition on `sessions s`, and its parameters."""
@@ -28,13 +35,18 @@ class Filter:
         if self.wing is not None:
             conditions.append("s.wing = ?")
             parameters.append(self.wing)
+        if self.barred:
+            # A session that began with a note is listed in that note's wing, wherever its conversation was filed.
+            barred = "IN (SELECT value FROM json_each(?))"
+            spoke = f"SELECT 1 FROM messages m WHERE m.session = s.id AND m.wing {barred}"
+            conditions.append(f"s.wing NOT {barred} AND (s.wing IN ({reach.PROJECTS}) OR NOT EXISTS ({spoke}))")
+            parameters += [each(self.barred)] * 2
         if self.branch is not None:
-            conditions.append(f"s.id IN ({_DID.format('a.session', actions.BRANCH)})")
-            parameters.append(self.branch)
+            conditions.append(_DID.format(actions.BRANCH))
+            parameters.append(each([self.branch]))
         if self.files is not None:
-            edited = " UNION ".join([_DID.format("a.session", actions.EDIT)] * len(self.files))
-            conditions.append(f"s.id IN ({edited})")
-            parameters += self.files
+            conditions.append(_DID.format(actions.EDIT))
+            parameters.append(each(self.files))
         if self.since or self.before:
             said = "SELECT 1 FROM standing o WHERE o.session = s.id AND +o.recorded_at >= ? AND +o.recorded_at < ?"
             conditions.append(f"EXISTS ({said} AND o.form != 'commit')")
@@ -63,19 +75,23 @@ def stories(db: Connection, found: Iterable[SessionRow]) -> Iterator[Story]:
     return (story for one in found if (story := Story(db, one)).is_real)
 
 
-def paths_named(db: Connection, named: str, tree: str | None, most: int = 200) -> tuple[str, ...]:
+def paths_named(db: Connection, named: str, tree: str | None, barred: Iterable[int] = ()) -> tuple[str, ...]:
     """Return the edited paths that a caller means by a path, a folder, or the end of a path. No file is read."""
     path = posixpath.normpath(named.replace("\\", "/"))
     path = path.removeprefix(tree.replace("\\", "/") + "/") if tree else path
-    edited = f"SELECT DISTINCT a.text FROM actions a WHERE {actions.BY_TEXT} AND a.kind = '{actions.EDIT}'"
+    # Another project's file of this very name must not hide one here whose path only ends so.
+    edited = (
+        f"SELECT DISTINCT a.text FROM actions a WHERE {actions.BY_TEXT} AND a.kind = '{actions.EDIT}'"
+        " AND (SELECT wing FROM sessions WHERE id = a.session) NOT IN (SELECT value FROM json_each(?2))"
+    )
     for condition in ("a.text = ?1", "a.text > ?1 || '/' AND a.text < ?1 || '0'"):
-        if found := db.execute(f"{edited} AND {condition} LIMIT {most}", [path]).fetchall():
+        if found := db.execute(f"{edited} AND {condition}", [path, each(barred)]).fetchall():
             return tuple(row[0] for row in found)
     # Each step jumps to the next distinct text, so the cost follows the files and not their edits.
     following = f"SELECT min(a.text) FROM actions a WHERE {actions.BY_TEXT} AND a.text > every.text"
     ending = db.execute(
         f"WITH RECURSIVE every (text) AS (SELECT '' UNION ALL SELECT ({following}) FROM every WHERE text IS NOT NULL)"
-        f" SELECT text FROM every WHERE substr(text, -length(?1) - 1) = '/' || ?1 LIMIT {most}",
+        " SELECT text FROM every WHERE substr(text, -length(?1) - 1) = '/' || ?1",
         [path],
     )
     return tuple(row[0] for row in ending)

@@ -100,7 +100,8 @@ class Tracer:
                 return Trail(note=f"No session is known to be behind {_described(commit)}.")
             is_guess = leads[0].commits[0][1] in (attribution.EDITED, attribution.DISCUSSED)
             return Trail(leads, note="No session is surely behind that commit. This is a guess." if is_guess else None)
-        stored = {session: key for session, key, *_ in actions.with_hash(self._db, revision)}
+        made = actions.with_hash(self._db, revision)
+        stored = {session: key for session, key, *_ in made if self._sources.holds(session)}
         leads = [Lead(session, stored=actions.find(self._db, key)) for session, key in stored.items()]
         return Trail(leads) if leads else None
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mempalace_mcp.context import Context
 from mempalace_mcp.git import Unreadable
 from mempalace_mcp.git.history import Repository
-from mempalace_mcp.projects import Project
 from mempalace_mcp.store import actions, sessions, wings
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
@@ -24,12 +24,12 @@ _NOTHING = "No captured session is known to be behind that. It can be a path, pa
 _NO_GIT = "Git could not be read, so this rests on the sessions' edits alone."
 
 
-def answer(db: Connection, project: Project, folder: str, target: str) -> Why:
+def answer(db: Connection, context: Context, target: str) -> Why:
     """Find the sessions behind a target.
 
     A remote caller's project has no tree and no folder, so nothing but the palace is read for them.
     """
-    sources, trail = _trace(db, project, folder, target)
+    sources, trail = _trace(db, context, target)
     found: list[Origin] = []
     for place, lead in enumerate(trail.leads):
         if len(found) == _MOST_SESSIONS:
@@ -47,8 +47,8 @@ def answer(db: Connection, project: Project, folder: str, target: str) -> Why:
     return Why(tuple(found), note=trail.note if found else (not trail.leads and trail.note) or _NOTHING)
 
 
-def _trace(db: Connection, project: Project, folder: str, target: str) -> tuple[Sources, Trail]:
-    has_failed = False
+def _trace(db: Connection, context: Context, target: str) -> tuple[Sources, Trail]:
+    project, folder, has_failed = context.project, context.folder, False
     if project.tree:
         repository = Repository(project.tree)
         try:
@@ -57,7 +57,7 @@ def _trace(db: Connection, project: Project, folder: str, target: str) -> tuple[
                 return sources, Tracer(sources, repository, folder, project.tree).trace(target)
         except Unreadable:
             has_failed = True
-    sources = Sources(db, project, None)
+    sources = Sources(db, project, None, context.is_outside)
     trail = Tracer(sources, None, folder, project.tree).trace(target)
     return sources, replace(trail, note=_NO_GIT) if has_failed and trail.leads else trail
 

@@ -96,3 +96,11 @@ def test_what_is_pinned_or_dismissed_is_listed(palace):
     assert "needs an ID" in command("dismiss", "--undo", code=2).stderr
     command("dismiss", "--undo", dropped)
     assert "Nothing is dismissed" in command("dismiss").stdout and "project  2 drawers" in command("wings").stdout
+
+
+def test_every_rule_is_printed_however_many_and_however_alike(palace):
+    opening = "Before any release, always run the slow tests, the linter and the type checker of the module"
+    rules = [f"{opening} {a}{b}x." for a in "bcdfghjklmnpqrs" for b in "aeioubcdfg"]
+    for n, rule in enumerate(rules):
+        palace.remember(rule, room="preferences", importance=5 if n % 50 == 0 else None)
+    assert sorted(command_json("wake-up", "--rules")["rules"]) == sorted(rules)

@@ -6,8 +6,7 @@ from sqlite_utils import Database
 
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph import facts
-from mempalace_mcp.store import wings
-from mempalace_mcp.store.migrations import rekeying
+from mempalace_mcp.store import migrations, wings
 from mempalace_mcp.text.validate import folded
 from tests.support import ToolFailed
 
@@ -146,7 +145,7 @@ def test_copies_that_the_first_release_stored_are_shown_once_and_end_together(pa
         facts.create(db, facts.identify(wing.key, triple, None), wing, triple, None, "2099-01-01T00:00:00.000000Z")
         db.execute("UPDATE facts SET subject_folded = ? WHERE subject = ?", [folded(triple.subject), triple.subject])
         before = db.execute("SELECT id, subject, predicate FROM facts").fetchall()
-        rekeying.apply(Database(db, execute_plugins=False))
+        migrations._fold_names_in_facts(Database(db, execute_plugins=False))
         assert db.execute("SELECT id, subject, predicate FROM facts").fetchall() == before
     stats = palace.facts.stats()
     assert (stats.entities, stats.triples, stats.relationship_types) == (2, 1, ("runs-in",))

@@ -160,13 +160,13 @@ def test_the_capture_setting_in_general_and_by_project(served, folder, home):
         transcripts[name] = ClaudeCode(home / f"{name}.jsonl", name, home / name).user(DECISION).user(question)
         hook("Stop", transcripts[name], cwd=str(home / name), session_id=name)
     served.wait_until_indexed()
-    assert served.taxonomy() == {"chatty": {"conversation": 1, "decisions": 1}, "plain": {"decisions": 1}}
+    assert served.taxonomy("*") == {"chatty": {"conversation": 1, "decisions": 1}, "plain": {"decisions": 1}}
     assert "capture is off" in cli("mine", transcripts["clients/acme"], "--mode", "convos").stdout
 
     support.configure(folder, "")
     hook("Stop", transcripts["clients/acme"].user(PREFERENCE), cwd=str(home / "clients/acme"))
     served.wait_until_indexed()
-    assert served.taxonomy()["acme"] == {"preferences": 1}
+    assert served.taxonomy("*")["acme"] == {"preferences": 1}
 
 
 def test_a_whole_conversation_leaves_the_project_byte_identical(served, home, server):

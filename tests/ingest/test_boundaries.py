@@ -75,7 +75,7 @@ def test_an_edit_says_which_project_that_is_and_so_whether_it_is_captured(palace
     stop(palace, talk.user(LATER))
     palace.mining.conversations(talk)
     assert list(palace.wings()) == ["api"] * (mode == "all")
-    assert [one.files for one in palace.work.sessions(wing=None).sessions] == [("orders.py",)] * (mode == "all")
+    assert [one.files for one in palace.work.sessions(wing="*").sessions] == [("orders.py",)] * (mode == "all")
 
 
 def test_a_submodule_is_briefed_with_its_parents_notes_too(palace, home):

@@ -124,6 +124,7 @@ def test_an_upgrade_reads_the_claims_of_every_memory_again(folder, palace):
     }
     with closing(sqlite3.connect(folder / "palace.db")) as db, db:
         db.executemany("UPDATE texts SET text = ?2 WHERE drawer = ?1", said.items())
+    palace.worker.finish_upgrade()
     with palace.store.read() as db:
         assert [row["shown"] for row in db.execute("SELECT shown FROM claims WHERE drawer < 7 ORDER BY drawer")] == [
             "4",

@@ -188,3 +188,94 @@ def test_an_undo_holds_on_another_machine(machine, remote):
         palace.sync.init(remote)
         palace.sync.run()
     assert answers(there) == [OLD]
+
+
+DAYS = [f"Deploys happen on {day}." for day in ("Mondays", "Tuesdays", "Fridays", "Sundays")]
+
+
+@pytest.fixture
+def forked(machine, remote):
+    """Two machines that have corrected one note differently, one of them twice, and the way to sync them."""
+    pair = machine("here"), machine("there")
+
+    def sync():
+        for palace in (*pair, pair[0]):
+            palace.sync.run()
+
+    old = pair[0].remember(DAYS[0]).drawer_id
+    for palace in pair:
+        palace.sync.init(remote)
+    sync()
+    pair[0].remember(DAYS[1], supersedes=pair[0].remember(DAYS[3], supersedes=old).drawer_id)
+    pair[1].remember(DAYS[2], supersedes=old)
+    sync()
+    return pair, sync, old
+
+
+@pytest.mark.parametrize(
+    ("decide", "standing"),
+    [
+        (lambda palace, case, _: palace.trust.resolve(case.newer, case.older), [DAYS[1]]),
+        (lambda palace, case, _: palace.trust.resolve(case.newer, case.newer), [DAYS[2]]),
+        (lambda palace, case, _: palace.trust.settle(case.id), DAYS[1:3]),
+        (lambda palace, case, _: palace.delete(case.older), [DAYS[2]]),
+        (lambda palace, case, _: palace.trust.archive(case.newer), [DAYS[1]]),
+        (lambda palace, case, _: palace.trust.undo(case.newer), [DAYS[1]]),
+        (lambda palace, _, old: palace.trust.restore([old]), [DAYS[0]]),
+    ],
+)
+def test_two_machines_corrections_conflict_on_both_until_one_decides(forked, decide, standing):
+    pair, sync, old = forked
+    [case] = pair[0].trust.conflicts()
+    for palace in pair:
+        hits = {hit.id: hit.conflict for hit in palace.recall("deploys").results}
+        assert palace.trust.conflicts() == [case] and case.newer in hits[case.older] and case.older in hits[case.newer]
+        assert palace.briefing().count("⚠") == 2
+    decide(pair[1], case, old)
+    sync()
+    for palace in pair:
+        assert answers(palace, "deploys") == sorted(standing) and palace.trust.conflicts() == []
+
+
+def test_two_machines_corrections_of_a_number_are_one_conflict_and_equal_ones_none(machine, remote):
+    pair = machine("here"), machine("there")
+    for palace, port in zip(pair, (NEW, THIRD), strict=True):
+        palace.remember(port, supersedes=palace.remember(OLD).drawer_id)
+        palace.remember(DAYS[1], supersedes=palace.remember(DAYS[0]).drawer_id)
+        palace.sync.init(remote)
+        palace.sync.run()
+    assert [(one.older_value, one.newer_value) for one in pair[1].trust.conflicts()] == [("9090", "7070")]
+
+
+@pytest.mark.parametrize("take_back", [lambda trust, one: trust.undo(one), lambda trust, one: trust.restore([one])])
+def test_a_correction_of_two_notes_stands_until_both_are_back(palace, take_back):
+    first, second = (palace.remember(text).drawer_id for text in DAYS[:2])
+    for one in (first, second):
+        palace.remember(DAYS[2], supersedes=one)
+    take_back(palace.trust, second)
+    assert answers(palace, "deploys") == sorted(DAYS[1:3])
+    take_back(palace.trust, first)
+    assert answers(palace, "deploys") == DAYS[:2]
+
+
+@pytest.mark.parametrize(
+    "take_back",
+    [
+        lambda trust, old, _: trust.undo(old),
+        lambda trust, _, new: trust.undo(new),
+        lambda trust, old, _: trust.restore([old]),
+        lambda trust, _, new: trust.archive(new),
+    ],
+)
+def test_a_challenged_note_is_contested_again_when_its_correction_is_taken_back(palace, take_back):
+    palace.trust.challenge(old := palace.remember(OLD).drawer_id, "It moved.")
+    take_back(palace.trust, old, palace.remember(NEW, supersedes=old).drawer_id)
+    assert [(one.drawer_id, one.why) for one in palace.trust.contested()] == [(old, "It moved.")]
+    assert answers(palace) == [OLD]
+
+
+def test_a_second_revert_makes_the_correction_again(palace):
+    _, new = corrected(palace)
+    for expected in (OLD, NEW, OLD):
+        palace.trust.undo(new)
+        assert answers(palace) == [expected]

@@ -128,7 +128,7 @@ def test_claude_codes_memory_files_go_to_their_projects(palace, home, folder):
     configure(folder, '[worker]\nenabled = false\n[capture.projects]\noff = "off"')
     assert holds_conversations(projects) and not holds_conversations(shop)
     palace.mining.conversations(projects)
-    assert palace.taxonomy() == {"shop": {"decisions": 1, "memory": 1}, "my.blog": {"memory": 1}}
+    assert palace.taxonomy("*") == {"shop": {"decisions": 1, "memory": 1}, "my.blog": {"memory": 1}}
     assert stored(palace, "t.text LIKE '---%'")[0].source_file == f"{projects}/-shop/memory/billing.md:1-5"
     (projects / "-shop/memory/billing.md").unlink()
     assert palace.mining.conversations(projects / "-shop").retired == 1

@@ -148,12 +148,6 @@ def test_min_similarity_cuts_on_cosine_but_not_an_exact_match(palace):
     assert hit.similarity < 0.9
 
 
-def test_the_current_project_is_preferred(palace):
-    for wing in ("first", None, "last"):
-        palace.remember("Logs are kept for a month.", wing=wing)
-    assert palace.recall("how long are logs kept").results[0].wing == "project"
-
-
 @pytest.mark.parametrize(
     "arguments",
     [{"query": " "}, {"query": "x" * 10_001}, {"limit": -1}, {"limit": 0}, {"limit": True}, {"since": "soon"},

@@ -27,6 +27,7 @@ from tests import support
 from tests.commands import command, command_json
 from tests.serving import LATEST, LEGACY, HttpClient, HttpServer
 from tests.support import ToolFailed, eventually
+from tests.transcripts import ClaudeCode
 
 LIMIT = 200_000
 NUMBERS = itertools.count()
@@ -141,8 +142,15 @@ def test_every_kind_of_write_is_attributed_to_the_token(team, ana):
     assert set(written) == {("note", ana.name, "tool"), ("diary", ana.name, "tool")}
     events = rows(team.palace, "SELECT kind, actor FROM events WHERE clock > ?", clock)
     kinds = {"supersede", "relate", "fact_begun", "fact_ended", "verify", "challenge", "uphold", "delete", "restore"}
-    assert set(events) == {(kind, ana.name) for kind in kinds}
+    assert set(events) == {(kind, ana.name) for kind in (*kinds, "written_in")}
     assert ana.call("diary_read", agent_name="the-boss")["entries"][0]["content"] == "A long day."
+
+
+def test_a_transcripts_place_on_the_server_is_not_told(team, ana, home):
+    talk = ClaudeCode(home / "private" / "talk.jsonl").user("We decided to send invoices on Mondays.")
+    team.palace.mining.conversations(talk.path)
+    [hit] = ana.call("search", query="invoices on Mondays")["results"][:1]
+    assert str(home) not in str(ana.call("get_drawer", drawer_id=hit["id"])) and "Mondays" in hit["text"]
 
 
 def test_a_caller_has_a_wing_and_a_session_of_their_own_and_not_the_servers(team, ana):
@@ -156,9 +164,10 @@ def test_a_caller_has_a_wing_and_a_session_of_their_own_and_not_the_servers(team
 
     for wing in ("north", "south"):
         ana.add("Invoices are sent by the mailer.", wing=wing)
-    for wing in ("north", "south"):
         placed = HttpClient(team, ana.token, query=f"?wing={wing}")
-        assert placed.call("search", query="who sends invoices")["results"][0]["wing"] == wing
+        placed.add("Invoices are numbered.", wing=wing)
+    found = {hit["wing"] for hit in placed.call("search", query="who sends invoices")["results"]}
+    assert "south" in found and not found & {"north", "checkout"}
     assert "only ?wing=" in complaint(HttpClient(team, ana.token, query="?wnig=north").post(), 400)
     assert "control character" in complaint(HttpClient(team, ana.token, query="?wing=a%0Ab").post(), 400)
 

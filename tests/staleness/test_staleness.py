@@ -68,6 +68,22 @@ def test_a_method_is_its_own_classs_or_inherited(palace, code):
     ]
 
 
+def test_a_method_may_be_inherited_through_a_renamed_import(palace, code):
+    method = note(palace, "Ledger.close() blocks.")
+    renamed = "from wire import Socket as Base\n\n\nclass Ledger(Base):\n    def flush"
+    code.edit(PATH, "class Ledger:\n    def close", renamed)
+    assert reasons(palace, method) == [None]
+
+
+def test_a_search_sees_at_once_that_what_was_gone_is_back_in_another_file(palace, code, monkeypatch):
+    note(palace, "`send_invoice` retries.")
+    code.edit(PATH, "def send_invoice", "def post_bill")
+    monkeypatch.setattr(inspector.WorkingTree, "changed_at", lambda *_: 0.0)
+    assert palace.recall("send_invoice").results[0].stale
+    (code.top / "moved.py").write_text("def send_invoice(invoice): ...\n", encoding="utf-8")
+    assert palace.recall("send_invoice").results[0].stale is None
+
+
 def test_a_constant_with_another_value(palace, code):
     texts = {
         "MAX_RETRIES is 3 and BATCH_SIZE is 5.": f"MAX_RETRIES is now 5, not 3, in {PATH}",

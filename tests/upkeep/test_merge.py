@@ -37,7 +37,7 @@ def test_ids_names_and_the_project_all_lead_to_the_new_wing(palace, home):
         assert list(palace.wings()) == ["new"] and {palace.get(one).wing for one in ids} == {"new"}
         assert support.texts(palace.recall("parcels weighed", wing="old")).count(BOTH) == 1
         assert there.facts.query("old").facts[0].wing is None and BOTH in there.briefing()
-        assert [(one.older, one.newer) for one in palace.trust.conflicts()] == [tuple(ids[:2])]
+        assert [(one.older, one.newer) for one in there.trust.conflicts()] == [tuple(ids[:2])]
         assert palace.remember(BOTH, wing="old").drawer_id == ids[3]
         assert ids[0] in [one.id for one in palace.browse.similar(ids[1])]
         assert there.remember("Filed from the old folder.").wing == "new"

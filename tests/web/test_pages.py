@@ -37,7 +37,7 @@ def test_every_link_leads_somewhere_and_no_get_changes_anything(sample, visit):
 def test_the_json_reads_give_what_the_commands_print(sample, visit):
     site, session = visit(sample), sample.browse.sessions().items[-1].id
     conflicts = site.get("/api/conflicts").json()
-    assert conflicts == command_json("conflicts") and len(conflicts["conflicts"]) == 2
+    assert conflicts == command_json("conflicts", "--wing", "*") and len(conflicts["conflicts"]) == 2
     working = site.get(f"/api/working?session_id={session}").json()
     assert working == command_json("working", session) and working["drawers"]
     sample.trust.settle(conflicts["conflicts"][0]["id"])

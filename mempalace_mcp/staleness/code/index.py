@@ -142,11 +142,18 @@ class Codebase(Generic[T]):
             if found := [place for place in candidates if place.definition.owner == one]:
                 return found
             if candidates and len(lineage) < _ANCESTORS:
-                bases = (base for place in self.defined(one) for base in place.definition.bases)
+                sites = self.defined(one)
+                bases = (self._unaliased(site.path, base) for site in sites for base in site.definition.bases)
                 lineage += [
                     base for base in dict.fromkeys(bases) if base not in lineage and base.lstrip("_")[:1].isupper()
                 ]
         return []
+
+    def _unaliased(self, path: str, name: str) -> str:
+        """Return the real name of a type that the file imports `as` this one."""
+        source = self.source(path)
+        renamed = source and re.search(rf"\b([A-Z]\w*) as {re.escape(name)}\b", source.uncommented)
+        return renamed[1] if renamed else name
 
     def value(self, place: DefinitionSite) -> literals.Value:
         """Return a constant's value. One that only names another constant of its file has that one's value."""

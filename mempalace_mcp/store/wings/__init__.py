@@ -89,7 +89,14 @@ def ensure(db: Connection, target: str | Project | Wing, here: Project | None = 
         verb = "REPLACE" if identity.startswith("folder:") else "IGNORE"
         db.execute(f"INSERT OR {verb} INTO wing_identities (identity, wing) VALUES (?, ?)", [identity, wing.id])
     recognition.note(db, wing.id, target)
+    claim(db, wing)
     return wing
+
+
+def claim(db: Connection, wing: Wing) -> None:
+    """Mark a wing that was made by name as a project's, if nothing else would tell another machine that it is one."""
+    if wing.key.startswith("name:") and not identities(db, wing.id):
+        db.execute("INSERT OR IGNORE INTO wing_keys (key, wing) VALUES (?, ?)", [f"project:{wing.key}", wing.id])
 
 
 def own_identities(db: Connection, project: Project) -> list[str]:
@@ -144,15 +151,9 @@ def ensure_room(db: Connection, wing: Wing, name: str) -> int:
     return int(row[0]) if row else insert(db, "rooms", wing=wing.id, name=name, folded=folded(name))
 
 
-def room_ids(db: Connection, wing: Wing | None, room: str | None) -> list[int] | None:
-    """Return the rooms that a wing and room filter selects, or None for no filter."""
-    if wing is None and room is None:
-        return None
-    rows = db.execute("SELECT * FROM rooms WHERE ?1 IS NULL OR wing = ?1", [wing and wing.id]).fetchall()
-    chosen = [row["id"] for row in rows if room is None or row["folded"] == folded(room)]
-    if room is not None and not chosen:
-        raise missing("room", room, (row["name"] for row in rows), f" in wing {wing.name!r}" if wing else "")
-    return chosen
+def room_ids(db: Connection, wing: Wing | None) -> list[int] | None:
+    """Return a wing's rooms, or None for no filter."""
+    return [row[0] for row in db.execute("SELECT id FROM rooms WHERE wing = ?", [wing.id])] if wing else None
 
 
 def taxonomy(db: Connection) -> dict[str, dict[str, int]]:
