@@ -16,6 +16,7 @@ from mempalace_mcp.staleness import record as citation_record
 from mempalace_mcp.store import drawers, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import validate
 from mempalace_mcp.text.novelty import classify_novelty
 from mempalace_mcp.text.words import marks_as_letters
@@ -47,6 +48,9 @@ def save(
             draft = _in_place_of(db, drawers.require(db, supersedes, "supersedes"), draft)
             # A caller from another machine must not make this one read any code.
             cited = corrections.cited_project(db, drawers.require(db, supersedes)) if context.folder else None
+    if isinstance(draft.wing, str) and context.origin == "tool" and context.settings().capture.projects:
+        with context.store.read() as db:
+            gate.require_wing_on(db, context.settings(), validate.name("wing", draft.wing))
     prepared = filing.prepare(replace(draft, added_by=actor.name))
     with context.write() as db:
         replaced = drawers.require(db, supersedes, "supersedes") if supersedes not in (None, "") else None

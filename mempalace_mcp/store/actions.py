@@ -223,6 +223,14 @@ def take_back(db: Connection, session: int, keys: Iterable[str]) -> None:
     )
 
 
+def date_back(db: Connection, session: int, limit: str, at: str) -> None:
+    """Give one time to the actions after `limit`. Their clocks count up, which keeps their order on other machines."""
+    for (n,) in db.execute(
+        "SELECT n FROM actions WHERE session = ? AND at > ? ORDER BY at, n", [session, limit]
+    ).fetchall():
+        db.execute("UPDATE actions SET at = ?, clock = ? WHERE n = ?", [at, events.tick(db), n])
+
+
 def undo(db: Connection, run: str) -> set[int]:
     """Withdraw all that a run filed, and return the sessions that it was of."""
     changed = {row[0] for row in db.execute("SELECT session FROM actions WHERE run = ? AND NOT withdrawn", [run])}

@@ -145,6 +145,11 @@ def put_in_order(db: Connection, session: int, ordered: Sequence[str]) -> None:
             db.execute("UPDATE messages SET position = ?, clock = ? WHERE key = ?", [position, events.tick(db), key])
 
 
+def date_back(db: Connection, session: int, limit: str, at: str) -> None:
+    late = "UPDATE messages SET at = ?, clock = ? WHERE session = ? AND at > ?"
+    db.execute(late, [at, events.tick(db), session, limit])
+
+
 def undo(db: Connection, run: str) -> None:
     if db.execute("SELECT 1 FROM messages WHERE run = ? AND NOT undone", [run]).fetchone():
         db.execute("UPDATE messages SET undone = 1, clock = ? WHERE run = ? AND NOT undone", [events.tick(db), run])

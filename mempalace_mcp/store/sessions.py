@@ -55,6 +55,10 @@ def set_parent(db: Connection, key: str, parent: str) -> None:
     )
 
 
+def set_active(db: Connection, session: int, at: str) -> None:
+    db.execute("UPDATE sessions SET active_at = ? WHERE id = ?", [at, session])
+
+
 def set_ended(db: Connection, key: str, reason: str | None) -> None:
     db.execute("UPDATE sessions SET ended = ? WHERE key = ?", [reason, key])
 

@@ -27,7 +27,8 @@ from mempalace_mcp.sync import files as sync_files
 from mempalace_mcp.sync import unsent
 from mempalace_mcp.sync.outcome import Synced, history_problem, note_attempt, note_history, note_refused, refused
 from mempalace_mcp.sync.repository import Files, Refused, Rejected, Repository, shown
-from mempalace_mcp.transfer import records
+from mempalace_mcp.text import times
+from mempalace_mcp.transfer import clocks, records
 from mempalace_mcp.transfer.counts import Counts
 from mempalace_mcp.transfer.merge import Merger
 from mempalace_mcp.transfer.records import Problem, Record
@@ -123,6 +124,7 @@ class Exchange:
             if self._dry_run:
                 return self._foresee(self.pull(), progress)
             self._receive(self.pull(), progress)
+            clocks.correct(self._store, times.now())
             try:
                 return Counts.of(self._send())
             except Rejected:

@@ -26,7 +26,7 @@ _PROBLEMS_KEPT = 50
 
 @dataclass
 class Merger:
-    """Takes records in. `synced` ones are taken as they are, future dates included, so that all machines agree."""
+    """Takes records in. `synced` ones are taken as they are, and `clocks` then corrects dates in the future."""
 
     store: Store
     actor: Actor

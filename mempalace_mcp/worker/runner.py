@@ -206,10 +206,12 @@ class Runner:
     def _capture(self, job: Job) -> float | None:
         from mempalace_mcp.ingest import pointers
         from mempalace_mcp.ingest.backfill import catch_up
+        from mempalace_mcp.transfer import clocks
 
         pointer = cast("spool.Pointer", job.payload)
         if pointer["event"] == clients.END:
             self.session_ended.set()
+        clocks.correct(self._store, times.from_file(max(pointer["at"], time.time() - 60) - 1) or times.now())
         catch_up.note_hook(self._store, pointer)
         delay = pointers.run_job(self._store, self._settings(), pointer) if pointer["cwd"] else None
         if pointer["event"] == clients.START:

@@ -69,6 +69,13 @@ def require_on(db: Connection, settings: Settings, project: Project, folder: str
             )
 
 
+def require_wing_on(db: Connection, settings: Settings, name: str) -> None:
+    """Do the same for a wing that an agent names from elsewhere."""
+    wing = wings.find(db, name, None)
+    for folder in ["", *(recognition.folders(db, wing.id) if wing else ())]:
+        require_on(db, settings, Project(name, folder))
+
+
 def off_times(db: Connection, project: Project | None) -> Callable[[datetime | None], bool]:
     """Return a test of whether capture was off for the project at a past moment."""
     rows = db.execute("SELECT since, listed FROM capture_settings ORDER BY since").fetchall()
