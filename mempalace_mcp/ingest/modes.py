@@ -95,7 +95,7 @@ class Places:
             return gate.OFF not in self.settings.capture.projects.values()  # Only the shell knew its folder.
         named: Iterable[str | None] = ()
         if isinstance(step, Command):
-            named = paths.named_in(step.text, step.output, step.folder)
+            named = [step.left_in, *paths.named_in(step.text, step.output, step.folder)]
         elif isinstance(step, ToolUse):
             named = [os.path.expanduser(step.path), *paths.named_in(step.pattern, step.error, step.folder)]
         elif isinstance(step, Edit | Commit):

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mempalace_mcp.errors import InvalidInput
-from mempalace_mcp.ingest import placement
+from mempalace_mcp.ingest import modes, placement
 from mempalace_mcp.ingest.documents import MinedTree, MiningJob
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.readers import chat_exports
 from mempalace_mcp.readers.files import filters
 from mempalace_mcp.readers.files.walk import Walk
 from mempalace_mcp.readers.source import Source
+from mempalace_mcp.store.wings import gate
 
 MODE = "projects"
 
 _A_CONVERSATION = "a conversation, for --mode convos"
+_OFF = "capture is off there in config.toml"
 
 
 def mine(
@@ -23,9 +25,14 @@ def mine(
     walk = Walk(root, place.base, gitignore, [_included(root, name) for name in include])
     files = walk.files()
     shelf = MinedTree(job, place)
+    places = modes.Places(job.context.store, job.context.settings())
+    # To name a project that is off is to ask for its files. To name a folder above it is not.
+    is_gated = gate.OFF in places.settings.capture.projects.values() and places.mode_at(str(root)) != gate.OFF
     for done, found in enumerate(files):
         progress(done, len(files))
         try:
+            if is_gated and places.mode_at(str(found.path.parent)) == gate.OFF:
+                raise filters.Skipped(_OFF)
             source = Source.of(found.path)
             if (
                 found.path != root

@@ -42,6 +42,8 @@ class Command(Work):
     # The exit code's digits, a word from `derive.calls`, or None if the client stated nothing.
     status: str | None = None
     output: str = ""
+    # Where the client says that the session's shell was afterwards.
+    left_in: str | None = None
 
     @property
     def failed(self) -> bool:

@@ -127,10 +127,10 @@ def test_no_time_counts_as_later_than_its_arrival(machine, remote, home, monkeyp
         ahead = datetime.now(UTC) + timedelta(days=29)
         stop(fast, ClaudeCode(home / "a.jsonl", "ahead", start=ahead).user(OLD).run("make").edit("a.py"))
         if by_sync:
-            fast.sync.run(remote)
-    other.sync.run(remote) if by_sync else start(other)
+            fast.sync.init(remote)
+    other.sync.init(remote) if by_sync else start(other)
     stop(other, ClaudeCode(home / "b.jsonl", "next", start=datetime.now(UTC)).user(DECISION).edit("b.py"))
-    assert [one.id for one in other.work.sessions().sessions] == ["next", "ahead"]
+    assert [one.session_id for one in other.work.sessions().sessions] == ["next", "ahead"]
     for one in (other, fast) * by_sync:
         one.sync.run()
     times = "SELECT at FROM messages UNION SELECT at FROM actions UNION SELECT recorded_at FROM drawers ORDER BY 1"

@@ -81,6 +81,14 @@ def test_a_folder_inside_a_repository_can_be_off(palace, home):
     assert commands(palace) == ["ls"] and traces(palace) == []
 
 
+def test_mining_a_folder_above_it_passes_it_over_but_naming_it_does_not(palace, home):
+    configure(palace, '[capture.projects]\n"~/code/acme" = "off"')
+    (repository(home / "code" / "acme") / "deal.md").write_text(PRIVATE, encoding="utf-8")
+    (home / "code" / "notes.md").write_text(DECISION, encoding="utf-8")
+    assert palace.mining.project(home / "code").files == 1 and traces(palace) == []
+    assert palace.mining.project(home / "code" / "acme").files == 1
+
+
 def test_the_hook_writes_nothing_of_it_and_still_captures_the_rest(palace, home, acme):
     talk = ClaudeCode(home / "acmequux" / "t.jsonl", "zanzibarquux-1", cwd=acme, branch="zanzibarquux-deal")
     for event in ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"):

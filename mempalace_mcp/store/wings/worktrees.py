@@ -27,7 +27,7 @@ def project_of(
     """Return the project that git, or what a transcript says, ties a missing folder to. A like name is not enough."""
     path = Path(folder)
     gone = [one for one in (path, *path.parents) if not os.path.exists(one)]
-    in_worktrees = any("worktree" in part.lower() for part in path.parts)
+    in_worktrees = any(re.search(r"(?i)(?<![a-z])worktrees?$", part) for part in path.parts)
     names = {one.name[: cut.start()] for one in gone for cut in re.finditer(r"(?<=.)[-._]|$", one.name)}
     known = db.execute("SELECT substr(identity, 8) FROM wing_identities WHERE identity LIKE 'folder:%'")
     places = [*(Path(row[0]) for row in known), *others]
