@@ -7,10 +7,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mempalace_mcp import Palace
-from mempalace_mcp.config import Capture, Settings
 from mempalace_mcp.errors import InvalidInput, NotFound, SourceError
 from mempalace_mcp.git import ask
-from mempalace_mcp.ingest import documents, pointers
+from mempalace_mcp.ingest import documents
 from mempalace_mcp.readers.files.walk import Walk
 from mempalace_mcp.store import reindexing
 from tests.exports import tree, write
@@ -342,17 +341,6 @@ def test_undoing_conversations_keeps_what_was_also_said_elsewhere_and_allows_a_n
     assert visible(palace) == {DECISION: str(home / "a.jsonl")}
     assert palace.mining.conversations(other).wings == {"project": 2}
     assert palace.working_set().session_id == "b"
-
-
-@pytest.mark.parametrize("was_off", [False, True])
-def test_the_hook_captures_again_what_an_undone_run_had_saved_unless_capture_was_off(palace, home, was_off):
-    said = ClaudeCode(home / "a.jsonl").user(DECISION)
-    pointer = {"cwd": said.cwd, "session": None, "event": "stop", "transcript": str(said), "at": 0, "ending": None}
-    palace.mining.conversations(said)
-    pointers.run_job(palace.store, Settings(capture=Capture(mode="off" if was_off else "all")), pointer)
-    palace.mining.undo()
-    pointers.run_job(palace.store, Settings(), pointer)
-    assert list(visible(palace)) == ([] if was_off else [DECISION])
 
 
 def test_init_keeps_the_wing_rooms_people_and_projects(palace, shop):

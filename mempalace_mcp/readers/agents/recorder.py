@@ -159,8 +159,8 @@ class Recorder:
     ) -> Iterator[Work]:
         """Yield a command that has its result, and what it did. `known` is a commit that the client itself reports."""
         steps = list(commands.steps(text.strip(), folder, status, output)) if text.strip() else []
-        for step in (one for one in steps if isinstance(one, Command)):
-            step.left_in = self.folder
+        for command in (one for one in steps if isinstance(one, Command)):
+            command.left_in = self.folder
         made = [step for step in steps if isinstance(step, Commit)]
         if known and not any(one.sha and one.sha[:7] == known.sha[:7] for one in made):
             if made and not made[-1].sha:
