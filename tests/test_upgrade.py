@@ -55,6 +55,6 @@ def test_a_read_only_palace_of_format_1_is_searched_and_left_as_it_is(folder):
     stored = gzip.decompress((support.ROOT / "tests" / "format1" / "palace.db.gz").read_bytes())
     (folder / "palace.db").write_bytes(stored)
     with support.read_only(folder):
-        found = cli_json("search", "orders SQLite", preexec_fn=support.obey_permissions)
+        found = cli_json("search", "orders SQLite", "--wing", "shop", preexec_fn=support.obey_permissions)
     assert found["results"][0]["text"] == "Orders are kept in SQLite."
     assert (folder / "palace.db").read_bytes() == stored

@@ -14,7 +14,7 @@ def search(*queries):
     async def ask():
         server = StdioServerParameters(command=str(BIN / "mempalace-mcp"), env=dict(os.environ))
         async with Client(server) as client:
-            replies = [await client.call_tool("mempalace_search", {"query": query}) for query in queries]
+            replies = [await client.call_tool("mempalace_search", {"query": query, "wing": "*"}) for query in queries]
         return [json.loads(reply.content[0].text)["results"] for reply in replies]
 
     return anyio.run(ask)

@@ -96,7 +96,8 @@ def giving_way(db: Connection, link: Event) -> list[DrawerRow]:
 
 
 def restore(db: Connection, actor: Actor, hidden: DrawerRow, displaced: list[DrawerRow]) -> None:
-    trust.record(db, actor, "restore", hidden.id)
+    was_corrected = any(is_correction(db, link) for link in trust.standing(db, hidden.id).supersessions)
+    trust.record(db, actor, "restore", hidden.id, value="it had been corrected" if was_corrected else None)
     for one in displaced:
         trust.record(db, actor, "supersede", one.id, other=hidden.id, note="that drawer was restored")
 

@@ -43,6 +43,8 @@ class Standing:
     # Its file changed, or its run was undone. Unlike a delete, mining the text again takes that back.
     retired: bool = False
     open_challenges: tuple[Event, ...] = ()
+    # Those that were open when it was superseded.
+    set_aside: tuple[Event, ...] = ()
 
     @property
     def superseded_by(self) -> str | None:
@@ -76,14 +78,16 @@ class Standing:
             case "uphold":
                 self.open_challenges = ()
             case "supersede":
-                # Any other challenge stays open, in case the drawer comes back.
                 self.supersessions += (event,)
-                self.open_challenges = tuple(c for c in self.open_challenges if c.other != event.other)
+                self.set_aside, self.open_challenges = self.set_aside + self.open_challenges, ()
             case "delete":
                 self.deleted = True
             case "archive":
                 self.archived = True
             case "restore":
+                # It has a value if a correction is taken back, which leaves its challenges unanswered.
+                self.open_challenges += self.set_aside if event.value else ()
+                self.set_aside = ()
                 self.supersessions, self.deleted, self.archived, self.retired = (), False, False, False
             case "retire" | "reinstate":
                 self.retired = event.kind == "retire"

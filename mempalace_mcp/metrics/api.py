@@ -21,7 +21,8 @@ from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.staleness.api import Staleness
 from mempalace_mcp.store import drawers, sessions
 from mempalace_mcp.store.database import Connection, Row
-from mempalace_mcp.store.wings.reach import ALL, Reach
+from mempalace_mcp.store.wings import Wing
+from mempalace_mcp.store.wings.reach import ALL
 from mempalace_mcp.text import times, validate
 
 Since = datetime | str
@@ -66,8 +67,9 @@ class Metrics:
         recall_log.write_or_spool(self._context.store, self._context.settings().metrics.keep_recalls)
         with self._context.store.read() as db:
             rows = db.execute("SELECT * FROM recalls WHERE at > ? ORDER BY at DESC, n DESC", [start]).fetchall()
-            reach = self._context.reach(db)
-            rows = [row for row in rows if not reach.barred or _was_within(db, row, reach)]
+            if self._context.reach(db).barred:
+                own = self._context.own_wing(db)
+                rows = [row for row in rows if _was_in(db, row, own)]
         return [
             LoggedRecall(
                 at=times.second(row["at"]),
@@ -136,11 +138,11 @@ class Metrics:
         recall_log.write(self._context.store, self._context.settings().metrics.keep_recalls)
 
 
-def _was_within(db: Connection, recall: Row, reach: Reach) -> bool:
-    """Tell whether a recall was made within reach, by its session or else by all that it returned."""
-    if (session := sessions.find(db, recall["session"] or "")) and session.wing in reach.barred:
-        return False
-    return all(map(reach.holds, drawers.select(db, "d.id IN (SELECT value FROM json_each(?))", [recall["ids"]])))
+def _was_in(db: Connection, recall: Row, own: Wing | None) -> bool:
+    """Tell whether a recall is known to be this project's, by its session or else by what it returned."""
+    session = sessions.find(db, recall["session"] or "")
+    returned = drawers.select(db, "d.id IN (SELECT value FROM json_each(?))", [recall["ids"]])
+    return own is not None and own.id in ([session.wing] if session else [one.wing for one in returned])
 
 
 def _start(since: object, now: datetime) -> datetime:

@@ -18,7 +18,7 @@ def named(db: Connection, query: str) -> list[int]:
     text = query.strip()
     rows = db.execute(
         f"SELECT a.session FROM actions a WHERE a.text = ? AND {actions.BY_TEXT} AND NOT a.withdrawn"
-        " ORDER BY a.detail IS ?, a.at DESC LIMIT 200",
+        " ORDER BY a.detail IS ?, a.at DESC",
         [text, actions.LATER],
     ).fetchall()
     return list(dict.fromkeys(row[0] for row in [*actions.with_hash(db, text), *rows]))

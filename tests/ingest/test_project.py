@@ -53,7 +53,7 @@ def test_a_project_is_mined_found_and_undone_with_the_command_that_it_names(shop
     printed = cli("mine", shop, "--agent", "ada").stdout
     assert "Filed 3 passages from 2 files" in printed and "keys or secrets (.env)" in printed
     assert sorted(shop.rglob("*")) == before
-    found = cli_json("search", "how are heavy packages delivered?")
+    found = cli_json("search", "how are heavy packages delivered?", "--wing", "shop")
     hit = found["results"][0]
     assert (hit["text"], hit["source"], hit["room"]) == (SHIP, "src/billing/rules.py:6-8", "billing")
     assert "note" not in found
@@ -204,7 +204,7 @@ def test_an_edit_retires_only_what_is_gone_and_a_revert_or_an_undo_brings_it_bac
 def test_what_is_undone_is_not_embedded_until_it_comes_back(palace, shop):
     palace.mining.undo(palace.mining.project(shop).run)
     assert count(palace, "unembedded") == 0
-    assert palace.recall("freight", include_hidden=True).results[0].text == SHIP
+    assert palace.recall("freight", wing="shop", include_hidden=True).results[0].text == SHIP
     palace.mining.project(shop)
     palace.wait_until_indexed()
     assert count(palace, "vectors") == 2
@@ -227,7 +227,7 @@ def test_a_renamed_file_keeps_its_drawers(palace, shop):
         assert palace.mining.project(shop, dry_run=True).retired == 0
         palace.mining.project(shop)
         assert visible(palace) == {TAX: f"src/{new}/rules.py:1-3", SHIP: f"src/{new}/rules.py:6-8"}
-        assert palace.taxonomy() == {"shop": {new: 2}} and count(palace, "events") == 0
+        assert palace.taxonomy("*") == {"shop": {new: 2}} and count(palace, "events") == 0
 
 
 def test_a_deleted_drawer_stays_deleted(palace, shop):
@@ -343,7 +343,7 @@ def test_undoing_conversations_keeps_what_was_also_said_elsewhere_and_allows_a_n
     assert palace.working_set().session_id == "b"
 
 
-def test_init_keeps_the_wing_rooms_people_and_projects(palace, shop):
+def test_init_keeps_the_wing_rooms_people_and_projects(palace, shop, machine):
     files = {
         "package.json": {"name": "shop-web", "author": "Grace Hopper <g@example.com>", "dependencies": {"React": "1"}},
         "engine/Cargo.toml": '[package]\nname = "engine"\nauthors = ["Zoë Ball <z@example.com>"]',
@@ -352,22 +352,23 @@ def test_init_keeps_the_wing_rooms_people_and_projects(palace, shop):
         "broken/package.json": "{",
     }
     git(tree(shop, files), "commit", "--allow-empty", "-m", "Bump", "--author", "dependabot[bot] <d@example.com>")
-    assert palace.mining.init(shop, dry_run=True).wing == "shop" and palace.facts.stats().triples == 0
+    inside = machine(".mempalace-mcp", project=shop)
+    assert palace.mining.init(shop, dry_run=True).wing == "shop" and inside.facts.stats().triples == 0
     found = cli_json("init", shop, "--yes", "--wing", "Store", "--room", "src/billing=payments")
     assert (found["wing"], found["projects"]) == ("Store", ["shop-web", "engine"])
     assert found["people"] == ["Test", "Grace Hopper", "Zoë Ball"]
     assert {"room": "payments", "folders": ["src/billing"], "files": 1} in found["rooms"]
-    assert [(fact.predicate, fact.object) for fact in palace.facts.query("zoë ball").facts] == [
+    assert [(fact.predicate, fact.object) for fact in inside.facts.query("zoë ball").facts] == [
         ("contributes_to", "Store")
     ]
-    palace.facts.invalidate("Test", "contributes_to", "Store", ended="2020")
-    before = palace.facts.stats()
-    assert palace.mining.init(shop).wing == "Store" and palace.facts.stats() == before
+    inside.facts.invalidate("Test", "contributes_to", "Store", ended="2020")
+    before = inside.facts.stats()
+    assert palace.mining.init(shop).wing == "Store" and inside.facts.stats() == before
 
     palace.mining.project(shop)
     palace.mining.conversations(ClaudeCode(shop.parent / "t.jsonl", cwd=shop).user(DECISION))
     rooms = {"payments", "engine", "general", "tests", "decisions"}
-    assert {wing: set(found) for wing, found in palace.taxonomy().items()} == {"Store": rooms}
+    assert {wing: set(found) for wing, found in palace.taxonomy("*").items()} == {"Store": rooms}
 
 
 _PATTERNS = "* */ *.log *.py a a/ /a b b/ a/* a/** a/b a/b/ **/b **/b/** a/**/k.py c/ c /* a/*/ ** a/**/ [ab] ?.log"
@@ -420,6 +421,6 @@ def test_purged_text_is_not_mined_again(palace, shop):
 def test_a_passage_is_found_by_its_path_and_counted_in_each_file(palace, shop):
     palace.mining.project(tree(shop, {"a/rules.py": code(TAX), "b/rules.py": code(TAX), "c/freight.py": code(REFUND)}))
     for _ in ("as mined", "as rebuilt"):
-        assert palace.recall("what is in c/freight.py").results[0].source == "c/freight.py:1-3"
+        assert palace.recall("what is in c/freight.py", wing="shop").results[0].source == "c/freight.py:1-3"
         reindexing.rebuild(palace.store, lambda *_: None)
     assert {drawer.text: drawer.occurrences for drawer in stored(palace)} == {TAX: 3, SHIP: 1, REFUND: 1}

@@ -274,6 +274,13 @@ def test_a_challenged_note_is_contested_again_when_its_correction_is_taken_back(
     assert answers(palace) == [OLD]
 
 
+def test_a_contest_that_was_lost_is_not_reopened_by_a_restore(palace):
+    loser, winner = (palace.remember(text).drawer_id for text in DAYS[:2])
+    palace.trust.challenge(loser)
+    palace.trust.resolve(loser, winner)
+    assert palace.trust.restore([loser])[0].trust_status == "current"
+
+
 def test_a_second_revert_makes_the_correction_again(palace):
     _, new = corrected(palace)
     for expected in (OLD, NEW, OLD):

@@ -55,7 +55,7 @@ def acme(palace, home):
         there.facts.add("database", "is", SECRET, source_closet=anas, valid_to="2020")
         there.facts.add("database", "is", f"{SECRET} 2")
         there.diary.write("claude", f"Moved the database to {SECRET}.")
-        there.recall(f"{SECRET} database")
+        there.recall(f"{SECRET} database"), there.recall(SECRET, wing="ana")
         there.shared = anas, tip
         yield there
 
@@ -90,7 +90,7 @@ def test_no_tool_gives_another_projects_text_but_each_does_when_asked(palace, ac
     assert SECRET not in palace.unasked.review() and SECRET not in palace.briefing()
 
 
-def test_no_command_gives_it_either_except_outside_any_project(acme, home, monkeypatch):
+def test_no_command_gives_it_either_except_outside_any_project(palace, acme, home, monkeypatch):
     archive = "archive --older-than 0 --max-importance 500 --dry-run"
     lines = ["search database", "sessions", "pitfalls", "conflicts", "stale", "consolidate --dry-run", archive]
     others = ["why totals.py", "recalls", "stats --no-scan --since 2000-01-01", f"show {acme.shared[0]}"]
@@ -98,6 +98,8 @@ def test_no_command_gives_it_either_except_outside_any_project(acme, home, monke
     def telling(lines, *options):
         return [line for line in lines if SECRET in command(*line.split(), *options, "--json").stdout]
 
+    palace.recall(QUERY)
+    assert QUERY in command("recalls").stdout
     assert telling([*lines, *others, "status", "working", "wake-up --rules"]) == []
     assert telling(lines, "--wing", "*") == telling(lines, "--wing", "acme") == lines
     monkeypatch.chdir(home)

@@ -186,13 +186,13 @@ def test_each_caller_is_answered_from_its_own_tree_and_a_missing_one_is_unknown(
     other = Repository(home / "other").begin({PATH: "MAX_RETRIES = 1\n"})
     with Palace(project=home / "branch" / "billing") as branch, Palace(project=other.top) as outside:
         assert branch.staleness.survey() == {own: True, named: True}
-        assert palace.staleness.survey() == outside.staleness.survey() == {own: False, named: False}
+        assert palace.staleness.survey() == outside.staleness.survey("*") == {own: False, named: False}
         code.edit(PATH, "= 3\n", "= 4\n")
         assert "is now 4" in outside.get(named).stale
         os.chdir(home)
         shutil.rmtree(code.top)
         Repository(code.top).begin({"readme": "Another repository in its place."}, "2025-05-05T12:00:00Z")
-        report = outside.staleness.check()
+        report = outside.staleness.check("*")
     assert (report.count, report.checked, report.unknown) == (0, 0, 2)
 
 
@@ -356,7 +356,7 @@ def test_a_repository_with_no_commit_yet_and_one_that_git_cannot_read(palace, ho
     with Palace(project=new.top) as young, Palace(project=broken.top) as unreadable:
         value, _ = note(young, "PORT_NUMBER is 80."), note(unreadable, "PORT_NUMBER is 80.")
     new.commit().edit("app.py", "80", "81")
-    assert palace.staleness.survey() == {value: True} and palace.staleness.check().note is None
+    assert palace.staleness.survey("*") == {value: True} and palace.staleness.check("*").note is None
 
 
 @pytest.mark.parametrize("name", ["a\0b", "a\ud800b"])
