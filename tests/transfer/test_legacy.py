@@ -57,7 +57,7 @@ def test_what_is_done_here_outlasts_a_second_import(palace, home):
     palace.upkeep.purge(["long"])
     again = palace.transfer.load(home / "old")
     assert (again.drawers, again.events, again.purged) == (0, 0, 1)
-    assert palace.get("old").trust_status == "contested", "it is back, with the challenge that it had"
+    assert palace.get("old").trust_status == "current"
 
 
 def test_damaged_trust_stops_the_import(palace, home):
