@@ -44,8 +44,9 @@ def holds(path: Path) -> bool:
 
 def sessions(database: Path, since: datetime | None = None) -> list[Path]:
     """List the sessions, oldest first: all, or those with a message since a time. Raises SourceError."""
-    lately = "WHERE id IN (SELECT session_id FROM message WHERE time_created >= ? + 0)" if since else ""
-    start = [str(since.timestamp() * 1000)] if since else []
+    in_seconds = "iif(time_created > 1e11, time_created / 1e3, time_created)"
+    lately = f"WHERE id IN (SELECT session_id FROM message WHERE {in_seconds} >= ? + 0)" if since else ""
+    start = [str(since.timestamp())] if since else []
     return _listed(database, f"SELECT id FROM session {lately} ORDER BY time_created, id", *start)
 
 

@@ -1,5 +1,6 @@
 """Capture makes up for what it missed, keeps to the right project, and brings back nothing unasked."""
 
+import os
 import shutil
 import time
 from datetime import UTC, datetime, timedelta
@@ -13,7 +14,7 @@ from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.capturing import stop
 from tests.support import git, repository, stored
-from tests.transcripts import DECISION, ClaudeCode, Codex, Copilot, Gemini
+from tests.transcripts import DECISION, ClaudeCode, Codex, Copilot, Gemini, OpenCodeDatabase
 
 pytestmark = pytest.mark.pure
 
@@ -61,6 +62,25 @@ def test_the_next_start_files_what_was_missed_and_no_history(palace, home, kind)
     past.user("We decided to ship on Fridays because the week is done.")
     start(palace)
     assert len(texts(palace)) == 4 and OLD not in texts(palace)
+
+
+def test_it_finds_the_sessions_in_opencodes_database(palace, home):
+    database = home / ".local" / "share" / "opencode" / "opencode.db"
+    OpenCodeDatabase(database, "ses_1").user(OLD).assistant("Agreed.")
+    wire(palace, "opencode")
+    talk = OpenCodeDatabase(database, "ses_2", start=datetime.now(UTC))
+    for said in (DECISION, LATER):
+        talk.user(said).assistant("Agreed.")
+        start(palace)
+        assert said in texts(palace) and OLD not in texts(palace)
+
+
+def test_a_hook_that_was_killed_holds_up_no_capture_for_long(palace, home):
+    os.utime(spool.reserve(palace.path, "stop"), (0, 0))
+    wire(palace, "claude-code")
+    talk_of(home, ClaudeCode, "missed").user(DECISION)
+    start(palace)
+    assert texts(palace) == [DECISION] and not spool.waiting(palace.path)
 
 
 def test_it_leaves_alone_what_is_off_what_was_purged_and_a_client_that_is_not_wired(palace, home, folder):

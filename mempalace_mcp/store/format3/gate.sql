@@ -11,3 +11,6 @@ CREATE TABLE folder_marks (
 ) WITHOUT ROWID;
 -- The size and time that a transcript had when it was last found to hold nothing new.
 CREATE TABLE caught_up (mark TEXT PRIMARY KEY, version TEXT NOT NULL) WITHOUT ROWID;
+-- Earlier releases saved a cursor, with its folders and its branch, for a session that was off. Its marks are enough.
+DELETE FROM cursors WHERE NOT coalesce(json_extract(state, '$.withheld'), 0)
+    AND json_extract(state, '$.state.session') NOT IN (SELECT key FROM sessions);
