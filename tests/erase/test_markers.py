@@ -19,6 +19,7 @@ NO_TEXT = {
     *("_sqlite_migrations", "meta", "tallies", "passages", "unembedded", "vectors", "token_vectors", "summaries"),
     *("tombstones", "withheld", "published", "recall_days", "recall_spans", "scanned_transcripts"),
     *("scanned_decisions", "re_derivations", "mined_files", "sightings", "tokens", "sync_files"),
+    *("capture_settings", "caught_up", "covered", "folder_marks"),
 }
 NO_TEXT_FILES = re.compile(r"config\.toml|.*\.lock|worker\.(json|sock)|told|windows|chroma-index|palace\.db-shm")
 
