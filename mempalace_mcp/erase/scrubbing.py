@@ -91,6 +91,7 @@ def _purge_from(backup: Path, store: Store) -> bool:
             return False
         with store.read() as ours, lost.write() as db:
             _repeat_purges(ours, db)
+            jobs.erase_captures(db)  # They name their sessions, and catching up makes them needless.
         _clear_tables(lost, unwatched)
         backups.replace(backup, lost)
         return True

@@ -26,6 +26,11 @@ def save(db: Connection, path: str, state: str) -> None:
     db.execute("INSERT OR REPLACE INTO cursors (path, state, read_at) VALUES (?, ?, ?)", [path, state, at])
 
 
+def paths_of(db: Connection, client: str) -> list[Path]:
+    found = db.execute("SELECT path FROM cursors WHERE json_extract(state, '$.client') = ?", [client])
+    return [Path(row["path"]) for row in found]
+
+
 def versions(db: Connection) -> dict[str, str]:
     """Return the version that each transcript had when it last held nothing new, by the hash of its path."""
     return dict(db.execute("SELECT mark, version FROM caught_up").fetchall())

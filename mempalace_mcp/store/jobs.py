@@ -120,6 +120,10 @@ def erase_naming(db: Connection, folders: Iterable[str]) -> None:
         db.execute(f"DELETE FROM jobs WHERE instr({place}, ? || '/') = 1", [folder])
 
 
+def erase_captures(db: Connection) -> None:
+    db.execute("DELETE FROM jobs WHERE kind = 'capture'")
+
+
 def erase_errors(db: Connection) -> None:
     clear_problems(db)
     db.execute("UPDATE jobs SET error = 'the cause was erased by a purge.' WHERE error IS NOT NULL")

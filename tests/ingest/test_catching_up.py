@@ -64,6 +64,15 @@ def test_the_next_start_files_what_was_missed_and_no_history(palace, home, kind)
     assert len(texts(palace)) == 4 and OLD not in texts(palace)
 
 
+def test_it_goes_on_with_a_transcript_that_is_kept_elsewhere(palace, home):
+    wire(palace, "claude-code")
+    stop(palace, talk := ClaudeCode(home / "work-profile" / "t.jsonl", start=datetime.now(UTC)).user(DECISION))
+    time.sleep(0.02)
+    talk.user(LATER)
+    start(palace)
+    assert texts(palace) == [DECISION, LATER]
+
+
 def test_it_finds_the_sessions_in_opencodes_database(palace, home):
     database = home / ".local" / "share" / "opencode" / "opencode.db"
     OpenCodeDatabase(database, "ses_1").user(OLD).assistant("Agreed.")

@@ -68,7 +68,9 @@ def _changed(
         since = times.moment(how.since)
         # Nothing tells us when a plugin is removed, so only its own hook shows that it still wants new sessions.
         takes_new = how.by_install or name == started or every_client
-        for path, modified, version in _transcripts(clients.HOOKED[name], Path(how.history), since):
+        with store.read() as db:  # A second profile keeps its transcripts in another folder.
+            begun = cursors.paths_of(db, name) if clients.HOOKED[name].transcripts else []
+        for path, modified, version in _transcripts(clients.HOOKED[name], Path(how.history), begun, since):
             if known.get(digest(path)) == version:
                 continue
             try:
@@ -100,14 +102,16 @@ def _changed(
                 yield path, version, pointer
 
 
-def _transcripts(client: clients.Client, history: Path, since: datetime) -> list[tuple[Path, datetime, str]]:
+def _transcripts(
+    client: clients.Client, history: Path, begun: list[Path], since: datetime
+) -> list[tuple[Path, datetime, str]]:
     """List a client's transcripts that were written to since a time, oldest first, each with its time and version."""
-    found, paths = [], list[Path]()
+    found, paths = [], list(begun)
     with suppress(OSError, SourceError):
         paths += history.glob(client.transcripts) if client.transcripts else ()
         for database in () if client.transcripts else opencode_database.at(history):
             paths += opencode_database.sessions(database, since)
-    for path in paths:
+    for path in dict.fromkeys(paths):
         with suppress(OSError, SourceError):
             if (modified := Source.of(path).modified) >= since:
                 # A database says when a message began and not when it ended, so its log of writes stands in.
