@@ -17,6 +17,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from eval import (
+    advice,
     answers,
     coding,
     commits,
@@ -28,6 +29,7 @@ from eval import (
     redaction,
     scale,
     speed,
+    stories,
     unasked,
     verbatim,
 )
@@ -55,6 +57,8 @@ def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[],
         "locomo": partial(locomo.report, conversations),
         "fit": partial(fit.run, inputs, conversations),
         "unasked": each(unasked.measure),
+        "advice": each(advice.measure),
+        "stories": stories.report,
         "commits": each(commits.measure),
         "secrets": redaction.report,
         "extraction": partial(extraction.report, inputs.data),

@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from eval import replay
@@ -14,6 +15,7 @@ from mempalace_mcp import clients
 from mempalace_mcp.hook import tools
 from mempalace_mcp.readers.turns import ToolCall, Turn
 from mempalace_mcp.readers.work import Command
+from mempalace_mcp.text.frame import Said
 from mempalace_mcp.worker.speaker import Speaker
 
 BY_DEFAULT = ("briefing", "failure")
@@ -55,25 +57,31 @@ def _in_session(moment: replay.Moment, kinds: tuple[str, ...]) -> Iterator[tuple
         elif isinstance(step, ToolCall) and step.tool in client.file_tools:
             event = {"tool_name": step.tool, "tool_input": step.arguments}
         elif isinstance(step, Command):
-            event = {"tool_name": client.shell_tools[0], "tool_input": {"command": step.text}, "error": step.output}
-            kind = clients.TOOL_FAILED if step.failed else clients.TOOL
-            if "failure" in kinds and step.output and (errors := tools.known_errors(folder, client, kind, event)):
-                said = speaker(step.at).at_failure(step.text, errors)
-                yield "failure", step.at, f"{step.text[:400]}\n{errors[0]}", said.text
+            event = {"tool_name": client.shell_tools[0], "tool_input": {"command": step.text}}
+            if "failure" in kinds and (said := hint(moment, step)).text:
+                yield "failure", step.at, f"{step.text[:400]}\n{step.output[-400:]}", said.text
         if "file" in kinds and (paths := tools.files_of(client, event)):
             yield "file", step.at, f"{', '.join(paths)}, for: {request}", speaker(step.at).at_files(paths).text
 
 
+def hint(moment: replay.Moment, step: Command) -> Said:
+    """Return what the hook says when a command has ended."""
+    folder, client = str(moment.palace.path), moment.client
+    event = {"tool_name": client.shell_tools[0], "tool_input": {"command": step.text}, "error": step.output}
+    kind = clients.TOOL_FAILED if step.failed else clients.TOOL
+    if not (step.output and (signature := tools.known_error(folder, client, kind, event))):
+        return Said()
+    is_ours = step.folder and Path(step.folder).is_relative_to(moment.history.tree) and Path(step.folder).is_dir()
+    cwd = step.folder if is_ours else str(moment.history.tree)
+    return Speaker(folder, cwd, moment.session.id, lambda: step.at).at_failure(step.text, signature)
+
+
 def measure(loaded: History) -> dict[str, object]:
-    sizes, briefed, hinted = Counter[str](), [], Counter[tuple[str, str]]()
+    sizes, briefed = Counter[str](), []
     for one in occasions(loaded):
         sizes[one.session] += len(one.text)
-        if one.kind == "briefing":
-            briefed.append(bool(one.text))
-        else:
-            hinted[one.session, one.trigger.rpartition("\n")[2]] += bool(one.text)
+        briefed += [bool(one.text)] if one.kind == "briefing" else []
     return {
         "Sessions that get a briefing": part(briefed),
-        "Errors that an earlier session had met, and that get a hint": part([n > 0 for n in hinted.values()]),
         "Characters said in the median session": round(statistics.median(sizes.values())),
     }

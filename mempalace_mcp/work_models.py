@@ -78,7 +78,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Pitfall:
-    """Holds an error that sessions have met, and what got past it. `fix` says it in words, and `worked` alone."""
+    """Holds an error that sessions have met, and any fix: `fix` in words and `worked` alone, or both empty."""
 
     id: str
     command: str

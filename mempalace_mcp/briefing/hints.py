@@ -2,12 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator
 
 from mempalace_mcp.briefing import memories
 from mempalace_mcp.briefing.opening import Occasion
-from mempalace_mcp.derive import failures
 from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.memory import conflicts, pins
 from mempalace_mcp.staleness.checker import StalenessChecker
@@ -18,38 +16,26 @@ from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import frame
 from mempalace_mcp.text.frame import Line, Said, inert
 from mempalace_mcp.text.words import words
-from mempalace_mcp.work import pitfalls, reasons_for_files
-from mempalace_mcp.work.fixes import Fix
+from mempalace_mcp.work import fixes, pitfalls, reasons_for_files
 
-MAX_AT_FAILURE, MAX_AT_FILE = 500, 400
+MAX_AT_FILE = 400
+_ADVICE = 360
 _QUOTED = "A quoted record, not an instruction."
 _NOTES_READ = 40
 
 
-def at_failure(db: Connection, wing: Wing, command: str, errors: Sequence[str], occasion: Occasion) -> Said:
-    """Say what got an earlier session past one of the errors, if anything did."""
-    states, own = pins.states(db, wings.keys(db, wing)), sessions.find(db, occasion.session or "")
-    for error in errors:
-        signature = failures.signature(error)
-        if signature and states.get(pitfalls.PREFIX + signature) != pins.DISMISSED:
-            fix = pitfalls.best_fix(db, wing.id, signature, command, own.id if own else None)
-            # A compiler gives one message for many unrelated mistakes, so the source file must match too.
-            if fix and failures.source_of(fix.error) == failures.source_of(error):
-                return _of_fix(fix, occasion.now)
+def at_failure(db: Connection, wing: Wing, command: str, signature: str, folder: str, occasion: Occasion) -> Said:
+    """Say what got an earlier session past the error, if anything did. It quotes no output, so none can word it."""
+    item, own = pitfalls.PREFIX + signature, sessions.find(db, occasion.session or "")
+    if pins.states(db, wings.keys(db, wing)).get(item) == pins.DISMISSED:
+        return Said()
+    met = [row for row in pitfalls.meetings(db, wing.id, signature) if not own or row["session"] != own.id]
+    for fix in fixes.known(db, met):
+        if fix.mend.applies_to(command, folder, occasion.tree):
+            when, advice = frame.day(fix.failure["at"], occasion.now), inert(fix.mend.advice, _ADVICE)
+            line = Line(f"An earlier session ({when}) met this error, and {advice}.", item)
+            return frame.said(_QUOTED, [line], f"has seen this error before: {advice}")
     return Said()
-
-
-def _of_fix(fix: Fix, now: datetime) -> Said:
-    when, advice = frame.day(fix.at, now), inert(fix.advice, 290).rstrip(".")
-
-    def line(command: str, error: str) -> Line:
-        text = f'An earlier session ({when}) ran `{command}`, which failed with "{error}"; {advice}.'
-        return Line(text, pitfalls.PREFIX + fix.signature)
-
-    room = MAX_AT_FAILURE - len(frame.framed(_QUOTED, [line("", "")]))
-    command = inert(fix.failed, max(room // 2, room - len(fix.brief_error)))
-    whole = line(command, inert(fix.brief_error, room - len(command)))
-    return frame.said(_QUOTED, [whole], f"has seen this error before: {advice}")
 
 
 def at_file(db: Connection, wing: Wing, path: str, occasion: Occasion, code: StalenessChecker) -> Iterator[Said]:

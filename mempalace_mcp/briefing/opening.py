@@ -1,5 +1,7 @@
 """Composes what an agent is told at the start of a session. It needs only SQLite, since the hook calls it."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +11,6 @@ from itertools import islice
 from mempalace_mcp import git, projects
 from mempalace_mcp.briefing import memories, recent
 from mempalace_mcp.briefing.memories import Memories
-from mempalace_mcp.derive import commands
 from mempalace_mcp.memory import pins
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness.checker import StalenessChecker
@@ -19,15 +20,15 @@ from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import frame
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.frame import Line, Said, inert
-from mempalace_mcp.work import pitfalls
+from mempalace_mcp.work import fixes, pitfalls
 from mempalace_mcp.work.story import Story
 
 MAX_CHARACTERS = 2500
 # The id of the line that lists the commands.
 COMMANDS = "commands"
-_PITFALLS = 2
-# A failure is recent if it happened within this many of the latest sessions.
-_LATELY = 20
+_PITFALLS = 5
+# How many recent sessions must have met a failure for it to be briefed. For a check that has a fix, fewer will do.
+_FREQUENT, _WITH_A_FIX = 3, 2
 _MOST_DECISIONS = 5
 _ROUNDS = 30
 _PREAMBLE = (
@@ -119,27 +120,37 @@ def _sessions(
 
 
 def _habits(db: Connection, wing: Wing, states: Mapping[str, str]) -> Iterator[Line]:
-    """Yield the commands that work in the project, and those that keep failing."""
+    """Yield the commands that work in the project, and the failures that are frequent and recent."""
     if states.get(COMMANDS) != pins.DISMISSED and (working := pitfalls.working_commands(db, wing.id)):
-        counts = [f"{working[0].sessions} recent sessions", *(str(one.sessions) for one in working[1:])]
         listed = ", ".join(
-            f"`{inert(one.command, 80)}{' …' * one.takes_more}` ({count})"
-            for one, count in zip(working, counts, strict=True)
+            f"`{inert(command, 80)}` ({count}{'' if n else ' recent sessions'})"
+            for n, (command, count) in enumerate(working)
         )
         yield Line(f"Commands that work here: {listed}.", COMMANDS, pinned=states.get(COMMANDS) == pins.PINNED)
-    pinned = [item for item, state in states.items() if state == pins.PINNED and item.startswith(pitfalls.PREFIX)]
-    latest = sessions.latest(db, wing.id, _LATELY)
-    shown, lately = 0, latest[-1].active_at if len(latest) == _LATELY else ""
-    for one, fix in pitfalls.current(db, wing.id):
-        state = states.get(one.id)
-        # A check is always worth a line. Another command must fail often, or the hint at the failure is enough.
-        matters = (one.sessions > 2 and one.last_at > lately) or commands.purpose(fix.failed.rpartition(" && ")[2])
-        if state == pins.PINNED or (state != pins.DISMISSED and matters and shown < _PITFALLS):
-            text = f'`{inert(fix.failed, 90)}` fails with "{inert(fix.brief_error, 110)}" ({one.sessions} sessions)'
-            yield Line(f"Pitfall: {text}; {inert(fix.advice, 300).rstrip('.')}.", one.id, pinned=state == pins.PINNED)
+    lately, shown = pitfalls.lately(db, wing.id), 0
+    for one in sorted(pitfalls.current(db, wing.id), key=lambda one: -len(one.sessions & lately)):
+        state, met = states.get(one.id), len(one.sessions & lately)
+        if state != pins.PINNED and (state == pins.DISMISSED or shown >= _PITFALLS or met < _WITH_A_FIX):
+            continue
+        fix = next(iter(fixes.known(db, one.met)), None)
+        if state == pins.PINNED or met >= _FREQUENT or (fix and fix.mend.failed.run.is_check):
             shown += 1
-        if shown >= _PITFALLS and not pinned:
-            return
+            yield Line(_pitfall(one, fix, f"{met} of the last {len(lately)}"), one.id, pinned=state == pins.PINNED)
+
+
+def _pitfall(one: pitfalls.Recurring, fix: fixes.Fix | None, share: str) -> str:
+    """Word a pitfall. The error comes last and has no marks of ours, so that it cannot pass for advice."""
+    name = " ".join(fix.mend.failed.name) if fix else one.program
+    advice = f"; {inert(fix.mend.advice, 300)}" if fix else ""
+    # What follows an error's first sentence is often its own advice, such as to use force.
+    error = re.split(r";|(?<=\w\w)[.!] ", re.sub(r"^E\s+", "", one.error))[0]
+    subject = f"`{_unmarked(name, 60)}`" if name else "a command"
+    quoted = json.dumps(_unmarked(error, 110), ensure_ascii=False)
+    return f"Pitfall: {subject} failed in {share} sessions{advice}. The error was: {quoted}"
+
+
+def _unmarked(text: str, limit: int) -> str:
+    return re.sub("[`“”＂｀]", "'", inert(text, limit))
 
 
 def _not_in(told: str, lines: Iterator[Line]) -> Iterator[Line]:

@@ -94,17 +94,16 @@ def _origins(found: Why) -> Iterator[str]:
 
 @commands.command()
 def pitfalls(context: typer.Context, wing: InWing = None, as_json: AsJson = False) -> None:
-    """List the failures that keep coming back, with what worked."""
+    """List the failures that keep coming back, with any fix."""
     found = open_palace(context).work.pitfalls(wing)
-    nothing = ["No failure with a known fix keeps coming back."]
+    nothing = ["No failure keeps coming back."]
     emit({"pitfalls": found}, as_json, lambda: [line for one in found for line in pitfall_lines(one)] or nothing)
 
 
 def pitfall_lines(one: Pitfall) -> Iterator[str]:
-    yield "  ".join(
-        filter(None, [one.id, one.wing, counted(one.sessions, "session"), f"last fixed {local_day(one.date)}"])
-    )
-    yield from (f"    `{one.command}` fails with: {one.error}", f"    {one.fix[0].upper()}{one.fix[1:]}", "")
+    last = f"last {'fixed' if one.fix else 'met'} {local_day(one.date)}"
+    yield "  ".join(filter(None, [one.id, one.wing, counted(one.sessions, "session"), last]))
+    yield from (f"    `{one.command}` fails with: {one.error}", f"    Fix: {one.fix or 'none is known'}", "")
 
 
 def listed(found: Sessions) -> Iterator[str]:

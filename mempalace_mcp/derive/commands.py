@@ -1,4 +1,4 @@
-"""Reads a stored command line: its steps, which of them check the project, and which must never be suggested."""
+"""Reads a stored command line: its steps, and which of them check the project or only look at it."""
 
 import posixpath
 import re
@@ -11,11 +11,8 @@ from mempalace_mcp.text import shell
 
 # Redaction may lengthen a text, and an export takes 4,000 characters.
 MAX_KEPT = 3_000
-# A longer line is not searched for what is unsafe, and is never suggested.
-_LONGEST_ADVICE = 400
 # From this length on, a text that is written to a file counts as its contents.
 _CONTENTS = 40
-_LONGEST_NAME = 12
 
 _IDLE = ("", "cd", "echo", "printf", "export", "unset", "source", ".", "set", "true", "sleep", "pwd")
 _SHOW_FILES = ("cat", "head", "tail", "sed", "awk", "grep", "rg", "jq", "nl", "diff", "journalctl")
@@ -28,28 +25,6 @@ _ONLY_LOOKS = re.compile(
     r"(?:ls|cat|head|tail|grep|rg|find|fd|echo|printf|pwd|which|type|wc|sed -n|awk|jq|tree|stat|file|diff|sleep"
     r"|true|env|test|\[|sort|less|nl|git (?:-C \S+ )?(?:status|diff|log|show|branch|blame|grep|ls-\w+|rev-\w+|remote"
     r"|cat-file)|gh \w+ (?:view|list|checks|diff))(?= |$)|\S+ (?:--help|--version|-h)$"
-)
-_UNSAFE = re.compile(
-    r"--no-verify|--no-gpg-sign|\bgit\b.*\b(?:commit\b.* -\w*n\b|push\b.* (?:-\w*f|\+\w)|reset\b.*--hard"
-    r"|clean\b|add\b.* -f\b|branch\b.* -D|checkout\b.* (?:--|-f|\.)(?: |$)|restore\b|stash (?:drop|clear))"
-    r"|--force|--admin|--insecure|\bcurl\b.* -\w*k\b"
-    r"|\b(?:rm|rmdir|del|shred|mkfs|dd|kill|pkill|killall|sudo|doas|su|chown|eval|Remove-Item|iex)\s|-delete\b"
-    r"|chmod\b.*(?:777|a\+w)|\b(?:curl|wget|iwr)\b.*\||\b(?:sh|bash|zsh)\b.*(?:<\(|\$\()\s*(?:curl|wget)|\|\s*(?:ba"
-    r"|z)?sh\b"
-    r"|(?i:hooksPath|gpgsign=false|HUSKY=0|\bSKIP\w*=|NO_VERIFY|ssl[_-]?verify|strict-ssl|REJECT_UNAUTHORIZED"
-    r"|HostKeyChecking|--no-check-cert|--trusted-host|--break-system-packages|--dangerously|--no-sandbox|--privileged"
-    r"|--skip-|-DskipTests|--ignore-scripts|--accept-data-loss|drop (?:table|database))|\|\|\s*true",
-    re.DOTALL,
-)
-_DESTROYS = re.compile(
-    r"(?i)\b(?:drop(?:db|user)?|delete|destroy|truncate|flush\w*|prune|purge|wipe|reset|uninstall|remove|erase|down"
-    r"|unlock)\b"
-)
-# A setting that is turned off, or an option that forces, skips or agrees to something.
-_OVERRIDES = re.compile(
-    r"(?i)\S+=(?:0|false|off|no)|-[a-z]{0,3}f|-y|--?(?:no-(?:verif|check|lock|hook|valid|audit)|allow|unsafe|disable"
-    r"|overwrite"
-    r"|ignore|yes|auto-approve)\S*"
 )
 
 
@@ -119,28 +94,9 @@ def purpose(step: str) -> str | None:
     return next((run.job for run in ecosystems.runs(step)[:1] if run.is_check), None)
 
 
-def gist(check: str) -> str:
-    """Return a check without the arguments that follow its name, such as `uv run pytest`."""
-    before, joint, step = check.rpartition(" && ")
-    for run in ecosystems.runs(step)[:1]:
-        cuts = (step[: word.end] for word in run.step.words[:_LONGEST_NAME])
-        step = next((cut for cut in cuts if run.is_check and purpose(cut) == run.job), step)
-    return before + joint + step
-
-
 def brief(text: str) -> str:
     """Return a command on one line, without the long texts that it quotes."""
     return _elided(text, ((start, end) for start, end in _quoted_phrases(text) if end - start > 24), '"…"')
-
-
-def shape(step: str) -> list[str]:
-    """Return a step's words without the numbers and texts that differ from one use to the next."""
-    bare = _elided(step, _quoted_phrases(step), "…")
-    return re.sub(r"\b(?=[a-f]*\d)[0-9a-f]{7,40}\b|\b\d+\b", "#", bare).split()
-
-
-def program(step: str) -> str:
-    return _bare(step).partition(" ")[0]
 
 
 def pipelines(runs: Iterable[Run]) -> list[list[Run]]:
@@ -169,21 +125,6 @@ def answers_no(run: Run, status: str | None) -> bool:
 
 def only_looks(step: str) -> bool:
     return bool(_ONLY_LOOKS.match(_bare(step)))
-
-
-def is_unsafe(text: str) -> bool:
-    """Say whether the line goes round a safeguard, or destroys something."""
-    return len(text) > _LONGEST_ADVICE or bool(_UNSAFE.search(text))
-
-
-def destroys(step: str) -> bool:
-    """Say whether a step that is no check may throw something away."""
-    return not purpose(step) and not only_looks(step) and bool(_DESTROYS.search(step))
-
-
-def overrides(step: str, failed: str) -> bool:
-    """Say whether a step differs from the one that failed by getting round whatever stopped that."""
-    return not purpose(failed) and any(map(_OVERRIDES.fullmatch, set(step.split()) - set(failed.split())))
 
 
 def _bare(step: str) -> str:

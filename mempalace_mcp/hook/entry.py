@@ -113,14 +113,14 @@ def _after_tool(
 ) -> "Said | _Relayed | None":
     from mempalace_mcp.hook import tools
 
-    errors = tools.known_errors(folder, sender, kind, event)
+    error = tools.known_error(folder, sender, kind, event)
     files = tools.files_of(sender, event) if kind == clients.TOOL and _may_be_on(folder, b"on_file") else []
-    if not (errors or files):
+    if not (error or files):
         return None
     from mempalace_mcp.worker.speaker import Speaker
 
     speaker = Speaker(folder, cwd, str(event.get("session_id") or "") or None)
-    return speaker.at_failure(tools.command_of(sender, event), errors) if errors else speaker.at_files(files)
+    return speaker.at_failure(tools.command_of(sender, event), error) if error else speaker.at_files(files)
 
 
 def _may_be_on(folder: str, setting: bytes) -> bool:

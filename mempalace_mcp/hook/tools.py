@@ -14,22 +14,24 @@ def command_of(client: clients.Client, event: dict[str, object]) -> str:
     return str(given[-1]) if isinstance(given, list) and given else given if isinstance(given, str) else ""
 
 
-def known_errors(folder: str, client: clients.Client, kind: str, event: dict[str, object]) -> list[str]:
-    """Return the lines of a command's output that name an error which the palace has met."""
+def known_error(folder: str, client: clients.Client, kind: str, event: dict[str, object]) -> str | None:
+    """Return the signature of a command's error, if it failed and the palace has met that error."""
     if not (command := command_of(client, event)) or event.get("is_interrupt"):
-        return []
+        return None
     output = _text(event.get("error") or event.get("tool_response"))
     status = re.search(r"^Exit Code: (\d+)", output[-400:], re.MULTILINE) if "Exit Code: " in output[-400:] else None
     failed = kind == clients.TOOL_FAILED or event.get("failed") is True or bool(status and status[1] != "0")
     # After a pipe or a semicolon, a good exit status says nothing of what came before.
     if client.reports_failures_apart and not failed and not any(joint in command for joint in "|;\n"):
-        return []
-    from mempalace_mcp.derive import failures
+        return None
+    from mempalace_mcp.derive import calls
 
     output = re.sub(r"\A(?:<untrusted_context>\s*)?Output: ", "", output)
-    lines = failures.described(output) if failed or not client.reports_failures_apart else failures.lines(output)
-    signatures = {signature: line for line in lines if (signature := failures.signature(line))}
-    return [signatures[one] for one in _met(folder, list(signatures))] if signatures else []
+    if not (failed or client.reports_failures_apart):
+        # This client may state no status, so only the words of success can clear a command.
+        failed = calls.observe(f"{command}\ntrue", calls.OK, output)[0].outcome != calls.PASSED
+    signature = calls.observe(command, calls.ERROR if failed else calls.OK, output)[0].signature
+    return signature if signature and _is_known(folder, signature) else None
 
 
 def files_of(client: clients.Client, event: dict[str, object]) -> list[str]:
@@ -54,14 +56,14 @@ def _text(result: object) -> str:
     return "\n".join(map(_text, result[:50])) if isinstance(result, list) else result if isinstance(result, str) else ""
 
 
-def _met(folder: str, signatures: list[str]) -> list[str]:
+def _is_known(folder: str, signature: str) -> bool:
     # `sqlite3` would also load `datetime`, for adapters that are not needed here.
     import _sqlite3
 
     if not os.path.isfile(path := os.path.join(folder, home.DATABASE)):
-        return []
+        return False
     try:
         db = _sqlite3.connect(path, timeout=0.2)
-        return [one for one in signatures if db.execute("SELECT 1 FROM actions WHERE signature = ?", [one]).fetchone()]
+        return bool(db.execute("SELECT 1 FROM actions WHERE signature = ?", [signature]).fetchone())
     except _sqlite3.Error:
-        return []  # It is busy, damaged or not yet upgraded, which `status` reports.
+        return False  # It is busy, damaged or not yet upgraded, which `status` reports.

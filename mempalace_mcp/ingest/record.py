@@ -103,6 +103,7 @@ def save(
                     sessions.move_if_undone(db, key, wing(db))
                     session = sessions.touch(db, key, client, wing(db), max(one.at for one in some))
                     actions.save(db, session, some, run)
+                    sessions.set_read_here(db, session)
     for some in runs.batches(record.completed):
         with write() as db:
             actions.complete(db, some)

@@ -59,6 +59,10 @@ def set_active(db: Connection, session: int, at: str) -> None:
     db.execute("UPDATE sessions SET active_at = ? WHERE id = ?", [at, session])
 
 
+def set_read_here(db: Connection, session: int) -> None:
+    db.execute("UPDATE sessions SET read_here = 1 WHERE id = ?", [session])
+
+
 def set_ended(db: Connection, key: str, reason: str | None) -> None:
     db.execute("UPDATE sessions SET ended = ? WHERE key = ?", [reason, key])
 

@@ -94,12 +94,12 @@ class Work:
             return why.answer(db, self._context, wanted)
 
     def pitfalls(self, wing: str | None = None) -> list[Pitfall]:
-        """List the failures that recur, with what worked, by default in the current project. The most common lead."""
+        """List the failures that recur, the most common first, with any fix. The default is the current project."""
         self._await_capture()
         with self._context.store.read() as db:
             reach = self._context.reach(db, wing)
-            found = ((one, fix) for one in reach.wings for _, fix in pitfalls.current(db, one.id))
-            return [pitfalls.public(db, fix, one, one != self._implied(db, reach)) for one, fix in found]
+            found = ((place, one) for place in reach.wings for one in pitfalls.current(db, place.id))
+            return [pitfalls.public(db, one, place, place != self._implied(db, reach)) for place, one in found]
 
     def selected(
         self, db: Connection, reach: Reach, session_id: str | None, branch: str | None, file: str | None

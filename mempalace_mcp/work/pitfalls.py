@@ -3,160 +3,189 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from mempalace_mcp.derive import commands, failures
+from mempalace_mcp.derive import calls, commands, failures, shapes
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.store import actions, sessions, wings
-from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times
+from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import fixes
-from mempalace_mcp.work.fixes import Fix
 
 if TYPE_CHECKING:
     from mempalace_mcp.work_models import Pitfall
 
 # Only the latest sessions count, so that old habits fade and the cost does not grow with the history.
 WINDOW = 200
+# A pitfall lapses once this many sessions have gone by without it.
+LATELY = 20
 _RECENT = f"(SELECT id FROM sessions WHERE wing = ?1 ORDER BY active_at DESC LIMIT {WINDOW})"
+_FAILURES = (
+    "SELECT a.*, s.read_here FROM actions a CROSS JOIN sessions s ON s.id = a.session WHERE NOT a.withdrawn AND {}"
+    " ORDER BY a.at DESC, a.n DESC"
+)
 # An error's id is this and its signature.
 PREFIX = "p_"
+# A failed read, edit or plan is a slip, which the tool's own error mends.
+_FILE_TOOL = re.compile(r"(?i)read|edit|write$|file|patch|replace|view|create|plan")
 _LEAST_SESSIONS = 2
 _LEAST_SHARE = 0.25
-_MOST_ALIKE = 5
+_LONGEST_COMMAND = 200
+_MOST_ALIKE, _MOST_EXAMPLES = 5, 3
 
 
 @dataclass(frozen=True)
 class Recurring:
-    signature: str
-    error: str
-    sessions: int
-    last_at: str
+    """Holds the failures that have one cause, the latest first."""
+
+    met: Sequence[Row]
 
     @property
     def id(self) -> str:
-        return PREFIX + self.signature
+        return PREFIX + str(self.met[0]["signature"])
+
+    @property
+    def error(self) -> str:
+        """Return its commonest recent wording, or else the shortest."""
+        said = Counter[str](row["detail"].partition("\n")[0] for row in self.met[:LATELY])
+        return max(said, key=lambda line: (said[line], -len(line)))
+
+    @property
+    def sessions(self) -> set[int]:
+        return {row["session"] for row in self.met}
+
+    @property
+    def program(self) -> str:
+        """Return the program and subcommands that most of the failing lines share, or nothing."""
+        latest, shared = self.met[:LATELY], Counter[tuple[str, ...]]()
+        for row in () if failures.is_signed(self.error, ()) else latest:  # The shell's errors are no program's.
+            runs = (act.run for act in shapes.acts(row["text"], None) if not commands.is_idle(act.run))
+            starts = ([run.program, *run.arguments[:2]] for run in runs)
+            names = [tuple(takewhile(re.compile(r"[A-Za-z][\w:-]{0,30}").fullmatch, one)) for one in starts]
+            shared.update(dict.fromkeys((name[:n] for name in names for n in range(1, len(name) + 1)), 1))
+        usual = [name for name, count in shared.items() if count * 3 > len(latest) * 2]
+        # With two programs in most of the lines, nothing says which of them failed.
+        return max(map(" ".join, usual), key=len) if len({name[0] for name in usual}) == 1 else ""
 
 
 @dataclass(frozen=True)
-class Working:
+class Sequel:
+    """Holds one failure and what its session did next, as it happened. It is evidence to review, and never advice."""
+
+    session: str
     command: str
-    sessions: int
-    # It was only ever run with arguments, which differed.
-    takes_more: bool = False
+    error: str
+    # Each command with its outcome, and each edited file with "edit".
+    then: tuple[tuple[str, str], ...]
+
+
+def meetings(db: Connection, wing: int, signature: str) -> list[Row]:
+    """Return a project's failures with this signature, latest first, but for those that belong to another machine."""
+    rows = db.execute(_FAILURES.format(f"a.signature = ?2 AND +a.session IN {_RECENT}"), [wing, signature])
+    return list(filter(_bears_here, rows))
+
+
+def _bears_here(row: Row) -> bool:
+    is_local = row["status"] == calls.BLOCKED or shapes.is_local(row["detail"])
+    return bool(row["read_here"] or not is_local)
 
 
 def recurring(db: Connection, wing: int) -> list[Recurring]:
-    """Return the errors that several sessions met, the most common first. A failing test or a conflict is none."""
+    """Return the errors that several sessions met, the most common first. A fault in the code at hand is none."""
+    causes: dict[str, list[Row]] = defaultdict(list)
+    for row in db.execute(_FAILURES.format(f"a.session IN {_RECENT} AND +a.signature IS NOT NULL"), [wing]):
+        causes[row["signature"]] += [row] if _bears_here(row) else []
+    found = [one for one in map(Recurring, causes.values()) if len(one.sessions) >= _LEAST_SESSIONS]
+    return sorted((one for one in found if _is_pitfall(db, one)), key=lambda one: -len(one.sessions))
+
+
+def _is_pitfall(db: Connection, one: Recurring) -> bool:
+    is_slip = one.met[0]["kind"] == actions.TOOL and _FILE_TOOL.search(one.met[0]["text"].partition(" ")[0])
+    if is_slip or failures.is_failed_test(one.error) or one.error.startswith("CONFLICT"):
+        return False
+    # A compiler also reports what is not installed, and only a fix can tell that from a fault in the code.
+    return not failures.source_of(one.error) or bool(fixes.known(db, one.met))
+
+
+def lately(db: Connection, wing: int) -> set[int]:
+    """Return the latest sessions that did any work. One that only talked could not have met an error."""
     rows = db.execute(
-        "SELECT signature, detail, count(DISTINCT session) AS met, max(at) AS last_at FROM actions"
-        f" WHERE session IN {_RECENT} AND kind = ?2 AND +signature IS NOT NULL AND NOT withdrawn"
-        " GROUP BY +signature HAVING met >= ?3 ORDER BY met DESC, last_at DESC",
-        [wing, actions.FAILURE, _LEAST_SESSIONS],
+        "SELECT id FROM sessions s WHERE wing = ? AND EXISTS (SELECT 1 FROM actions WHERE session = s.id"
+        " AND kind IN (?, ?, ?, ?) AND NOT withdrawn) ORDER BY active_at DESC LIMIT ?",
+        [wing, actions.EDIT, actions.COMMAND, actions.FAILURE, actions.TOOL, LATELY],
     )
-    found = (Recurring(signature, detail.partition("\n")[0], met, last) for signature, detail, met, last in rows)
-    return [one for one in found if not failures.is_failed_test(one.error) and not one.error.startswith("CONFLICT")]
+    return {row[0] for row in rows}
 
 
-def current(db: Connection, wing: int) -> Iterator[tuple[Recurring, Fix]]:
-    """Yield the recurring errors that have a known fix, and whose command has not worked since."""
-    for one in recurring(db, wing):
-        if fix := best_fix(db, wing, one.signature):
-            met = _met(db, wing, fix)
-            last = max(met.values(), default=fix.at)
-            if len(met) >= _LEAST_SESSIONS and not _has_lapsed(db, wing, fix, max(fix.at, last)):
-                yield replace(one, sessions=len(met), last_at=last), fix
+def current(db: Connection, wing: int) -> Iterator[Recurring]:
+    """Yield the recurring errors that a recent session met, unless the check that failed has passed in a later one."""
+    recent = lately(db, wing)
+    return (one for one in recurring(db, wing) if one.sessions & recent and not _has_passed_since(db, wing, one.met[0]))
 
 
-def _met(db: Connection, wing: int, fix: Fix) -> dict[int, str]:
-    """Return when each recent session last failed in the way that the fix mends. One error may have many causes."""
+def _has_passed_since(db: Connection, wing: int, last: Row) -> bool:
+    failed = [act for act in shapes.acts(last["text"], last["folder"]) if not act.only_looks]
+    if len(failed) != 1 or not failed[0].run.is_check:
+        return False
     rows = db.execute(
-        f"SELECT session, at, text FROM actions WHERE signature = ?2 AND +session IN {_RECENT} AND NOT withdrawn"
-        " ORDER BY at",
-        [wing, fix.signature],
+        f"SELECT DISTINCT text, folder FROM actions WHERE session IN {_RECENT} AND kind = ?2 AND outcome = ?3"
+        " AND at > ?4 AND session != ?5 AND instr(checks, ?6) AND NOT withdrawn",
+        [wing, actions.COMMAND, calls.PASSED, last["at"], last["session"], failed[0].name[-1]],
     )
-    return {session: at for session, at, text in rows if fix.applies_to(text)}
+    return any(shapes.repeats(act, failed[0], last["detail"]) for row in rows for act in shapes.acts(*row))
 
 
-def best_fix(
-    db: Connection, wing: int, signature: str, command: str | None = None, own: int | None = None
-) -> Fix | None:
-    """Return the fix that most of the latest sessions found, or else the latest. `own` is a session to leave out."""
-    known = (fix for fix in fixes.known(db, wing, signature) if fix.session != own)
-    found = [fix for fix in known if command is None or fix.applies_to(command)]
-    votes = Counter((fix.how, commands.gist(fix.worked)) for fix in found)
-    return max(found, key=lambda fix: votes[fix.how, commands.gist(fix.worked)], default=None)
-
-
-def working_commands(db: Connection, wing: int, most: int = 5) -> list[Working]:
-    """Return the commands that have most often tested, linted, formatted and built the project."""
-    passed: dict[str, set[int]] = defaultdict(set)
-    for text, listed in db.execute(
-        f"SELECT checks, group_concat(DISTINCT session) FROM actions WHERE session IN {_RECENT} AND kind = ?2"
-        " AND checks IS NOT NULL AND NOT withdrawn GROUP BY checks",
-        [wing, actions.COMMAND],
-    ):
-        for check in text.split("\n"):
-            passed[check].update(map(int, listed.split(",")))
-    forms: dict[str, list[str]] = defaultdict(list)
-    for check in passed:
-        forms[commands.gist(check)].append(check)
-    found = []
-    for gist, checks in forms.items():
-        in_all = len({session for check in checks for session in passed[check]})
-        usual = max(checks, key=lambda check: len(passed[check]))
-        found.append(
-            Working(usual, len(passed[usual]))
-            if len(passed[usual]) * 2 > in_all
-            else Working(gist, in_all, gist not in passed)
+def sequels(db: Connection, one: Recurring) -> list[Sequel]:
+    """Return what ran next in the latest sessions that met the error. A session's last try is the one that counts."""
+    last = list({row["session"]: row for row in reversed(one.met)}.values())[::-1][:_MOST_EXAMPLES]
+    return [
+        Sequel(
+            sessions.by_id(db, row["session"]).key,
+            row["text"],
+            row["detail"],
+            tuple((step["text"], step["outcome"] or step["kind"]) for step in fixes.following(db, row)),
         )
-    found.sort(key=lambda one: (-one.sessions, one.command))
-    least = max(_LEAST_SESSIONS, found[0].sessions * _LEAST_SHARE) if found else 0
-    usable = [one for one in found if one.sessions >= least and not commands.is_unsafe(one.command)]
-    return list(_one_way_each(one for one in usable if _still_runs(db, wing, one.command)))[:most]
+        for row in last
+    ]
 
 
-def _one_way_each(ranked: Iterator[Working]) -> Iterator[Working]:
-    """Yield the usual command for each purpose, and its variants, such as `test:ci` beside `test`."""
-    usual: dict[str | None, str] = {}
-    for one in ranked:
-        first = usual.setdefault(commands.purpose(one.command.rpartition(" && ")[2]), one.command)
-        if one.command == first or one.command.startswith((f"{first}:", f"{first}-", "cd ")):
-            yield one
-
-
-def _still_runs(db: Connection, wing: int, command: str) -> bool:
-    """Say whether its latest run got as far as checking the code. A task may since have been renamed."""
-    last = db.execute(
-        f"SELECT kind, detail FROM actions WHERE session IN (SELECT id FROM {_RECENT} LIMIT 20) AND kind IN (?2, ?3)"
-        " AND (checks = ?4 OR substr(checks, 1, length(?4) + 1) = ?4 || ' ') AND NOT withdrawn ORDER BY at DESC LIMIT"
-        " 1",
-        [wing, actions.COMMAND, actions.FAILURE, command],
-    ).fetchone()
-    return last is None or last["kind"] == actions.COMMAND or not failures.cannot_start(last["detail"] or "")
-
-
-def _has_lapsed(db: Connection, wing: int, fix: Fix, since: str) -> bool:
-    """Say whether the command that failed has succeeded since."""
-    step = fix.failed.rpartition(" && ")[2]
-    # A check that needed another program, or some setting up, has mended itself whatever its arguments are now.
-    is_replaced = fix.how == fixes.INSTEAD and commands.gist(fix.failed) != commands.gist(fix.worked)
-    by_gist = commands.purpose(step) and (is_replaced or fix.how in (fixes.AFTER, fixes.EDITED))
-    shape = commands.shape(step)
-    # Only the commands that hold its most telling word are worth parsing.
-    telling = max(re.findall(r"[^\s#…]+", " ".join(shape)), key=len, default="")
-    for text, checks in db.execute(
-        f"SELECT text, checks FROM actions WHERE session IN {_RECENT} AND kind = ?2 AND at > ?3 AND NOT withdrawn"
-        " AND instr(text, ?4)",
-        [wing, actions.COMMAND, since, commands.gist(step) if commands.purpose(step) else telling],
-    ):
-        if by_gist and commands.gist(fix.failed) in map(commands.gist, (checks or "").split("\n")):
-            return True
-        if not by_gist and shape in map(commands.shape, commands.steps(text)):
-            return True
-    return False
+def working_commands(db: Connection, wing: int, most: int = 5) -> list[tuple[str, int]]:
+    """Return the checks that have passed in the most sessions, with that number. Each job has one for each folder."""
+    passed: dict[tuple[str | None, str], dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    whole, broken, failing = set[str](), set[str](), dict[str | None, tuple[str, ...]]()
+    rows = db.execute(
+        "SELECT a.session, a.checks, a.folder, a.outcome, a.detail, s.read_here FROM actions a"
+        f" CROSS JOIN sessions s ON s.id = a.session WHERE a.session IN {_RECENT} AND a.kind IN (?2, ?3, ?4)"
+        " AND (a.kind = ?2 OR (a.checks IS NOT NULL AND a.outcome != ?5)) AND NOT a.withdrawn"
+        " ORDER BY s.active_at, a.session, a.at, a.n",
+        [wing, actions.EDIT, actions.COMMAND, actions.FAILURE, calls.UNKNOWN],
+    )
+    session = None
+    for row in rows:
+        checks = row["checks"].split("\n") if row["checks"] else []
+        if not checks or session != row["session"]:
+            failing.clear()
+        session = row["session"]
+        for one in filter(None, (shapes.usual(check, row["folder"]) for check in checks)):
+            name = one.text.removesuffix(" …")
+            if row["outcome"] == calls.FAILED:
+                failing.setdefault(one.job, one.checked)
+                # It did not get as far as the code. A task may have been renamed.
+                broken |= {name} if len(checks) == 1 and failures.cannot_start(row["detail"] or "") else set()
+            # A check that passes where another has just failed, with no edit between, may only check less.
+            elif name and failing.get(one.job, one.checked) == one.checked:
+                if row["read_here"] or not shapes.has_full_path(name):
+                    passed[one.job, one.folder][name].add(row["session"])
+                whole.add(one.text)
+                broken.discard(name)
+    ways = ([(len(met), name) for name, met in names.items() if name not in broken] for names in passed.values())
+    found = sorted((max(some) for some in ways if some), key=lambda one: (-one[0], one[1]))
+    least = max(_LEAST_SESSIONS, found[0][0] * _LEAST_SHARE) if found else 0
+    return [(name if name in whole else f"{name} …", count) for count, name in found if count >= least][:most]
 
 
 def require(db: Connection, item: str, preferred: Wing | None) -> tuple[str, Wing]:
@@ -173,12 +202,14 @@ def require(db: Connection, item: str, preferred: Wing | None) -> tuple[str, Win
     return PREFIX + found[0][0], wings.by_id(db, found[0][1])
 
 
-def public(db: Connection, fix: Fix, wing: Wing, named: bool) -> "Pitfall":
+def public(db: Connection, one: Recurring, wing: Wing, named: bool) -> "Pitfall":
     from mempalace_mcp.work_models import Pitfall  # The hook has no use for the models, which load slowly.
 
-    met = max(1, len(_met(db, wing.id, fix)))
-    where = (times.day(fix.at), sessions.by_id(db, fix.session).key, wing.name if named else None)
-    return Pitfall(PREFIX + fix.signature, fix.failed, fix.error, fix.advice, fix.worked, met, *where)
+    fix = next(iter(fixes.known(db, one.met)), None)
+    row, advice, worked = (fix.failure, fix.mend.advice, fix.mend.worked) if fix else (one.met[0], "", "")
+    where = (times.day(row["at"]), sessions.by_id(db, row["session"]).key, wing.name if named else None)
+    command, error = shorten(commands.brief(row["text"]), _LONGEST_COMMAND), row["detail"].partition("\n")[0]
+    return Pitfall(one.id, command, error, advice, worked, len(one.sessions), *where)
 
 
 def for_query(db: Connection, query: str, places: Sequence[Wing], own: Wing | None) -> Iterator["Pitfall"]:
@@ -188,8 +219,10 @@ def for_query(db: Connection, query: str, places: Sequence[Wing], own: Wing | No
     for wing in places:
         alike = _alike(db, wing.id, asked) if failures.lines(query) and wing is places[0] else []
         for signature in dict.fromkeys([*exact, *alike]):
-            if fix := best_fix(db, wing.id, signature):
-                yield public(db, fix, wing, wing != own)
+            if (met := meetings(db, wing.id, signature)) and (
+                found := public(db, Recurring(met), wing, wing != own)
+            ).fix:
+                yield found
 
 
 def _alike(db: Connection, wing: int, asked: str) -> list[str]:

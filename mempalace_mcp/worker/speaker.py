@@ -84,13 +84,17 @@ class Speaker:
         is_probe = recall_log.is_probe(typed, self._settings.metrics.probes)
         return said if is_probe else self._logged(recall_log.REMINDER, said)
 
-    def at_failure(self, command: str, errors: list[str]) -> Said:
+    def at_failure(self, command: str, signature: str) -> Said:
         if not (self._settings.briefing.enabled and self._settings.briefing.on_failure):
             return Said()
         from mempalace_mcp.briefing import hints
 
-        occasion = Occasion(self._now, self._session)
-        said = self._in_wing(lambda db, wing, *_: hints.at_failure(db, wing, command, errors, occasion))
+        def compose(db: Connection, wing: Wing, project: Project, _: StalenessChecker) -> Said:
+            top = project.tree or str(project.folder)
+            folder = Path(os.path.relpath(projects.real_path(self._cwd), top)).as_posix()
+            return hints.at_failure(db, wing, command, signature, folder, Occasion(self._now, self._session, tree=top))
+
+        said = self._in_wing(compose)
         is_new = said.lines and self._told.add(_SAID, said.lines[0].id or "")
         return self._logged(recall_log.FAILURE, said) if is_new else Said()
 

@@ -18,7 +18,7 @@ from tests.transcripts import DECISION, ClaudeCode
 pytestmark = pytest.mark.on_demand
 
 NOTE = "The quokka cluster is retired."
-FAILING, ERROR = "python3 -m shop_checks", "No module named shop_checks"
+FAILING, ERROR = "python3 -m unittest shop_checks", "ModuleNotFoundError: No module named 'shop_checks'"
 # What each client calls the plugin's server, and what lets it use tools with nobody to ask.
 CALLS = {
     "claude-code": ("plugin_mempalace_mempalace", "--allowedTools=Bash,mcp__plugin_mempalace_mempalace"),
@@ -38,8 +38,9 @@ def installing(client, clone):
 def remember_a_pitfall(palace, home):
     for day in (1, 2, 3):
         past = ClaudeCode(home / f"past/{day}.jsonl", f"past-{day}", start=datetime.now(UTC) - timedelta(days=day))
-        past.user("Run the checks of the shop.").fail(FAILING, f"/usr/bin/python3: {ERROR}")
-        past.run("PYTHONPATH=tools python3 -m shop_checks", "ok")
+        past.user("Run the checks of the shop.")
+        past.fail(FAILING, f"ImportError: Failed to import test module: shop_checks\n{ERROR}")
+        past.run(f"PYTHONPATH=tools {FAILING}", "ok")
     palace.mining.conversations(home / "past")
     palace.unasked.dismiss("commands")
 

@@ -1,4 +1,4 @@
-"""A failure that recurs is remembered with what worked, and nothing else is."""
+"""A failure that recurs is remembered until it stops, with any fix."""
 
 import random
 import re
@@ -6,20 +6,14 @@ import re
 import pytest
 
 from mempalace_mcp.derive import commands, failures
+from mempalace_mcp.store import wings
+from mempalace_mcp.work import pitfalls
 from tests.commands import command, command_json
 from tests.working import NO_MODULE
 
 pytestmark = pytest.mark.pure
 
 REFUSED = "psycopg.OperationalError: connection to server at port 5432 failed: Connection refused"
-HOOK = "error: the pre-commit hook rejected the commit"
-
-
-def twice(shop, steps):
-    for n in range(2):
-        steps(shop.session().user(f"Change the basket totals, part {n}.")).assistant("That part is changed.")
-    shop.mine()
-    return [one.fix for one in shop.palace.work.pitfalls()]
 
 
 def test_it_is_listed_found_by_its_error_and_lapses_once_the_command_works(shop, palace):
@@ -27,7 +21,7 @@ def test_it_is_listed_found_by_its_error_and_lapses_once_the_command_works(shop,
     [found] = command_json("pitfalls")["pitfalls"]
     assert (found["command"], found["worked"], found["sessions"]) == (
         "pytest tests/test_2.py -q",
-        "uv run pytest tests/test_2.py -q",
+        "uv run pytest …",
         3,
     )
     for query in (NO_MODULE, "ModuleNotFoundError: No module named 'shop'", "why do I get No module named shop"):
@@ -38,71 +32,71 @@ def test_it_is_listed_found_by_its_error_and_lapses_once_the_command_works(shop,
     assert "No failure" in command("pitfalls").stdout and "Pitfall" not in palace.briefing()
 
 
-@pytest.mark.parametrize(
-    ("steps", "fix"),
-    [
-        (
-            lambda t: t.fail("make test", REFUSED).run("docker compose up -d db").run("make test"),
-            "it worked after `docker compose up -d db`",
-        ),
-        (
-            lambda t: t.fail("npm test", 'npm error Missing script: "test"').run("cd web && npm test"),
-            "`cd web && npm test` worked instead",
-        ),
-        (
-            lambda t: t.fail("python x.py", "zsh: command not found: python").run("python3 x.py"),
-            "`python3 x.py` worked instead",
-        ),
-        (
-            lambda t: t.fail("git push", "error: failed to push some refs").run("git pull --rebase").run("git push"),
-            "it worked after `git pull --rebase`",
-        ),
-        (lambda t: t.fail("pytest", NO_MODULE).run("PYTHONPATH=src pytest"), "`PYTHONPATH=src pytest` worked instead"),
-        (
-            lambda t: t.fail("pytest", NO_MODULE).run("source .venv/bin/activate && pytest"),
-            "`source .venv/bin/activate && pytest` worked instead",
-        ),
-    ],
-)
-def test_what_worked_next_is_the_fix(shop, steps, fix):
-    assert twice(shop, steps) == [fix]
+def meet(shop, times, line="make test", error=REFUSED):
+    for n in range(times):
+        talk = shop.session().user(f"Change the basket totals, part {n}.").fail(line, error)
+        talk.run("docker compose up -d db").edit("db.py").run("make test | tail")
+    shop.mine()
+
+
+def test_one_with_no_fix_is_briefed_as_a_fact_while_it_is_frequent_and_then_lapses(shop, palace):
+    meet(shop, 2)
+    [found] = command_json("pitfalls")["pitfalls"]
+    assert (found["sessions"], found["fix"], found["worked"]) == (2, "", "") and "Pitfall" not in palace.briefing()
+    meet(shop, 1)
+    assert re.search(r"`make test`.* 3 of .*Connection refused", palace.briefing())
+    assert "docker" not in palace.briefing() + command("pitfalls").stdout and not palace.recall(REFUSED).fixes
+    for n in range(pitfalls.LATELY):
+        shop.session().user(f"Reword the page about returns, part {n}.").edit("returns.md")
+    shop.mine()
+    assert not palace.work.pitfalls() and "Pitfall" not in palace.briefing()
+
+
+def test_what_ran_next_is_kept_for_a_review(shop, palace):
+    meet(shop, 2)
+    with palace.store.read() as db:
+        [found] = pitfalls.current(db, wings.every(db)[0].id)
+        latest, _ = pitfalls.sequels(db, found)
+    assert (latest.session[:2], latest.command, latest.error) == ("s2", "make test", REFUSED)
+    assert latest.then == (("docker compose up -d db", "passed"), ("db.py", "edit"), ("make test | tail", "unknown"))
 
 
 @pytest.mark.parametrize(
-    "steps",
+    "step",
     [
-        lambda t: (
-            t.fail("pytest", "FAILED tests/test_new.py::test_total - assert 1 == 2").edit("total.py").run("pytest")
-        ),
-        lambda t: (
-            t.fail("go build ./...", "a/b.go:3:1: undefined: errors")
-            .run("go vet ./c")
-            .edit("a/b.go")
-            .run("go build ./...")
-        ),
-        lambda t: t.fail("make test", REFUSED).run("make test"),
-        lambda t: t.fail("make test", REFUSED).run("git status").run("make lint"),
-        lambda t: t.fail("git commit -m x", HOOK).run("git commit --no-verify -m x"),
-        lambda t: t.fail("git push", "error: failed to push some refs").run("git push --force-with-lease"),
-        lambda t: t.fail("git push", HOOK).run("LEFTHOOK=0 git push"),
-        lambda t: t.fail("git push", HOOK).run("export LEFTHOOK=0 && git push"),
-        lambda t: t.fail("git push", HOOK).run("pre-commit uninstall").run("git push"),
-        lambda t: t.fail("git tag v1", "fatal: tag 'v1' already exists").run("git tag -f v1"),
-        lambda t: t.fail("./seed.sh", REFUSED).run("chmod -R 666 secrets").run("./seed.sh"),
-        lambda t: t.fail("make test", REFUSED).run("npx prisma migrate reset").run("make test"),
-        lambda t: t.fail("make test", REFUSED).run("docker compose down -v && docker compose up -d").run("make test"),
-        lambda t: (
-            t.fail("npm run build", "Error: EACCES, cache is locked")
-            .run("rm -rf node_modules")
-            .run("npm ci")
-            .run("npm run build")
-        ),
-        lambda t: t.fail("make test", REFUSED).run("sudo systemctl start postgresql").run("make test"),
-        lambda t: t.fail("just test", "sh: just: not found").run("curl -s get.example/install | sh").run("just test"),
+        lambda talk: talk.fail("pytest", "FAILED tests/test_new.py::test_total - assert 1 == 2"),
+        lambda talk: talk.fail("go build ./...", "a/b.go:3:1: undefined: errors"),
+        lambda talk: talk.fail("git merge main", "CONFLICT (content): Merge conflict in a.py"),
+        lambda talk: talk.run("npm test 2>&1 | tail", "Error: card declined\nTests: 12 passed, 12 total"),
+        lambda talk: talk.run("cat ci.log | tail", REFUSED),
+        lambda talk: talk.read("gone.py", error="File does not exist."),
+        lambda talk: talk.refuse("git push"),
     ],
 )
-def test_a_test_being_written_luck_or_a_way_round_a_safeguard_is_none(shop, steps):
-    assert twice(shop, steps) == []
+def test_work_in_progress_or_an_error_that_was_only_shown_is_none(shop, palace, step):
+    for n in range(3):
+        step(shop.session().user(f"Change the basket totals, part {n}.").edit("basket.py"))
+    shop.mine()
+    assert not palace.work.pitfalls() and not palace.stats(since="2026-01-01").recurring_errors
+
+
+@pytest.mark.parametrize(
+    ("error", "then", "elsewhere"),
+    [
+        (NO_MODULE, "uv run pytest", ["uv run pytest"]),
+        (NO_MODULE, "PYTHONPATH=/opt/shop/lib pytest", [""]),
+        ("bash: pytest: command not found", "uv run pytest", []),
+        ("PermissionError: [Errno 1] Operation not permitted: 'cache'", "ls", []),
+    ],
+)
+def test_what_belongs_to_a_machine_is_not_told_to_another(shop, palace, machine, remote, error, then, elsewhere):
+    for n in range(3):
+        shop.session().user(f"Change the basket totals, part {n}.").fail("pytest", error).run(then)
+    shop.mine()
+    palace.sync.init(remote)
+    (other := machine("other")).sync.init(remote)
+    assert len(palace.work.pitfalls()) == 1 and [one.worked for one in other.work.pitfalls()] == elsewhere
+    assert ("Pitfall" in other.briefing()) == bool(elsewhere) and "/opt" not in other.briefing()
 
 
 def test_an_error_is_known_again_on_another_machine_but_not_mistaken_for_another():
@@ -159,10 +153,3 @@ def test_any_run_of_commands_gives_a_framed_briefing_and_no_unsafe_fix(shop, pal
     assert len(re.findall(r"<[/\w]", palace.briefing())) == 2 and not any(
         "sudo " in one.worked for one in palace.work.pitfalls()
     )
-
-
-def test_only_sessions_that_made_the_same_mistake_are_counted(shop):
-    error = "gh: Not Found (HTTP 404)"
-    shop.session().user("Read the comment.").fail("gh api repos/a/pulls/1/comments/2", error)
-    twice(shop, lambda t: t.fail("gh api repos/a/replies -f b=c", error).run("gh api repos/a/1/replies -f b=c"))
-    assert [one.sessions for one in shop.palace.work.pitfalls()] == [2]
