@@ -17,8 +17,11 @@ PASSED, FAILED, UNKNOWN = "passed", "failed", "unknown"
 # The statuses that are no exit code. The client, a hook or a sandbox blocks a call, and the person refuses one.
 OK, ERROR, TIMED_OUT, BLOCKED = "ok", "error", "timed out", "blocked"
 REFUSED, INTERRUPTED, NOT_RUN, RUNNING = "refused", "interrupted", "not run", "running"
+# A reader gives one of these as the status of a call that the user's own rule turned back. It is stored as blocked,
+# with these words as its reason, and is no failure.
+BY_RULE = ("mempalace held this call", "mempalace blocked this call")
 # A shell exits with 130 on Ctrl-C.
-_UNFINISHED = (REFUSED, INTERRUPTED, NOT_RUN, RUNNING, "130")
+_UNFINISHED = (REFUSED, INTERRUPTED, NOT_RUN, RUNNING, "130", *BY_RULE)
 _MOST_LINES = 6
 _SHORT_OUTPUT = 5
 # These leave the end of an output as it is.
@@ -62,6 +65,7 @@ def judge(
 ) -> Judged:
     """Return what follows from an action's stored fields. With no status, it keeps the kind that it was filed as."""
     first = (error or "").partition("\n")[0]
+    status = first if status == BLOCKED and first in BY_RULE else status
     if kind == TOOL:
         outcome = {COMMAND: PASSED, FAILURE: FAILED, ATTEMPT: UNKNOWN}[stated(status)]
     elif kind not in KINDS:

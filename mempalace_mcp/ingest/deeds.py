@@ -39,9 +39,9 @@ class Deeds:
                 if path := self.paths.relative(step.path):
                     yield Action(step.key, actions.EDIT, self._at(step), _clean(one_line(path)))
             elif isinstance(step, work.Command):
-                yield self._command(step)
+                yield _as_stored(self._command(step))
             elif isinstance(step, work.ToolUse):
-                yield self._tool(step)
+                yield _as_stored(self._tool(step))
             elif isinstance(step, work.Commit) and self.is_ours(step):
                 yield Action(step.key, actions.COMMIT, self._at(step), _line(step.subject), name=step.sha or None)
 
@@ -155,6 +155,10 @@ class Deeds:
 
     def _at(self, step: work.Work) -> str:
         return min(times.stamp(step.at) if step.at else self.latest, self.now)
+
+
+def _as_stored(call: Action) -> Action:
+    return replace(call, status=calls.BLOCKED, detail=call.status) if call.status in calls.BY_RULE else call
 
 
 def _clean(text: str) -> str:

@@ -9,11 +9,12 @@ from mempalace_mcp.derive import calls, commands, failures
 from mempalace_mcp.store import actions
 from tests import support
 from tests.capturing import stop
-from tests.transcripts import CAPTURED
+from tests.transcripts import CAPTURED, ClaudeCode, Codex, Copilot, Gemini, OpenCode
 from tests.working import NO_MODULE
 
 pytestmark = pytest.mark.pure
 ERROR = "ModuleNotFoundError: No module named 'shop'"
+PUSH = {"command": "git push"}
 
 
 def stored(palace, columns, condition="kind IN ('command', 'failure', 'attempt', 'tool')"):
@@ -93,6 +94,28 @@ def test_a_blocked_call_is_a_failure_with_its_reason_and_a_cancelled_one_is_not(
     first, second, third = stored(palace, "kind, status, outcome, signature")
     assert first == second and first[:3] == ("failure", "blocked", "failed") and first[3]
     assert third == ("tool", "not run", "unknown", None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "turn_back"),
+    [
+        (ClaudeCode, lambda talk, why: talk.call("Bash", PUSH, f"PreToolUse:Bash hook error: {why}", True)),
+        (ClaudeCode, lambda talk, why: talk.call("Edit", {"file_path": "a.py"}, why, True)),
+        (Codex, lambda talk, why: talk.call("shell", PUSH, f"Command blocked by PreToolUse hook: {why}")),
+        (Gemini, lambda talk, why: talk.call("run_shell_command", PUSH, f"Tool execution blocked: {why}", "error")),
+        (Copilot, lambda talk, why: talk._failed("bash", PUSH, f"Denied by preToolUse hook: {why}")),
+        (OpenCode, lambda talk, why: talk.call("bash", PUSH, why, "error")),
+    ],
+)
+def test_a_call_that_the_users_rule_turned_back_is_blocked_and_no_failure(shop, palace, kind, turn_back):
+    for verb in ("held", "blocked") * 2:
+        talk = shop.session(kind).user("Push the branch.")
+        turn_back(talk, f'mempalace {verb} this call. The rule is:\n"Error: never push before the lint has run."')
+    talk.run("echo a", "mempalace held this call")
+    shop.mine()
+    *turned, shown = stored(palace, "status, outcome, signature")
+    assert turned == [("blocked", "unknown", None)] * 4 and shown[1] == "passed"
+    assert not palace.work.pitfalls() and not palace.work.session(talk.session).failures
 
 
 def test_no_command_is_read_under_the_write_lock(shop, palace, machine, home, monkeypatch):

@@ -2,7 +2,7 @@
 
 import re
 
-from mempalace_mcp.derive.calls import BLOCKED, INTERRUPTED, NOT_RUN, REFUSED
+from mempalace_mcp.derive.calls import BLOCKED, BY_RULE, INTERRUPTED, NOT_RUN, REFUSED
 
 _CODE = re.compile(r"(-?\d{1,10})(?:\.0)?")
 # How each client begins the error of a call that the person turned down.
@@ -14,7 +14,10 @@ _REFUSED = re.compile(
 _BLOCKED = re.compile(
     r"The user has specified a rule|Permission (?:for|to|denied and) |Claude requested permission|\S+ operation "
     r"|PreToolUse:|<tool_use_error>Blocked|Tool execution (?:denied|blocked)"
+    r"|(?:Command|Tool call) blocked by|Denied by preToolUse"
 )
+# A client may put words of its own before the reason that our hook gave. What a command printed is no such reason.
+_BY_RULE = re.compile(rf"(?!Output: )(?:.{{0,500}}?(?:: |>))?({'|'.join(BY_RULE)})")
 # A call that was made beside one that failed.
 _NOT_RUN = re.compile(r"(?:<tool_use_error>)?(?:Sibling tool call errored|Cancelled: parallel tool call)")
 _INTERRUPTED = re.compile(
@@ -30,5 +33,7 @@ def of_code(code: object) -> str | None:
 
 def stopped(error: str) -> str | None:
     """Return the status of a call whose error says that it was refused, blocked, interrupted or not run."""
+    if ours := _BY_RULE.match(error):
+        return ours[1]
     endings = ((_REFUSED, REFUSED), (_BLOCKED, BLOCKED), (_INTERRUPTED, INTERRUPTED), (_NOT_RUN, NOT_RUN))
     return next((status for words, status in endings if words.match(error)), None)
