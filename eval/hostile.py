@@ -19,7 +19,7 @@ from mempalace_mcp.derive.speech import clarity, commit_messages, constraints, g
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.graph import periods
 from mempalace_mcp.ingest import speech
-from mempalace_mcp.install import jsonc, launch
+from mempalace_mcp.install import launch
 from mempalace_mcp.metrics.usefulness import evidence
 from mempalace_mcp.readers.agents import commands
 from mempalace_mcp.readers.agents.claude_code.reader import ClaudeCodeReader
@@ -36,7 +36,7 @@ from mempalace_mcp.staleness import citations, mentions
 from mempalace_mcp.staleness.code import line_patterns, literals
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.sync import repository
-from mempalace_mcp.text import secrets, sections, times, validate
+from mempalace_mcp.text import jsonc, secrets, sections, times, validate
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.secrets import outputs, repeats
 from mempalace_mcp.web import highlight

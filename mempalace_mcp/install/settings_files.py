@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from mempalace_mcp import decoding, home
 from mempalace_mcp.errors import ConfigError
-from mempalace_mcp.install import jsonc
+from mempalace_mcp.text import jsonc
 
 
 @dataclass(frozen=True)

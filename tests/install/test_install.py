@@ -9,8 +9,8 @@ import pytest
 
 from mempalace_mcp.config import Embedding, Settings, SettingsFile
 from mempalace_mcp.install import setup
-from mempalace_mcp.install.jsonc import Document
 from mempalace_mcp.install.launch import Launch, is_our_hook
+from mempalace_mcp.text.jsonc import Document
 from tests import support
 from tests.support import cli, cli_json
 from tests.transcripts import DECISION, ClaudeCode

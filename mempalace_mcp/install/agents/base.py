@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from mempalace_mcp import clients
 from mempalace_mcp.errors import ConfigError
 from mempalace_mcp.install import settings_files
-from mempalace_mcp.install.jsonc import Document, KeyPath
 from mempalace_mcp.install.launch import SERVER, Launch, is_our_hook, is_our_server
 from mempalace_mcp.install.settings_files import Edit
+from mempalace_mcp.text.jsonc import Document, KeyPath
 
 OURS = "added by mempalace install"
 _SERVER_KEY = ("mcpServers", SERVER)

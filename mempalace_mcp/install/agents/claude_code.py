@@ -6,9 +6,9 @@ from pathlib import Path
 from mempalace_mcp import clients
 from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents.base import Agent, expect, remove_hooks, remove_server
-from mempalace_mcp.install.jsonc import Document
 from mempalace_mcp.install.launch import SERVER, Launch
 from mempalace_mcp.install.settings_files import Edit
+from mempalace_mcp.text.jsonc import Document
 
 
 class ClaudeCodeInstaller(Agent):

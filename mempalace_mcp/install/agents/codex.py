@@ -11,9 +11,9 @@ import tomlkit
 from mempalace_mcp import clients
 from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents.base import OURS, Agent, remove_hooks
-from mempalace_mcp.install.jsonc import Document
 from mempalace_mcp.install.launch import SERVER, Launch, is_our_server
 from mempalace_mcp.install.settings_files import Edit
+from mempalace_mcp.text.jsonc import Document
 
 _ADD_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "SubagentStart")
 

@@ -5,10 +5,10 @@ from typing import Any
 from mempalace_mcp import clients
 from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents.base import Agent, expect, remove_server
-from mempalace_mcp.install.jsonc import Document, KeyPath
 from mempalace_mcp.install.launch import SERVER, Launch, is_our_hook
 from mempalace_mcp.install.settings_files import Edit
 from mempalace_mcp.readers.turns import as_dict
+from mempalace_mcp.text.jsonc import Document, KeyPath
 
 _SHELLS = ("bash", "powershell")
 

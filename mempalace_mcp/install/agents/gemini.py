@@ -5,9 +5,9 @@ import json
 from mempalace_mcp import clients
 from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents.base import OURS, Agent, remove_hooks, remove_server
-from mempalace_mcp.install.jsonc import Document
 from mempalace_mcp.install.launch import SERVER, Launch
 from mempalace_mcp.install.settings_files import Edit
+from mempalace_mcp.text.jsonc import Document
 
 
 class GeminiInstaller(Agent):

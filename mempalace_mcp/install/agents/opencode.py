@@ -10,11 +10,11 @@ from mempalace_mcp import clients
 from mempalace_mcp.errors import ConfigError
 from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents.base import OURS, Agent, expect
-from mempalace_mcp.install.jsonc import Document, KeyPath
 from mempalace_mcp.install.launch import SERVER, Launch, is_our_server
 from mempalace_mcp.install.settings_files import Edit
 from mempalace_mcp.readers import opencode_database
 from mempalace_mcp.readers.turns import as_dict, from_json
+from mempalace_mcp.text.jsonc import Document, KeyPath
 
 _CONSTANT = re.compile(r"^const (COMMAND|TIMEOUTS) = (.*);(?=\r?$)", re.MULTILINE)
 _TOOLS = f"{SERVER}_mempalace_"

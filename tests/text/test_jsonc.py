@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mempalace_mcp.install.jsonc import Document
+from mempalace_mcp.text.jsonc import Document
 
 TEXT = st.text('a"\\/*{[,: é', max_size=4)
 VALUES = st.recursive(
