@@ -32,7 +32,7 @@ class Deeds:
     now: str
 
     def of_steps(self, steps: Sequence[work.Work]) -> Iterator[Action]:
-        """Yield the edits, commands, other calls and commits."""
+        """Yield the edits, commands, other calls, commits and stops."""
         self.paths.learn(step.path for step in steps if isinstance(step, work.Edit))
         for step in steps:
             if isinstance(step, work.Edit):
@@ -44,6 +44,9 @@ class Deeds:
                 yield _as_stored(self._tool(step))
             elif isinstance(step, work.Commit) and self.is_ours(step):
                 yield Action(step.key, actions.COMMIT, self._at(step), _line(step.subject), name=step.sha or None)
+            elif isinstance(step, work.Stopped):
+                cause = "a usage limit" if step.is_limit else "an API error"
+                yield Action(step.key, actions.STOP, self._at(step), cause)
 
     def completed(self, steps: Sequence[work.Work], stored: dict[str, Action]) -> Iterator[Action]:
         """Yield the stored calls, with what the steps now say of how they ended."""

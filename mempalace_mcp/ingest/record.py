@@ -16,14 +16,14 @@ from mempalace_mcp.projects import Project
 from mempalace_mcp.readers.reading import Reading
 from mempalace_mcp.readers.source import Source
 from mempalace_mcp.readers.turns import Step, Turn
-from mempalace_mcp.readers.work import Command, Commit, TakenBack, ToolUse, Work
+from mempalace_mcp.readers.work import Command, Commit, Stopped, TakenBack, ToolUse, Work
 from mempalace_mcp.store import actions, sessions, tombstones
 from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import times, validate
 
 _DEEDS = (actions.EDIT, *actions.CALLS, actions.COMMIT)
-_UNCOUNTED = (actions.BRANCH, actions.TITLE, actions.TOOL)
+_UNCOUNTED = (actions.BRANCH, actions.TITLE, actions.TOOL, actions.STOP)
 Transaction = Callable[[], AbstractContextManager[Connection]]
 
 
@@ -134,7 +134,9 @@ def _unmarked(db: Connection, reading: Reading, gone: set[str], own: str) -> set
 
 
 def _is_new_in_format_3(step: Step) -> bool:
-    return isinstance(step, ToolUse) or (isinstance(step, Command) and calls.stated(step.status) == calls.ATTEMPT)
+    return isinstance(step, ToolUse | Stopped) or (
+        isinstance(step, Command) and calls.stated(step.status) == calls.ATTEMPT
+    )
 
 
 def rewound_in(reading: Reading) -> list[str]:

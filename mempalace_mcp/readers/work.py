@@ -108,6 +108,13 @@ class Title(Work):
 
 
 @dataclass
+class Stopped(Work):
+    """Says that the model's provider ended a turn, with a usage limit or with some other error."""
+
+    is_limit: bool
+
+
+@dataclass
 class TakenBack(Work):
     """Names the turns and the work of a branch that was rewound. An earlier reading may have yielded them."""
 

@@ -9,6 +9,7 @@
 | branch | its name, or nothing | the working tree | |
 | title | the client's name for the session | CHOSEN, if the person gave it | |
 | todos | the list, as JSON | the key of the step that last changed it | |
+| stop | what ended a turn: "a usage limit" or "an API error" | | |
 
 A command or a tool call also has the `folder` in which it started and the `status` that the client stated. `piped`
 says that a pipe, `;` or `||` hid the status of one of its steps. `summary` has the lines in which a tool of the table
@@ -27,9 +28,9 @@ from mempalace_mcp.store.database import Connection, Row, Store, insert
 from mempalace_mcp.store.scope import each
 
 COMMAND, FAILURE, ATTEMPT = calls.KINDS
-EDIT, TOOL, COMMIT, BRANCH, TITLE, TODOS = "edit", "tool", "commit", "branch", "title", "todos"
+EDIT, TOOL, COMMIT, BRANCH, TITLE, TODOS, STOP = "edit", "tool", "commit", "branch", "title", "todos", "stop"
 CALLS = (*calls.KINDS, TOOL)
-KINDS = (EDIT, *CALLS, COMMIT, BRANCH, TITLE, TODOS)
+KINDS = (EDIT, *CALLS, COMMIT, BRANCH, TITLE, TODOS, STOP)
 LATER, CHOSEN = "later", "chosen"
 # Why an action no longer counts. Mining it again mends only the first.
 UNDONE, TAKEN_BACK = 1, 2

@@ -77,6 +77,10 @@ class Story:
     def branch(self) -> str | None:
         return (self.place and self.place.text) or None
 
+    @property
+    def tree(self) -> str | None:
+        return self.place.detail if self.place else None
+
     @cached_property
     def commits(self) -> list[Action]:
         """Return its commits, oldest first. An amended or rebased one counts once, under its latest hash."""

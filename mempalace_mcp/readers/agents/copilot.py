@@ -95,6 +95,8 @@ class CopilotReader(AgentReader):
             if reason := clean(as_text(said.get("reason"))):
                 self.state.mode, self._reasons = "blocked", (*self._reasons[-20:], reason)
             yield from hook_context(record.get("id"), said.get("additionalContext"), at)
+        elif kind == "session.error":
+            yield from self.recorder.stopped(record.get("id"), (data.get("errorType"), data.get("message")))
         elif kind == "session.compaction_complete":
             yield from self.recorder.summary(as_text(data.get("summaryContent")))
 

@@ -73,6 +73,9 @@ class OpenCodeReader(AgentReader):
             for call in (part for part in parts if part.get("type") == "tool"):
                 self.tool_called()
                 yield from self._call(call, at)
+            if (error := as_dict(info.get("error"))) and error.get("name") != "MessageAbortedError":
+                details = as_dict(error.get("data"))
+                yield from self.recorder.stopped(at, (details.get("statusCode"), details.get("message")))
 
     def _call(self, call: Record, began: object) -> Iterator[Step]:
         tool, state = as_text(call.get("tool")), as_dict(call.get("state"))

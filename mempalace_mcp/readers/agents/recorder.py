@@ -8,7 +8,7 @@ from mempalace_mcp.derive import calls, failures
 from mempalace_mcp.readers.agents import commands, paths
 from mempalace_mcp.readers.agents.history import History
 from mempalace_mcp.readers.turns import PLAN, SUMMARY, Record, State, Step, Turn, as_parts, as_text, clean, digest
-from mempalace_mcp.readers.work import ACTIVE, DONE, Command, Commit, Edit, Title, Todo, Todos, ToolUse, Work
+from mempalace_mcp.readers.work import ACTIVE, DONE, Command, Commit, Edit, Stopped, Title, Todo, Todos, ToolUse, Work
 from mempalace_mcp.text import times, validate
 
 # A plan or a summary is known by this many of its characters, and one edit may not grow a plan past them.
@@ -23,6 +23,7 @@ _PLAN_FILE = re.compile(
     r"/(?:\.claude[\w-]{0,40}|\.gemini/tmp(?:/[^/]{1,200}){1,2}|(?:\.|share/)opencode)/plans/[^/]{1,250}\.md$"
     r"|/session-state/[^/]{1,200}/plan\.md$"
 )
+_LIMIT = re.compile(r"(?i)(?:rate|usage)[ _]?limit|billing_error|quota|\b429\b")
 _PATH_FIELDS = ("file_path", "filePath", "notebook_path", "absolute_path", "path", "dir_path", "target_directory")
 
 
@@ -187,6 +188,10 @@ class Recorder:
                 if (text := _line(item.get(text_field))) and item.get("status") != "cancelled"
             )
             yield from self.record(call, Todos(items), items)
+
+    def stopped(self, identity: object, error: object) -> Iterator[Work]:
+        """Yield that an error ended the turn. `error` is whatever the client wrote of it, none of which is kept."""
+        yield from self.record(identity, Stopped(bool(_LIMIT.search(str(error)[:MAX_PATH]))))
 
     def title(self, text: object, chosen: bool = False) -> Iterator[Work]:
         """Yield a title, unless it is the last one again."""

@@ -124,6 +124,8 @@ class ClaudeCodeReader(AgentReader):
     def _assistant(self, record: Record, message: Record, parts: list[Record]) -> Iterator[Step]:
         is_speech = not any(record.get(flag) for flag in _FLAGS) and message.get("model") != "<synthetic>"
         timestamp = record.get("timestamp")
+        if record.get("isApiErrorMessage"):
+            yield from self.recorder.stopped(record.get("uuid"), (record.get("error"), parts))
         for part in parts:
             if is_speech and part.get("type") == "text":
                 yield from self.turn(record.get("uuid"), "assistant", as_text(part.get("text")), timestamp)

@@ -123,6 +123,8 @@ class CodexReader(AgentReader):
                 yield from self._work.searched(item)
             case "Plan":
                 yield from self.recorder.plan(as_text(item.get("text")), approved=False)
+            case "error" | "task_complete" if error := item.get("error") or item.get("message"):
+                yield from self.recorder.stopped(None, (item.get("codex_error_info"), error))
             case "thread_name_updated":
                 yield from self.recorder.title(item.get("thread_name"))
             case "thread_rolled_back" if isinstance(count := item.get("num_turns"), int) and count > 0:

@@ -102,6 +102,8 @@ class GeminiReader(AgentReader):
             yield from self.turn(call.get("id"), "human", tools.feedback(call), timestamp)
 
     def _message(self, message: Record) -> Iterator[Step]:
+        if message.get("type") == "error" and (error := _text(message.get("content"))).startswith("[API Error"):
+            yield from self.recorder.stopped(message.get("id"), error)
         if message.get("type") not in ("user", "gemini"):
             return
         role = "human" if message["type"] == "user" else "assistant"

@@ -1,0 +1,92 @@
+from datetime import timedelta
+
+import pytest
+
+from mempalace_mcp.git.state import State
+from mempalace_mcp.store import sessions
+from mempalace_mcp.work import unfinished
+from mempalace_mcp.work.story import Story
+from tests.work.shop import MORNING, Shop
+
+pytestmark = pytest.mark.pure
+ASKED, ANSWER = "把发票编号改成数据库序列，并保留旧的编号。", "发票编号已经改好了，旧的编号都还在。"
+PLAN = "# 发票编号\n\n1. 修改 totals.py\n2. 新建 backfill.py\n3. 运行测试"
+
+
+@pytest.fixture
+def shop(palace):
+    return Shop(palace).begin()
+
+
+def left(shop, days=0):
+    shop.mine()
+    with shop.palace.store.read() as db:
+        story = Story(db, sessions.require(db, "first"))
+        found = unfinished.still(db, story, State(str(shop.top)), MORNING + timedelta(days, hours=5))
+    return {name: value for name, value in vars(found).items() if value}
+
+
+def begun(shop):
+    return shop.write("totals.py", "a = 1\n").talk("first", 0).user(ASKED).edit("totals.py")
+
+
+def limit(talk):
+    said = {"model": "<synthetic>", "content": [{"type": "text", "text": "You've hit your limit"}]}
+    return talk.record("assistant", message=said, isApiErrorMessage=True, error="rate_limit")
+
+
+ENDINGS = [
+    (lambda talk: talk.assistant(ANSWER), set()),
+    (lambda talk: talk, {"is_cut_off"}),
+    (lambda talk: talk.assistant(ANSWER).run("ls"), {"is_cut_off"}),
+    (limit, {"is_cut_off", "stopped_by"}),
+    (lambda talk: limit(talk).user("继续").assistant(ANSWER), set()),
+    (lambda talk: talk.todos("回填旧数据").assistant(ANSWER), {"todos"}),
+    (lambda talk: talk.plan(PLAN).edit("totals.py").assistant(ANSWER), {"steps"}),
+    (lambda talk: talk.plan(PLAN).edit("totals.py").edit("backfill.py").assistant(ANSWER), set()),
+    (lambda talk: talk.fail("pytest", "1 failed").run("ruff check .").assistant(ANSWER), {"check"}),
+    (lambda talk: talk.fail("pytest", "1 failed").run("uv run pytest -q").assistant(ANSWER), set()),
+    (lambda talk: talk.fail("git -C . commit -am x", "error: hook failed").assistant(ANSWER), {"refused"}),
+]
+
+
+@pytest.mark.parametrize(("ending", "facts"), ENDINGS)
+def test_each_fact_is_said_until_the_work_is_committed(shop, ending, facts):
+    ending(begun(shop))
+    assert set(left(shop)) == {"uncommitted", *facts}
+    shop.commit("Number invoices", 60)
+    assert not left(shop)
+    shop.write("totals.py", "by = 'hand'\n")
+    assert not left(shop)
+
+
+def test_a_refused_push_is_said_until_the_remote_has_the_commit(shop):
+    begun(shop).commit("Number invoices").fail("git push", "error: failed to push some refs").assistant(ANSWER)
+    shop.commit("Number invoices", 0.5)
+    assert left(shop)["refused"][0] == "push"
+    shop.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    assert not left(shop)
+
+
+def test_work_lapses_unless_its_edits_are_still_in_the_tree(shop):
+    begun(shop).todos("回填旧数据").assistant(ANSWER)
+    assert set(left(shop, days=30)) == {"todos", "uncommitted"}
+    shop.git("clean", "-fq")
+    assert not left(shop, days=30)
+
+
+def test_a_later_session_takes_over_the_files_that_it_edits(shop):
+    limit(begun(shop))
+    shop.session("other", 30, "README.md")
+    assert left(shop)["stopped_by"] == "a usage limit"
+    shop.session("next", 60)
+    assert not left(shop)
+
+
+def test_no_program_that_the_repository_names_is_run(shop):
+    shop.write(".gitattributes", "* filter=mark\n").write("totals.py", "a = 1\n").commit("Add totals", -60)
+    shop.git("config", "filter.mark.clean", "touch ran; cat")
+    shop.git("config", "filter.mark.required", "true")
+    (shop.top / "totals.py").write_text("a = 2\n", encoding="utf-8")
+    assert State(str(shop.top)).uncommitted == {"totals.py"}
+    assert not (shop.top / "ran").exists()
