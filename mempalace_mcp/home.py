@@ -9,6 +9,8 @@ CONFIG = "config.toml"
 SPOOL = "spool"
 # What each session has been told, so that nothing is said to it twice.
 TOLD = "told"
+# When each rule was given, and the ids of the rules that the person has been shown.
+RULE_LOG, RULES_SHOWN = "rule-log.jsonl", "rules-shown.txt"
 # A lock for each agent's window that is open.
 WINDOWS = "windows"
 INDEX = "chroma-index"

@@ -26,6 +26,8 @@ from mempalace_mcp.recall import hits as recall_hits
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.recall import working_set as working_sets
 from mempalace_mcp.recall.listings import Browsing
+from mempalace_mcp.rules.api import Rules
+from mempalace_mcp.rules.evidence import Source
 from mempalace_mcp.search.finder import Finder, Findings
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.search.query import parse as parse_query
@@ -91,6 +93,7 @@ class Palace:
         self.sync = Sync(context)
         self.work = Work(context, self._find, self.worker.await_capture, self._keeps_actions)
         self.unasked = Unasked(context, self.staleness.checker, self.work._catch_up)
+        self.rules = Rules(context, self.worker, self.work._catch_up, self._live)
         for part in ("metrics", "mining", "transfer", "upkeep"):
             vars(self).pop(part, None)
 
@@ -118,6 +121,11 @@ class Palace:
         from mempalace_mcp.upkeep.api import Upkeep
 
         return Upkeep(self._context)
+
+    def _live(self, client: str | None) -> tuple[list[Source], list[Source]]:
+        from mempalace_mcp.ingest.backfill import live
+
+        return live.sources(self.store, self._context.project, client)
 
     def _keeps_actions(self) -> bool:
         return gate.keeps_actions(self.store, self.settings(), self._context.project)
@@ -341,7 +349,8 @@ class Palace:
 
     def briefing(self, wing: str | None = None) -> str:
         """Return what an agent is told at the start of a session, which is empty if there is nothing to tell."""
-        return self.unasked._briefing(wing).text
+        parts = self.unasked._briefing(wing).text, self.rules._standing(wing).text
+        return "\n".join(filter(None, reversed(parts)))
 
     def wait_until_indexed(self, progress: Callable[[int], None] | None = None) -> None:
         """Return when everything saved or spooled is searchable by meaning. Raises ModelUnavailable."""
@@ -392,7 +401,8 @@ class Palace:
         with self.store.read() as db:
             kept = curation.stats(db, self._context.now())
             errors = recurring.errors(db, self._context.reach(db).wings, scorecard.since)
-            return Stats(**vars(scorecard), **vars(kept), recurring_errors=errors)
+        in_force = tuple(one for one in self.rules.listed() if one.counts)
+        return Stats(**vars(scorecard), **vars(kept), recurring_errors=errors, rules=in_force)
 
 
 def _wing_counts(tree: dict[str, dict[str, int]]) -> dict[str, int]:

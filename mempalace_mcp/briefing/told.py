@@ -12,7 +12,7 @@ _KEPT_SECONDS = 14 * 86_400
 class Told:
     def __init__(self, folder: str, session: str | None) -> None:
         self._top = os.path.join(folder, home.TOLD)
-        self._folder = os.path.join(self._top, _name(session or ""))
+        self._folder = os.path.join(self._top, checksum(session or ""))
 
     def count(self, kind: str) -> int:
         return sum(name.startswith(kind) for name in os.listdir(self._folder)) if os.path.isdir(self._folder) else 0
@@ -20,11 +20,25 @@ class Told:
     def add(self, kind: str, item: str) -> bool:
         """Note an item, and return False if it was noted already. A read-only palace notes nothing."""
         try:
-            os.makedirs(self._top, mode=0o700, exist_ok=True)
-            os.makedirs(self._folder, mode=0o700, exist_ok=True)
-            os.close(os.open(self._path(kind, item), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            self._create(os.path.join(self._folder, f"{kind}-{checksum(item)}"))
         except OSError as error:
             return not isinstance(error, FileExistsError)
+        return True
+
+    def marks(self, kind: str) -> set[str]:
+        names = os.listdir(self._folder) if os.path.isdir(self._folder) else []
+        return {name.removeprefix(kind) for name in names if name.startswith(kind)}
+
+    def change(self, kind: str, old: set[str], new: set[str]) -> bool:
+        """Add and remove marks, which are fit to be files' names. Returns False if that could not be done."""
+        for mark in old ^ new:
+            path = os.path.join(self._folder, kind + mark)
+            try:
+                self._create(path) if mark in new else os.unlink(path)
+            except (FileExistsError, FileNotFoundError):
+                continue  # A call that runs at the same time got there first.
+            except OSError:
+                return False
         return True
 
     def forget_old_sessions(self) -> None:
@@ -37,10 +51,12 @@ class Told:
 
             shutil.rmtree(path, ignore_errors=True)
 
-    def _path(self, kind: str, item: str) -> str:
-        return os.path.join(self._folder, f"{kind}-{_name(item)}")
+    def _create(self, path: str) -> None:
+        os.makedirs(self._top, mode=0o700, exist_ok=True)
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
 
 
-def _name(text: str) -> str:
+def checksum(text: str) -> str:
     data = text.encode("utf-8", "replace")
     return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"

@@ -9,7 +9,7 @@ from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.memory import pins
 from mempalace_mcp.rules import review_prompt
 from mempalace_mcp.staleness.checker import StalenessChecker
-from mempalace_mcp.store import drawers, sessions, wings
+from mempalace_mcp.store import drawers, rules, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times, validate
@@ -56,7 +56,8 @@ class Unasked:
             named, own = self._context.wing(db, wing), (wings.of_project(db, one) for one in self._context.projects)
             places = [named] if named else list(filter(None, own))
             stored = memories.Memories(db, places, pins.states(db, []), self._context.now(), self._checker())
-            return stored.every_rule(places)
+            accepted = [rule.text for rule in rules.in_force(db, (one.id for one in places))]
+            return list(dict.fromkeys([*accepted, *stored.every_rule(places)]))
 
     def review(self, wing: str | None = None, since: str | None = None) -> str:
         """Return the prompt that has an agent propose rules from the user's recent requests."""

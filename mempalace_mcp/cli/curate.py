@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mempalace_mcp import models
+from mempalace_mcp.cli import rules
 from mempalace_mcp.cli.common import DrawerId, Emotion, Importance, InRoom, InWing, find_drawer, open_palace
 from mempalace_mcp.cli.drawer_report import glimpsed
 from mempalace_mcp.cli.output import AsJson, DryRun, emit, indented, wrapped
@@ -158,13 +159,19 @@ def restore(
 ) -> None:
     """Bring back what was superseded, deleted or archived, in place of what replaced it."""
     palace = open_palace(context)
+    if len(ids) == 1 and ids[0].startswith(rules.PREFIX) and not dry_run:
+        rules.change(palace.rules.accept, ids[0], as_json)
+        return
     changed = palace.trust.restore(ids, dry_run=dry_run, by="user", keep_both=keep_both)
     emit({"restored": changed, "dry_run": dry_run}, as_json, lambda: _restored(palace, changed, dry_run))
 
 
 @commands.command()
 def revert(context: typer.Context, drawer_id: DrawerId, as_json: AsJson = False) -> None:
-    """Take back the last change to a drawer. A second revert makes the change again."""
+    """Take back the last change to a drawer or a rule. A second revert makes the change again."""
+    if drawer_id.startswith(rules.PREFIX):
+        rules.change(open_palace(context).rules.undo, drawer_id, as_json)
+        return
     done = open_palace(context).trust.undo(drawer_id, by="user")
     lines = [f"Took back the last change to {done.drawer_id}: {done.event}, on {local_day(done.at)}."]
     lines += [f"{one} is visible again." for one in done.brought_back] + [f"{one} is hidden." for one in done.hid]

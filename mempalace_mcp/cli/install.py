@@ -51,7 +51,7 @@ def install(
     roots = {agent: setup.past_conversations(agent) for agent in agents}
     past = FirstMinute(context, palace, [root for some in roots.values() for root in some], as_json)
     past.leave_out(leave_out or [], dry_run)  # Before any hook can capture them.
-    hiding = tuple(name for name, tool in TOOLS.items() if tool.effect == "hides")
+    hiding = tuple(name for name, tool in TOOLS.items() if tool.effect in ("hides", "instructs"))
     plan = launch.Launch(palace.path, tuple(name for name in TOOLS if name not in hiding), hiding)
     wired = [setup.install(agent, plan, replace, dry_run) for agent in agents]
     # In text, each step is reported as it ends; in JSON, all together at the end.

@@ -15,6 +15,11 @@ _SHOWN = 160
 def scorecard(card: Stats, markdown: bool) -> Iterator[str]:
     title, section = ("# ", "## ") if markdown else ("", "")
     yield from (f"{title}Is the memory helping? {card.since[:10]} to {card.until[:10]}", "")
+    if card.rules:
+        yield from (f"{section}Rules, since each was accepted", "")
+        for rule in card.rules:
+            yield from (f"- {_code(rule.text) if markdown else rule.text}", f"  {rule.record}")
+        yield ""
     if card.recurring_errors:
         yield from (f"{section}Errors that keep coming back", "")
         for one in card.recurring_errors:

@@ -53,7 +53,7 @@ def repair(
 @commands.command()
 def purge(
     context: typer.Context,
-    ids: Annotated[list[str] | None, typer.Argument(help="Drawers or facts, or what an earlier purge named.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(help="Drawers, facts, rules, or what a purge named.")] = None,
     source: Annotated[str | None, typer.Option(metavar="PATH", help="All that came from this file or folder.")] = None,
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="All that was said and done in this session.")
@@ -125,8 +125,10 @@ def _purged(done: "Purged") -> Iterator[str]:
     facts = f" and {counted(done.facts, 'fact')}" if done.facts else ""
     facts += f" and {counted(done.actions, 'action')}" if done.actions else ""
     facts += f" and {counted(done.messages, 'message')}" if done.messages else ""
+    facts += f" and {counted(len(done.rules), 'rule')}" if done.rules else ""
     listed = " ".join(done.ids[:_IDS_SHOWN]) + (" …" if len(done.ids) > _IDS_SHOWN else "")
     yield f"{'Would erase' if done.dry_run else 'Erased'} {counted(done.drawers, 'drawer')}{facts}. {listed}".strip()
+    yield from (f"{'It would end' if done.dry_run else 'It ended'} this rule: {one}" for one in done.rules)
     if done.also_in:
         yield "These still hold some of its words:"
         yield from (f"  {one.id}  {one.kind}  {one.text}" for one in done.still_held)

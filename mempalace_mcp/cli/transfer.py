@@ -38,6 +38,7 @@ def export(
     if done.path:
         work = f", {counted(done.actions, 'action')}" if done.actions else ""
         work += f", {counted(done.messages, 'message')}" if done.messages else ""
+        work += f", {counted(done.rules, 'rule')}" if done.rules else ""
         rest = (
             f"{work}, {counted(done.facts, 'fact')} and {counted(done.events, 'change')}" if format == "jsonl" else ""
         )

@@ -78,13 +78,24 @@ def read(step: shell.Step) -> Run:
             at += 1
         if at == len(words):
             break
-        run.program, run.arguments = _bare(words[at]), words[at + 1 :]
-        if not (launched := next((rest for _, _, rest in _matches(run, "launchers") if rest), None)):
+        run.program, run.arguments = bare(words[at]), words[at + 1 :]
+        if not (inner := launched(run.program, run.arguments)):
             _find_job(run)
             break
-        run.launcher += words[at : -len(launched)]
-        at = len(words) - len(launched)
+        run.launcher += words[at : -len(inner)]
+        at = len(words) - len(inner)
     return run
+
+
+def past_variables(words: list[str]) -> list[str]:
+    return next((words[n:] for n, word in enumerate(words) if word not in _KEYWORDS and not _VARIABLE.match(word)), [])
+
+
+def launched(program: str, arguments: list[str]) -> list[str]:
+    """Return the words of the command that a launcher runs, or nothing if it is no launcher."""
+    run = Run(shell.Step())
+    run.program, run.arguments = program, arguments
+    return next((rest for _, _, rest in _matches(run, "launchers") if rest), [])
 
 
 def chooses_toolchain(variable: str) -> bool:
@@ -136,7 +147,7 @@ def _lines(field: str, ecosystem: str | None, job: str | None) -> re.Pattern[str
     return re.compile("|".join(one for patterns in listed for one in patterns) or "(?!)")
 
 
-def _bare(program: str) -> str:
+def bare(program: str) -> str:
     name = re.sub(r"\.(?:exe|cmd|bat|phar)$|(?<=3)\.\d+$|(?<=.)@.*", "", program.replace("\\", "/").rpartition("/")[2])
     return next((row["aliases"][name] for row in table().values() if name in row.get("aliases", ())), name)
 
@@ -146,14 +157,14 @@ def _matches(run: Run, field: str) -> Iterator[tuple[str, list[str], list[str]]]
     for name, wanted in _commands().get((field, run.program), ()):
         options, at = table()[name].get("options", ()), 0
         for pattern in wanted:
-            at = _past_options(run.arguments, at, options, pattern) + 1
+            at = past_options(run.arguments, at, options, pattern) + 1
             if at > len(run.arguments) or not fnmatchcase(run.arguments[at - 1], pattern):
                 break
         else:
-            yield name, wanted, run.arguments[_past_options(run.arguments, at, options) :]
+            yield name, wanted, run.arguments[past_options(run.arguments, at, options) :]
 
 
-def _past_options(words: Sequence[str], at: int, options: Sequence[str], wanted: str = "") -> int:
+def past_options(words: Sequence[str], at: int, options: Sequence[str], wanted: str = "") -> int:
     while at < len(words) and words[at].startswith(("-", "+")) and words[at] != wanted:
         at += 2 if words[at] in options else 1
     return at
@@ -161,7 +172,7 @@ def _past_options(words: Sequence[str], at: int, options: Sequence[str], wanted:
 
 def _operands(words: Sequence[str], ecosystem: str) -> Iterator[str]:
     at, options = 0, table()[ecosystem].get("options", ())
-    while (at := _past_options(words, at, options) + 1) <= len(words):
+    while (at := past_options(words, at, options) + 1) <= len(words):
         yield words[at - 1]
 
 

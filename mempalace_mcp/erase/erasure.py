@@ -9,13 +9,14 @@ from pathlib import Path
 
 from mempalace_mcp import home
 from mempalace_mcp.errors import PalaceBusy, StorageError
+from mempalace_mcp.graph import fact_rows
 from mempalace_mcp.store import (
     actions,
     drawers,
     embeddings,
     events,
-    facts,
     locks,
+    rules,
     sessions,
     tombstones,
     wings,
@@ -28,7 +29,7 @@ DUE, _EMPTIED = "scrub_due", "emptied_wings"
 def erase(db: Connection, record_id: str, text_mark: str | None, other: str | None) -> None:
     """Carry out a purge event. The scrub that must follow is noted with it, so that a kill cannot lose it."""
     tombstones.record(db, record_id, text_mark, other)
-    if drawers.erase(db, record_id) + facts.erase(db, record_id) + events.erase_notes(db, record_id):
+    if sum(table.erase(db, record_id) for table in (drawers, fact_rows, rules)) + events.erase_notes(db, record_id):
         expect_scrub(db)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure, provenance, retellings, traces, words
+from mempalace_mcp.erase import erasure, provenance, quotations, retellings, traces, words
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import runs
 from mempalace_mcp.memory import filing
-from mempalace_mcp.store import actions, drawers, messages, occurrences, sessions, tombstones, wings
+from mempalace_mcp.rules import states
+from mempalace_mcp.store import actions, drawers, messages, occurrences, rules, sessions, tombstones, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import fact_names, validate
@@ -30,7 +31,7 @@ class Selector:
 
 @dataclass(frozen=True)
 class Chosen:
-    """Holds the ids of the drawers and facts to erase, and the marks that name so many `actions` and `messages`."""
+    """Holds the ids of the records to erase, and the marks that name so many `actions` and `messages`."""
 
     ids: list[str]
     marks: list[str]
@@ -60,6 +61,8 @@ def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
     marks += (tombstones.session_mark(sessions.by_id(db, one).key) for one in named.sessions)
     marks = list(dict.fromkeys(marks))
     steps = tombstones.steps_in(" ".join(marks))
+    ids = list(dict.fromkeys([*ids, *quotations.about_to_go(db, ids, steps, named.sessions)]))
+    held += (retellings.held(one.id, "rule", one.text) for one in quotations.holding(db, ids[:_TRACED]))
     held = [one for one in dict.fromkeys([*_quoting(db, ids), *held]) if one.id not in (*ids, *steps)]
     counts = (sum(bool(table.find(db, key)) for key in steps) for table in (actions, messages))
     return Chosen(ids, marks, whole, held[:_QUOTES_SHOWN], *counts)
@@ -115,6 +118,10 @@ def _named(context: Context, db: Connection, selector: Selector) -> provenance.F
     said = [one for one in wanted if messages.find(db, one)]
     steps = {*(one.key for one in done), *said, *tombstones.steps_among(db, wanted)}
     found = [_identify(db, one) for one in wanted if one not in steps and not tombstones.holds(db, one)]
+    # An earlier version of a rule has much the same words.
+    found += [
+        one.id for rule in filter(None, (rules.find(db, one) for one in found)) for one in states.versions(db, rule)
+    ]
     found += (row["id"] for one in said for row in occurrences.of_message(db, one))
     return provenance.Found(found, [], done, said)
 
@@ -173,6 +180,8 @@ def record(context: Context, all_of_it: Chosen, wing: str | None) -> None:
 
 
 def _identify(db: Connection, one: str) -> str:
+    if one.startswith(rules.PREFIX):
+        return rules.require(db, one).id
     return (
         one if db.execute("SELECT 1 FROM facts WHERE id = ?", [one]).fetchone() else drawers.require(db, one, "id").id
     )

@@ -16,7 +16,8 @@ from mempalace_mcp.ingest import screening
 from mempalace_mcp.memory import filing, trust
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.readers.turns import digest
-from mempalace_mcp.store import actions, drawers, events, messages, occurrences, tombstones, wings
+from mempalace_mcp.rules import drafts
+from mempalace_mcp.store import actions, drawers, events, messages, occurrences, rules, tombstones, wings
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.events import Actor
@@ -50,6 +51,8 @@ def find(context: Context, progress: Progress) -> list[Redaction]:
         for row in lookup.select(db, "1"):
             stated = f"{row['predicate']} is {row['object']}"
             found += _in(row["id"], wings.by_id(db, row["wing"]).name, [stated, row["subject"], row["source_closet"]])
+        for rule in rules.select(db):
+            found += _in(rule.id, wings.by_id(db, rule.wing).name, [rule.text, rule.quote, *rule.triggers.values()])
         for key, wing in db.execute("SELECT a.key, s.wing FROM actions a JOIN sessions s ON s.id = a.session"):
             if action := actions.find(db, key):
                 detail = None if action.kind == actions.TODOS else action.detail
@@ -76,6 +79,8 @@ def apply(context: Context, found: list[Redaction]) -> None:
             _redact_message(db, actor, one.id)
             for row in lookup.select(db, "id = ?", one.id):
                 _replace_fact(db, actor, row)
+            if rule := rules.find(db, one.id):
+                _replace_rule(db, actor, rule)
             if place := db.execute("SELECT session, run FROM actions WHERE key = ?", [one.id]).fetchone():
                 actions.save(db, place["session"], copies, place["run"])
                 traces.purge_marks(db, actor, [tombstones.step_mark(one.id)])
@@ -144,6 +149,13 @@ def _replace_fact(db: Connection, actor: Actor, old: Row) -> None:
     _copy_history(db, events.about(db, old["id"]), old["id"], identity)
     facts.refresh(db, identity)
     traces.purge(db, actor, old["id"], None)
+
+
+def _replace_rule(db: Connection, actor: Actor, old: rules.Rule) -> None:
+    clean = {name: _clean(getattr(old, name)) for name in ("text", "quote", *rules.TRIGGERS)}
+    _copy_history(db, events.about(db, old.id), old.id, identity := drafts.new_id())
+    rules.add(db, replace(old, id=identity, **clean))  # type: ignore[arg-type]
+    traces.purge(db, actor, old.id, None)
 
 
 def _clean_copy(old: actions.Action) -> actions.Action:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mempalace_mcp import home
 from mempalace_mcp.config import Backup
-from mempalace_mcp.erase import erasure, traces, words
+from mempalace_mcp.erase import erasure, quotations, traces, words
 from mempalace_mcp.errors import StorageError
 from mempalace_mcp.ingest import runs
 from mempalace_mcp.progress import Progress, unwatched
@@ -36,6 +36,7 @@ def scrub(store: Store, settings: Backup, progress: Progress = unwatched, wait: 
         if not erasure.is_due(db):
             return []
     with locks.held(store, home.SYNC_LOCK, wait), locks.held(store, home.UPKEEP_LOCK, wait):
+        _purge_orphans(store)
         with store.read() as db:
             if (reason := get_meta(db, erasure.DUE)) is None:
                 return []
@@ -54,6 +55,12 @@ def scrub(store: Store, settings: Backup, progress: Progress = unwatched, wait: 
         if had_backups:
             backups.take(store, settings.keep)
     return damaged
+
+
+def _purge_orphans(store: Store) -> None:
+    with store.write() as db:
+        for rule in quotations.orphans(db):
+            traces.purge(db, Actor(None, times.stamp(times.now())), rule, None)
 
 
 def _clear_tables(store: Store, progress: Progress) -> None:
@@ -92,6 +99,7 @@ def _purge_from(backup: Path, store: Store) -> bool:
         with store.read() as ours, lost.write() as db:
             _repeat_purges(ours, db)
             jobs.erase_captures(db)  # They name their sessions, and catching up makes them needless.
+        _purge_orphans(lost)
         _clear_tables(lost, unwatched)
         backups.replace(backup, lost)
         return True

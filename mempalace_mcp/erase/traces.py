@@ -28,7 +28,7 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.wings import recognition
 
-_RECORDS = "(SELECT id, wing FROM drawers UNION ALL SELECT id, wing FROM facts)"
+_RECORDS = "(SELECT id, wing FROM drawers UNION ALL SELECT id, wing FROM facts UNION ALL SELECT id, wing FROM rules)"
 _SAID_ONLY_IN = (
     "SELECT id FROM drawers d WHERE n IN (SELECT drawer FROM occurrences WHERE session = ?1 AND recorded_at <= ?2)"
     " AND kind IN ('conversation', 'extracted')"
@@ -154,6 +154,7 @@ def forget_session(db: Connection, session: int) -> None:
     for (key,) in db.execute("SELECT key FROM sessions WHERE id = ?", [session]).fetchall():
         cursors.erase(db, [key], [])
         recalls.forget_session(db, key)
+        sessions.set_transcript(db, key, None)
         jobs.cancel(db, jobs.URGENT, "session", key)
         sessions.erase_if_empty(db, session)
         erasure.expect_scrub(db)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from mempalace_mcp import models
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput, NotFound
-from mempalace_mcp.graph import lookup, periods
+from mempalace_mcp.graph import fact_rows, lookup, periods
 from mempalace_mcp.store import events, tombstones, wings
-from mempalace_mcp.store import facts as fact_rows
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.wings.reach import Reach
 from mempalace_mcp.text import fact_names, validate

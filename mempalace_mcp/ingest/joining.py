@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.graph import fact_rows
 from mempalace_mcp.ingest import placement
 from mempalace_mcp.memory import conflicts, filing, summaries, trust
-from mempalace_mcp.store import drawers, events, facts, jobs, messages, occurrences, sessions, wings
+from mempalace_mcp.store import drawers, events, jobs, messages, occurrences, rules, sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.scope import visible
@@ -62,7 +63,7 @@ def apply(db: Connection, target_key: str, source_key: str) -> None:
         occurrences.move(db, room, new_room)
         summaries.move(db, room, new_room)
         drawers.move(db, room, target.id, new_room)
-    for module in (conflicts, facts, messages, placement):
+    for module in (conflicts, fact_rows, messages, placement, rules):
         module.move(db, source.id, target.id)
     sessions.move_all(db, source.id, target.id)
     wings.absorb(db, source, target)

@@ -214,6 +214,9 @@ def _enter(store: Store, places: Places, pointer: "Pointer", reading: Reading) -
             if has_moved:
                 sessions.move(db, key, wings.ensure(db, project).id)
             sessions.set_ended(db, key, ended)
+            if pointer["event"] in (clients.START, clients.END):
+                path = pointer["transcript"] if pointer["event"] == clients.START else None
+                sessions.set_transcript(db, key, path and validate.storable(path))
     return project, mode
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from mempalace_mcp.derive import cutting
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.readers.turns import Turn, clean, digest
+from mempalace_mcp.readers.turns import Step, Turn, clean, digest
 from mempalace_mcp.text import times
 from mempalace_mcp.text.message import Message
 
@@ -14,7 +14,7 @@ def key_of(turn: Turn) -> str:
     return f"{turn.key}.{digest(turn.at, turn.approved)[:6]}" if turn.form == forms.PLAN else turn.key
 
 
-def time_of(turn: Turn, undated: datetime | None) -> str:
+def time_of(turn: Step, undated: datetime | None) -> str:
     """Return when it was said, which is never later than now. `undated` dates a turn that has no time."""
     now = times.now()
     return times.stamp(min(turn.at or undated or now, now))

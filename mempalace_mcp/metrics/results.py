@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from mempalace_mcp import models
+from mempalace_mcp.rules.results import Rule
 from mempalace_mcp.work_models import RecurringError
 
 
@@ -101,9 +102,10 @@ class Scorecard(Period):
 
 @dataclass(frozen=True)
 class Stats(models.Stats, Scorecard):
-    """Holds the scorecard, how much the palace keeps, and the errors that keep coming back."""
+    """Holds the scorecard, how much the palace keeps, the errors that keep coming back, and the rules."""
 
     recurring_errors: tuple[RecurringError, ...] = field(default=(), kw_only=True)
+    rules: tuple[Rule, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)

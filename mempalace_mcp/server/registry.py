@@ -18,7 +18,8 @@ PREFIX = "mempalace_"
 _DROPPED = "wait_for_previous"
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
-Effect = Literal["reads", "adds", "hides"]
+# A tool that "instructs" makes text an instruction to later agents, so no client may approve it in advance.
+Effect = Literal["reads", "adds", "hides", "instructs"]
 Handler = TypeVar("Handler", bound=Callable[..., object])
 
 
@@ -47,7 +48,7 @@ class Tool:
             schema["required"] = required
         hints = types.ToolAnnotations(read_only_hint=self.effect == "reads", open_world_hint=False)
         if self.effect != "reads":
-            hints.destructive_hint = self.effect == "hides"
+            hints.destructive_hint = self.effect != "adds"
         if self.idempotent:
             hints.idempotent_hint = True
         description = " ".join(str(self.function.__doc__).split())

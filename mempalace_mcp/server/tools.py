@@ -145,6 +145,38 @@ def add_drawer(
     )
 
 
+@tool("instructs")
+def add_rule(
+    caller: Caller,
+    text: Annotated[str, "One instruction"],
+    quote: Annotated[str, "The user's exact words, or the error line"],
+    before_command: Annotated[str | None, "Such as: git commit"] = None,
+    unless_ran: str | None = None,
+    unless_edited: Annotated[str | None, "Glob"] = None,
+    after_command: str | None = None,
+    path: Annotated[str | None, "Glob"] = None,
+    on_error: Annotated[str | None, "Literal piece of it"] = None,
+    supersedes: str | None = None,
+    everywhere: bool = False,
+    dry_run: bool = False,
+) -> object:
+    """Make a lasting correction by the user a rule that every agent is given. Offer it first."""
+    return caller.palace.rules.add(
+        text,
+        quote=quote,
+        before_command=before_command,
+        unless_ran=unless_ran,
+        unless_edited=unless_edited,
+        after_command=after_command,
+        path=path,
+        on_error=on_error,
+        supersedes=supersedes,
+        everywhere=everywhere,
+        by=caller.client,
+        dry_run=dry_run,
+    )
+
+
 @tool("reads", for_the_rest="Lower depth, or use the command 'mempalace show'.")
 def get_drawer(
     caller: Caller,

@@ -63,6 +63,16 @@ def set_read_here(db: Connection, session: int) -> None:
     db.execute("UPDATE sessions SET read_here = 1 WHERE id = ?", [session])
 
 
+def set_transcript(db: Connection, key: str, path: str | None) -> None:
+    db.execute("UPDATE sessions SET transcript = ? WHERE key = ?", [path, key])
+
+
+def transcripts(db: Connection, wing: int, limit: int) -> list[str]:
+    """List the transcripts of the latest sessions that have started here and have not ended."""
+    running = "SELECT transcript FROM sessions WHERE wing = ? AND transcript != '' ORDER BY active_at DESC LIMIT ?"
+    return [row[0] for row in db.execute(running, [wing, limit])]
+
+
 def set_ended(db: Connection, key: str, reason: str | None) -> None:
     db.execute("UPDATE sessions SET ended = ? WHERE key = ?", [reason, key])
 

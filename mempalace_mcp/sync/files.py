@@ -24,7 +24,7 @@ _FULL = 128 << 10
 
 
 def marks(record: object) -> list[int]:
-    """Return a mark for each thing in the record that is sent once: an occurrence, fact, event, action or message.
+    """Return a mark for each thing in the record that is sent once, such as an occurrence or an event.
 
     An extracted memory has one more, which says that the repository holds it as a memory.
     """
@@ -32,7 +32,7 @@ def marks(record: object) -> list[int]:
         case records.Drawer():
             as_memory = [mark(record.id)] if any(one.kind == "extracted" for one in record.occurrences) else []
             return [*(mark(record.id, one.source_key, one.clock) for one in record.occurrences), *as_memory]
-        case records.Fact():
+        case records.Fact() | records.Rule():
             return [mark(record.id)]
         case records.Event():
             return [mark(record.replica, record.seq, record.at, record.kind, record.target)]
@@ -110,7 +110,7 @@ def strike(db: Connection, path: Path) -> list[int] | None:
     for line in lines:
         # An event is written again afterwards, without its note.
         fields = b"id|target|other" if b'"note"' in line else b"id|target"
-        named = re.findall(rb'"(?:%s)": ?"([dt]_[0-9a-f]{14})"' % fields, line)
+        named = re.findall(rb'"(?:%s)": ?"([drt]_[0-9a-f]{14})"' % fields, line)
         if any(tombstones.holds(db, one.decode()) for one in named) or _is_spent(db, line):
             with suppress(ValueError, RecursionError):  # A line that is not JSON has no marks.
                 struck += marks(records.parse(json.loads(line), path.name))

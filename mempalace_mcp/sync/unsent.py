@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mempalace_mcp import config
-from mempalace_mcp.store import drawers, messages, occurrences, tombstones, wings
+from mempalace_mcp.store import drawers, messages, occurrences, rules, tombstones, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.sync import files as sync_files
@@ -61,6 +61,11 @@ def items(db: Connection, settings: config.Sync) -> Iterator[Item]:
     for row in db.execute(f"SELECT * FROM facts WHERE {_UNSENT.format('id')} ORDER BY n"):
         if wing := sent.get(row["wing"]):
             yield Item(wing, dump.fact(row, wing.key), "facts")
+    for rule in rules.select(db, _UNSENT.format("id")):
+        if wing := sent.get(rule.wing):
+            # Its evidence is conversation, and stays here if the rest of that does.
+            rule = rule if settings.conversation else replace(rule, quote=None)
+            yield Item(wing, dump.rule(rule, wing.key), "rules")
     for row in db.execute(
         f"SELECT *, {dump.EVENT_WING} AS wing FROM events e WHERE {_EVENT}"
         f" AND NOT EXISTS (SELECT 1 FROM drawers WHERE id = e.target AND kind IN {kinds}) ORDER BY clock, replica, seq"

@@ -26,6 +26,7 @@ class Exported:
     events: int
     actions: int = 0
     messages: int = 0
+    rules: int = 0
 
 
 class Transfer:
@@ -47,7 +48,8 @@ class Transfer:
 
         counts = exporter.export(self._context, to, wing, validate.choice("format", format, FORMATS), progress)
         path = os.path.abspath(os.path.expanduser(to)) if isinstance(to, str | os.PathLike) else None
-        return Exported(path, format, *(counts[one] for one in ("drawer", "fact", "event", "action", "message")))
+        kinds = ("drawer", "fact", "event", "action", "message", "rule")
+        return Exported(path, format, *(counts[one] for one in kinds))
 
     def load(
         self,

@@ -13,6 +13,7 @@ _NOUNS = {
     "purges": "purge",
     "actions": "action",
     "messages": "message",
+    "rules": "rule",
 }
 
 
@@ -27,6 +28,7 @@ class Counts:
     purges: int
     actions: int = 0
     messages: int = 0
+    rules: int = 0
 
     @staticmethod
     def of(tally: Mapping[str, int]) -> "Counts":
@@ -62,3 +64,4 @@ class Imported:
     note: str | None = None
     actions: int = 0
     messages: int = 0
+    rules: int = 0

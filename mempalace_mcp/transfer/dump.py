@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterable, Iterator
 
 from mempalace_mcp.memory import novelty_tags
-from mempalace_mcp.store import drawers, messages, wings
+from mempalace_mcp.store import drawers, messages, rules, wings
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.occurrences import Occurrence
 from mempalace_mcp.transfer import records
 
 _PAGE = 20
-# The wing of an event's drawer or fact, or the one that it names; NULL if that was purged, or never came here.
+# The wing of an event's drawer, fact or rule, or the one that it names; NULL if that was purged, or never came here.
 EVENT_WING = (
     "coalesce((SELECT wing FROM drawers WHERE id = e.target), (SELECT wing FROM facts WHERE id = e.target),"
-    " (SELECT id FROM wings WHERE key = e.target), (SELECT wing FROM wing_keys WHERE key = e.target))"
+    " (SELECT wing FROM rules WHERE id = e.target), (SELECT id FROM wings WHERE key = e.target),"
+    " (SELECT wing FROM wing_keys WHERE key = e.target))"
 )
 EVENT_ORDER = "e.replica, e.seq, e.at, e.kind, e.target"
 ACTIONS = (
@@ -40,6 +41,8 @@ def everything(db: Connection, only: wings.Wing | None) -> Iterator[records.Reco
         yield record
     for row in db.execute("SELECT * FROM facts WHERE ?1 IS NULL OR wing = ?1 ORDER BY id", chosen):
         yield fact(row, keys[row["wing"]])
+    for stored in sorted(rules.select(db, "?1 IS NULL OR wing = ?1", chosen), key=lambda one: one.id):
+        yield rule(stored, keys[stored.wing])
     history = f"SELECT * FROM events e WHERE kind != 'purge' AND (?1 IS NULL OR {EVENT_WING} = ?1)"
     yield from map(event, db.execute(f"{history} ORDER BY {EVENT_ORDER}", chosen))
     for identity, listed in db.execute(
@@ -75,6 +78,10 @@ def drawer(identity: str, wing_key: str, text: str, said: Iterable[Occurrence]) 
 
 def fact(row: Row, wing_key: str) -> records.Fact:
     return records.Fact.model_construct(**row).model_copy(update={"wing": wing_key})
+
+
+def rule(one: rules.Rule, wing_key: str) -> records.Rule:
+    return records.Rule.model_construct(**vars(one)).model_copy(update={"wing": wing_key})
 
 
 def event(row: Row) -> records.Event:

@@ -6,11 +6,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.erase import traces
-from mempalace_mcp.graph import facts
+from mempalace_mcp.graph import fact_rows, facts
 from mempalace_mcp.ingest import joining, retirement
 from mempalace_mcp.memory import filing, summaries, trust
-from mempalace_mcp.store import actions, drawers, events, occurrences, recalls, tombstones, wings
-from mempalace_mcp.store import facts as fact_rows
+from mempalace_mcp.store import actions, drawers, events, occurrences, recalls, rules, tombstones, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.occurrences import Occurrence
@@ -79,17 +78,21 @@ class Merger:
                 self.refuse(record.message)
             case records.Wing():
                 self._announced[record.key] = record
-            case records.Drawer() | records.Fact() | records.Action() | records.Message() if (
+            case records.Drawer() | records.Fact() | records.Rule() | records.Action() | records.Message() if (
                 record.wing not in self._announced
             ):
-                name = record.id if isinstance(record, records.Drawer | records.Fact) else record.key
+                name = record.key if isinstance(record, records.Action | records.Message) else record.id
                 self.refuse(f"{name}: no earlier line introduces its wing, {record.wing!r}. Put that line back.")
-            case records.Drawer() | records.Fact() if tombstones.holds(db, record.id):
+            case records.Drawer() | records.Fact() | records.Rule() if tombstones.holds(db, record.id):
                 return "purged"
             case records.Drawer():
                 return self._drawer(db, record, body)
             case records.Fact():
                 return self._fact(db, record)
+            case records.Rule():
+                return self._rule(db, record)
+            case records.Event() if record.kind in rules.EVENTS and not self.synced:
+                return self._imported_change(db, record)
             case records.Event():
                 return self._event(db, record)
             case records.Action():
@@ -218,6 +221,23 @@ class Merger:
         facts.refresh(db, record.id)
         return "facts"
 
+    def _rule(self, db: Connection, record: records.Rule) -> str:
+        if rules.find(db, record.id):
+            return "known"
+        if tombstones.steps_among(db, [record.source or ""]):
+            return "purged"
+        if not self.dry_run:
+            rules.add(db, record.stored(self._wing(db, record.wing).id))
+        return "rules"
+
+    def _imported_change(self, db: Connection, record: records.Event) -> str:
+        """Take an event of a rule from a file, which can neither put the rule in force nor end one that is."""
+        if _has_event(db, record) or ((known := rules.find(db, record.target)) and known.state == rules.ACTIVE):
+            return "known"
+        return self._event(
+            db, record.model_copy(update={"kind": rules.OFFER}) if record.kind == rules.ACCEPT else record
+        )
+
     def _join(self, db: Connection, record: records.Event) -> None:
         """Carry out a merge of wings. The one that stays may be new here."""
         if record.target in self._announced:
@@ -225,8 +245,7 @@ class Merger:
         joining.apply(db, record.target, record.other or "")
 
     def _event(self, db: Connection, record: records.Event) -> str:
-        same = "replica = :replica AND seq = :seq AND at = :at AND kind = :kind AND target = :target"
-        if db.execute(f"SELECT 1 FROM events WHERE {same}", vars(record)).fetchone():
+        if _has_event(db, record):
             return "known"
         if tombstones.holds(db, tombstones.event_mark(record.replica, record.seq, record.at)):
             return "purged"
@@ -239,6 +258,8 @@ class Merger:
                 traces.erase(db, self.actor, record.target, record.value, record.other, record.at)
             elif record.kind == joining.EVENT:
                 self._join(db, record)
+            elif record.kind in rules.EVENTS:
+                rules.refresh(db, record.target)
             elif record.kind in facts.PERIOD_EVENTS:
                 facts.refresh(db, record.target)
             else:
@@ -247,6 +268,11 @@ class Merger:
             if record.kind == "reinstate":
                 retirement.forget_gone(db, record.target)
         return "purges" if record.kind == "purge" else "events"
+
+
+def _has_event(db: Connection, record: records.Event) -> bool:
+    same = "replica = :replica AND seq = :seq AND at = :at AND kind = :kind AND target = :target"
+    return db.execute(f"SELECT 1 FROM events WHERE {same}", vars(record)).fetchone() is not None
 
 
 def _is_memory(record: records.Drawer) -> bool:

@@ -17,7 +17,8 @@ from mempalace_mcp.graph import facts, periods
 from mempalace_mcp.memory import retention
 from mempalace_mcp.progress import Progress, unwatched
 from mempalace_mcp.readers import json_lines
-from mempalace_mcp.store import actions, messages
+from mempalace_mcp.rules import drafts
+from mempalace_mcp.store import actions, messages, rules
 from mempalace_mcp.store.occurrences import KINDS, ORIGINS, Occurrence
 from mempalace_mcp.text import message, times, validate
 from mempalace_mcp.text.display import spelled_out
@@ -125,6 +126,8 @@ Remark = Annotated[str, AfterValidator(_prose("a note", validate.MAX_REMARK))]
 Instant = Annotated[str, BeforeValidator(_instant)]
 Count = Annotated[int, AfterValidator(_count)]
 DrawerId = Annotated[str, Field(pattern=r"^d_[0-9a-f]{14}$")]
+RuleId = Annotated[str, Field(pattern=r"^r_[0-9a-f]{14}$")]
+Trigger = Annotated[str, AfterValidator(_prose("a trigger", rules.MAX_TRIGGER))]
 MessageKey = Annotated[str, Field(pattern=r"^[0-9A-Za-z._-]{1,200}$")]
 _TODO_LIST = TypeAdapter(list[tuple[str, str, bool]])
 
@@ -196,6 +199,39 @@ class Fact(BaseModel):
         return self
 
 
+class Rule(BaseModel):
+    """Describes one version of a rule. Its events say whether it is in force."""
+
+    type: Literal["rule"] = "rule"
+    id: RuleId
+    wing: Key
+    text: Annotated[str, AfterValidator(_prose("a rule's text", rules.MAX_TEXT))]
+    at: Instant
+    everywhere: bool = False
+    before_command: Trigger | None = None
+    unless_ran: Trigger | None = None
+    unless_edited: Trigger | None = None
+    after_command: Trigger | None = None
+    path: Trigger | None = None
+    on_error: Trigger | None = None
+    block: bool = False
+    quote: Annotated[str, AfterValidator(_prose("a quotation", rules.MAX_QUOTE))] | None = None
+    source: Annotated[str, Field(pattern=_STEP_KEY)] | None = None
+    session: Label | None = None
+    said_at: Instant | None = None
+    said_in: Count = 0
+    supersedes: RuleId | None = None
+    added_by: Label | None = None
+
+    @model_validator(mode="after")
+    def _can_be_delivered(self) -> Self:
+        drafts.check(self.stored(0))
+        return self
+
+    def stored(self, wing: int) -> rules.Rule:
+        return rules.Rule(**self.model_dump(exclude={"type", "wing"}), wing=wing)
+
+
 class Event(BaseModel):
     """Describes one change. A kind that we do not know is kept and passed on, since a later version may know it."""
 
@@ -221,8 +257,8 @@ class Event(BaseModel):
             validate.choice("emotion", self.value, tuple(retention.EMOTIONS))
         elif self.kind in facts.PERIOD_EVENTS:
             self.value = periods.from_file("value", self.value)
-        elif self.kind == "purge" and not re.fullmatch(r"[dt]_[0-9a-f]{14}", self.target):
-            raise InvalidInput("a purge must name a drawer or a fact.")
+        elif self.kind == "purge" and not re.fullmatch(r"[drt]_[0-9a-f]{14}", self.target):
+            raise InvalidInput("a purge must name a drawer, a fact or a rule.")
         return self
 
 
@@ -322,7 +358,7 @@ class Message(BaseModel):
         return messages.Filed(message=self.said(), wing=wing, run=run, **{name: getattr(self, name) for name in named})
 
 
-Record = Header | Wing | Drawer | Fact | Event | Summary | Action | Message
+Record = Header | Wing | Drawer | Fact | Rule | Event | Summary | Action | Message
 HEADER = Header(format=FORMAT, version=VERSION)
 FIELDS = [sorted(model.model_fields) for model in (*get_args(Record), Said)]
 _ANY_RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

@@ -12,7 +12,7 @@ from mempalace_mcp.erase.retellings import Held
 from mempalace_mcp.errors import SyncError
 from mempalace_mcp.ingest import joining
 from mempalace_mcp.progress import Progress, unwatched
-from mempalace_mcp.store import backups, drawers, embeddings, jobs, locks, reindexing
+from mempalace_mcp.store import backups, drawers, embeddings, jobs, locks, reindexing, rules
 from mempalace_mcp.sync.api import Sync
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ class Purged:
     actions: int = 0
     messages: int = 0
     still_held: tuple[Held, ...] = ()
+    # The text of each rule that went, as it was named or because it quoted what went.
+    rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,14 +113,17 @@ class Upkeep:
         """Erase drawers, facts and their sessions' work from every file and machine. It cannot be undone."""
         with self._context.store.read() as db:
             chosen = purger.choose(self._context, db, purger.Selector(ids, source, session, wing))
+            ended = tuple(
+                rule.text for one in chosen.ids if one.startswith(rules.PREFIX) and (rule := rules.find(db, one))
+            )
         facts = sum(one.startswith("t_") for one in chosen.ids)
         synced, note = None, None
         if not dry_run:
             purger.record(self._context, chosen, wing)
             synced, note = self._finish_erasing(progress)
         also_in, counts = tuple(one.id for one in chosen.held), (chosen.actions, chosen.messages)
-        erased = (len(chosen.ids) - facts, facts, tuple(chosen.ids))
-        return Purged(*erased, also_in, synced, note, dry_run, *counts, tuple(chosen.held))
+        erased = (len(chosen.ids) - facts - len(ended), facts, tuple(chosen.ids))
+        return Purged(*erased, also_in, synced, note, dry_run, *counts, tuple(chosen.held), ended)
 
     def _finish_erasing(self, progress: Progress) -> tuple[bool | None, str | None]:
         """Scrub the files and tell the other machines. Returns whether they were told, and where text remains."""

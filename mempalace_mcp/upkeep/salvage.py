@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import cursors, retirement, runs
-from mempalace_mcp.store import actions, backups, drawers, messages, occurrences, tokens, wings
+from mempalace_mcp.store import actions, backups, drawers, messages, occurrences, rules, tokens, wings
 from mempalace_mcp.store.database import Connection, Row, get_meta
 from mempalace_mcp.text import times
 from mempalace_mcp.transfer import dump, records
@@ -135,6 +135,10 @@ class Salvage:
             row = self._row("facts", n)
             return dump.fact(row, keys[row["wing"]])
 
+        def rule(n: int) -> Record:
+            [found] = rules.select(db, "n = ?", [n])
+            return dump.rule(found, keys[found.wing])
+
         def action(n: int) -> Record:
             row = db.execute(f"{dump.ACTIONS} WHERE a.n = ?", [n]).fetchone()
             return dump.action(row, keys[row["wing"]])
@@ -148,6 +152,7 @@ class Salvage:
 
         for table, read in (("wings", wing), ("drawers", drawer), ("facts", fact)):
             yield from map(checked, self._row_by_row(table, read))
+        yield from map(checked, self._if_it_has("rules", rule))
         yield from map(checked, self._from_both_ends("events", ("replica", "seq"), dump.event))
         yield from map(checked, self._if_it_has("actions", action))
         yield from map(checked, self._if_it_has("messages", message))

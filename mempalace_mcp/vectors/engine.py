@@ -74,6 +74,9 @@ class Engine:
             list(blobs), cosines, [word for word, _ in words], by_word.round(3).tolist(), backlog.embedder.scales
         )
 
+    def vector(self, text: str) -> list[float]:
+        return [float(one) for one in self._prepare(text, False)[1].vector]
+
     def embed_some(self) -> bool:
         """Do one step of background work. Return False if there was none."""
         self._forget_outdated()

@@ -32,8 +32,10 @@ class Comparison:
 
 
 class Vectors(Protocol):
-    """Compares a text with passages. Both methods raise ModelUnavailable when there is no model."""
+    """Compares a text with passages. Its methods raise ModelUnavailable when there is no model."""
 
     def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest: ...
 
     def compare(self, text: str, passages: list[int]) -> Comparison: ...
+
+    def vector(self, text: str) -> list[float]: ...

@@ -35,6 +35,9 @@ class WorkerClient:
     def compare(self, text: str, passages: list[int]) -> Comparison:
         return Comparison(**self.call("compare", text=text, passages=passages))
 
+    def vector(self, text: str) -> list[float]:
+        return list(self.call("vector", text=text))
+
     def wake(self) -> None:
         if not link.nudge(self._folder) and time.monotonic() > self._started_at + _RESTART_GAP:
             self._start()

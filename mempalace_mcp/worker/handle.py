@@ -35,6 +35,9 @@ class WorkerHandle:
     def compare(self, text: str, passages: list[int]) -> Comparison:
         return self._ask(lambda vectors: vectors.compare(text, passages))
 
+    def vector(self, text: str) -> list[float]:
+        return self._ask(lambda vectors: vectors.vector(text))
+
     def wake(self, surely: bool = False) -> None:
         """Get queued work under way. Unless `surely`, it neither waits nor loads a model."""
         if self._worker_allowed():

@@ -93,6 +93,8 @@ class Service:
             return [said.text, said.message]
         if op == "nearest":
             return self._loops.engine.nearest(scope=Scope(**arguments.pop("scope")), **arguments)
+        if op == "vector":
+            return self._loops.engine.vector(**arguments)
         if op == "compare":
             return self._loops.engine.compare(**arguments)
         self._loops.wake()

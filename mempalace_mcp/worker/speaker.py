@@ -18,11 +18,13 @@ from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import StorageError
 from mempalace_mcp.projects import Project
 from mempalace_mcp.recall import log as recall_log
+from mempalace_mcp.rules import deliveries, reach, standing
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import jobs, sessions, spool, wings
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.wings import Wing, gate, recognition
 from mempalace_mcp.text import times, validate
+from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.frame import Said
 from mempalace_mcp.work import checkout
 
@@ -48,9 +50,30 @@ class Speaker:
         self._may_log = gate.OFF not in (self._settings.capture.mode, *self._settings.capture.projects.values())
 
     def at_start(self, is_compacted: bool) -> Said:
+        self._told.forget_old_sessions()
+        briefing, given = self._briefing(is_compacted), self.at_subagent()
+        text, message = (
+            "\n".join(filter(None, pair)) for pair in ((given.text, briefing.text), (given.message, briefing.message))
+        )
+        return Said(text, briefing.lines, message)
+
+    def at_subagent(self) -> Said:
+        """Give the standing rules alone. They are the user's, so turning the briefing off does not silence them."""
+        chosen: list[standing.Standing] = []
+
+        def compose(db: Connection, project: Project, _: StalenessChecker) -> Said:
+            chosen.append(found := standing.choose(db, reach.wings_of(db, project)))
+            return Said(found.text, (), f"mempalace gave {counted(len(found.given), 'rule')}" if found.given else "")
+
+        if (said := self._read(_HINT_DEADLINE, compose)) is None:
+            spool.report_failure(self._folder, f"reading the rules took more than {_HINT_DEADLINE:g} seconds.")
+        elif chosen and self._may_log:
+            deliveries.log(self._folder, deliveries.STARTED, (rule.id for rule in chosen[0].given))
+        return said or Said()
+
+    def _briefing(self, is_compacted: bool) -> Said:
         if not self._settings.briefing.enabled:
             return Said()
-        self._told.forget_old_sessions()
         _await_capture(Store(self._folder, read_wait=0.2))
         occasion = Occasion(self._now, self._session, is_compacted)
         said = self._read(

@@ -16,7 +16,7 @@ from mempalace_mcp.text import fact_names
 migrations = Migrations("mempalace")
 _FORMAT_1 = ("core", "mining", "transfer", "staleness", "metrics", "access", "browsing")
 _FORMAT_2 = ("standing", "projects", "work", "speed")
-_FORMAT_3 = ("record", "calls", "gate", "machines")
+_FORMAT_3 = ("record", "calls", "gate", "machines", "rules")
 # `jobs.UPGRADING`, which cannot be imported from here.
 _UPGRADING = 4
 

@@ -170,11 +170,12 @@ def taxonomy(db: Connection) -> dict[str, dict[str, int]]:
 
 
 def drop_empty_rooms(db: Connection) -> set[int]:
-    """Delete the rooms that hold nothing, and return the wings that this leaves with no room and no fact."""
+    """Delete the rooms that hold nothing, and return the wings that this leaves with no room, fact or rule."""
     unused = "id NOT IN (SELECT room FROM occurrences UNION SELECT room FROM drawers UNION SELECT room FROM summaries)"
     emptied = {row[0] for row in db.execute(f"SELECT wing FROM rooms WHERE {unused}")}
     db.execute(f"DELETE FROM rooms WHERE {unused}")
-    return emptied - {row[0] for row in db.execute("SELECT wing FROM rooms UNION SELECT wing FROM facts")}
+    held = "SELECT wing FROM rooms UNION SELECT wing FROM facts UNION SELECT wing FROM rules"
+    return emptied - {row[0] for row in db.execute(held)}
 
 
 def erase(db: Connection, wing: int) -> None:

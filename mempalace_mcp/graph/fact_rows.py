@@ -1,4 +1,4 @@
-"""Writes the rows of facts. What they mean is in `graph`."""
+"""Writes the rows of facts. What they mean is in `facts`."""
 
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.store.database import Connection, insert

@@ -1,0 +1,122 @@
+"""Commands that keep the rules which every agent is given."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mempalace_mcp.cli.common import InWing, open_palace
+from mempalace_mcp.cli.output import AsJson, emit, wrapped
+from mempalace_mcp.text.display import counted
+
+if TYPE_CHECKING:
+    from mempalace_mcp.rules.results import Added, Rule
+
+PREFIX = "r_"
+
+commands, group = typer.Typer(), typer.Typer()
+commands.add_typer(group, name="rules")
+
+RuleId = Annotated[str, typer.Argument(metavar="ID", help="A rule's id, or the start of it.")]
+_NONE = 'There are no rules here yet. Say "review my rules" to your agent, or run: mempalace rules add "…"'
+_NEXT = {
+    "active": "is in force",
+    "proposed": "is proposed. To put it in force: mempalace rules accept {id}",
+    "removed": "is removed. To bring it back: mempalace rules accept {id}",
+}
+
+
+@group.callback(invoke_without_command=True)
+def rules(
+    context: typer.Context,
+    wing: InWing = None,
+    removed: Annotated[bool, typer.Option("--all", help="Also those that were removed or replaced.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the rules that every agent is given, with their evidence and whether they work."""
+    if context.invoked_subcommand is None:
+        kept = open_palace(context).rules
+        found, problem = kept.listed(wing, removed=removed), kept.problem(wing)
+        lines = [line for one in found for line in _described(one)]
+        emit({"rules": found}, as_json, lambda: [*lines, *filter(None, [problem])] if found else [_NONE])
+
+
+@group.command()
+def add(
+    context: typer.Context,
+    text: Annotated[str, typer.Argument(help="One instruction that makes sense by itself.")],
+    before: Annotated[str | None, typer.Option(metavar="COMMAND", help="Hold this command once.")] = None,
+    unless_ran: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Not if this ran since the last edit.")
+    ] = None,
+    unless_edited: Annotated[str | None, typer.Option(metavar="GLOB", help="Not if such a file was edited.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="COMMAND", help="Give it with this command's result.")] = None,
+    path: Annotated[str | None, typer.Option(metavar="GLOB", help="Hold the first edit of such a file.")] = None,
+    on_error: Annotated[str | None, typer.Option(metavar="TEXT", help="Give it with an error that holds this.")] = None,
+    block: Annotated[bool, typer.Option("--block", help="Turn back every matching call.")] = False,
+    everywhere: Annotated[bool, typer.Option("--everywhere", help="In every project.")] = False,
+    supersedes: Annotated[str | None, typer.Option(metavar="ID", help="The rule that it replaces.")] = None,
+    wing: Annotated[str | None, typer.Option(help="Default: the current project's.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what it would have done, and add nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a rule. It is given at the start of each session, and again at its trigger."""
+    done = open_palace(context).rules.add(
+        text,
+        before_command=before,
+        unless_ran=unless_ran,
+        unless_edited=unless_edited,
+        after_command=after,
+        path=path,
+        on_error=on_error,
+        block=block,
+        everywhere=everywhere,
+        supersedes=supersedes,
+        wing=wing,
+        by="user",
+        dry_run=dry_run,
+    )
+    emit(done, as_json, lambda: _added(done))
+
+
+@group.command()
+def accept(context: typer.Context, rule_id: RuleId, as_json: AsJson = False) -> None:
+    """Put a proposed or a removed rule in force."""
+    change(open_palace(context).rules.accept, rule_id, as_json)
+
+
+@group.command()
+def remove(context: typer.Context, rule_id: RuleId, as_json: AsJson = False) -> None:
+    """End a rule, or decline a proposed one. It can be undone."""
+    change(open_palace(context).rules.remove, rule_id, as_json)
+
+
+def change(make: Callable[..., "Rule"], rule_id: str, as_json: bool) -> None:
+    done = make(rule_id, by="user")
+    emit(done, as_json, lambda: [f"{done.id} {_NEXT[done.state].format(id=done.id)}", wrapped(done.text)])
+
+
+def _described(rule: "Rule") -> Iterator[str]:
+    state = f"replaced by {rule.superseded_by}" if rule.superseded_by else rule.state * (rule.state != "active")
+    facts = [rule.id, state, "everywhere" if rule.everywhere else rule.wing, "blocks" * (rule.strength == "block")]
+    yield "  ".join(filter(None, [*facts, rule.when]))
+    yield wrapped(rule.text)
+    if found := rule.evidence:
+        where = f"{found.date}, session {(found.session_id or '')[:8]}; {counted(found.sessions, 'session')} in all"
+        yield wrapped(f'Evidence: "{found.quote}" ({where})' if found.quote else f"Evidence: {where}")
+    if rule.record:
+        yield wrapped(rule.record)
+    if rule.state == "proposed":
+        yield wrapped(f"To put it in force: mempalace rules accept {rule.id}")
+    yield ""
+
+
+def _added(done: "Added") -> Iterator[str]:
+    yield (
+        "Nothing was added." if done.dry_run else f"{'That is already' if done.duplicate else 'Added'} {done.rule_id}."
+    )
+    yield done.replay.summary
+    yield from map(wrapped, done.replay.examples)
+    for one in (one for one in done.related if one.id != done.rule_id):
+        yield from (f"It {one.relation} {one.id}, which stays in force:", wrapped(one.text))
+    yield from filter(None, [done.note])

@@ -1,0 +1,91 @@
+"""Tells which rules and which typed messages say much the same as a rule."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mempalace_mcp.derive.claims import choices, numeric
+from mempalace_mcp.errors import ModelUnavailable
+from mempalace_mcp.rules import evidence
+from mempalace_mcp.rules.results import Related
+from mempalace_mcp.rules.typed import Typed
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.rules import Rule
+from mempalace_mcp.text import words
+from mempalace_mcp.vectors import packing
+from mempalace_mcp.vectors.protocol import Vectors
+
+# Cosines: of two rules that say the same, of two on one matter, and of a rule and a message that says it again.
+_SAME, _CLOSE, _SAID_AGAIN = 0.8, 0.6, 0.62
+_MOST_RELATED = 3
+_NEGATIONS = frozenset(("no", "not", "never", "t", "dont", "avoid", "stop", "without"))
+_STORED = (
+    "SELECT v.vector FROM occurrences o CROSS JOIN passages p ON p.drawer = o.drawer CROSS JOIN vectors v"
+    " ON v.passage = p.id WHERE o.source_key > ?1 || ':' AND o.source_key < ?1 || '::' AND o.form = '' AND NOT o.undone"
+)
+
+
+class Likeness:
+    """Compares by meaning, and by words alone where there is no model."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        self._vector = cache(lambda text: _vector(vectors, text))
+
+    def related(self, rule: Rule, others: Sequence[Rule]) -> list[Related]:
+        found = ((self._closeness(rule.text, one.text), one) for one in others if one.id != rule.supersedes)
+        ranked = sorted(found, key=lambda pair: -pair[0])
+        named = (Related(one.id, _relation(rule, one, close), one.text) for close, one in ranked)
+        return [one for one in named if one.relation][:_MOST_RELATED]
+
+    def saying(self, db: Connection, some: Sequence[Rule], said: Sequence[Typed]) -> Iterator[list[Typed]]:
+        """Yield, for each rule, the messages that say it or its quotation."""
+        stored = [(n, row[0]) for n, one in enumerate(said) for row in db.execute(_STORED, [one.key])]
+        matrix = packing.unpack([blob for _, blob in stored]) if stored else None
+        whole = [evidence.folded(one.text) for one in said]
+        for rule in some:
+            texts = [rule.text, *filter(None, [rule.quote])]
+            close = {n for text in map(evidence.folded, texts) for n, one in enumerate(whole) if text.strip(".") in one}
+            for vector in map(self._vector, texts) if matrix is not None else ():
+                if matrix is not None and len(vector) == matrix.shape[1]:
+                    close |= {stored[n][0] for n in np.flatnonzero(matrix @ vector >= _SAID_AGAIN)}
+            yield [said[n] for n in sorted(close)]
+
+    def _closeness(self, one: str, other: str) -> float:
+        ours, theirs, vector = words.stems(one), words.stems(other), self._vector(one)
+        shared = len(ours & theirs) / (len(ours | theirs) or 1)
+        return max(shared, float(vector @ self._vector(other)) if len(vector) == len(self._vector(other)) else 0)
+
+
+def _vector(vectors: Vectors, text: str) -> NDArray[np.float32]:
+    with suppress(ModelUnavailable):
+        return np.array(vectors.vector(text), dtype=np.float32)
+    return np.zeros(0, dtype=np.float32)
+
+
+def _relation(rule: Rule, other: Rule, closeness: float) -> str:
+    """Name how two rules stand. Only the plainest cases are decided, and the reader judges those that resemble."""
+    if evidence.folded(rule.text) == evidence.folded(other.text):
+        return "repeats"
+    if _differ_in_value(rule.text, other.text):
+        return "contradicts"
+    ours, theirs = ({*words.words(one.text)} & _NEGATIONS for one in (rule, other))
+    about, also = (words.stems(one.text) - {*map(words.stem, (*_NEGATIONS, "always", "don"))} for one in (rule, other))
+    if bool(ours) != bool(theirs) and about and also and (about <= also or also <= about) and closeness >= _CLOSE:
+        # "Use pnpm" and "Use pnpm, not npm" agree, so the word that denies must come before what they share.
+        denial = words.words((rule if ours else other).text)
+        first = next(n for n, word in enumerate(denial) if word in _NEGATIONS)
+        return "repeats" if about & also <= {*map(words.stem, denial[:first])} else "contradicts"
+    if closeness >= _SAME and bool(ours) == bool(theirs) and (about <= also or also <= about or closeness >= 0.9):
+        return "repeats"
+    return "resembles" if closeness >= _CLOSE or (rule.on_error and rule.on_error == other.on_error) else ""
+
+
+def _differ_in_value(one: str, other: str) -> bool:
+    values = {claim.key: claim.value for claim in numeric.find(one).claims}
+    if any(values.get(claim.key, claim.value) != claim.value for claim in numeric.find(other).claims):
+        return True
+    newer, older = choices.read(one), choices.read(other)
+    return bool(newer and older and (choices.revises(newer, older) or choices.revises(older, newer)))
