@@ -8,7 +8,7 @@
 | `scripts`, `targets` | What runs one named task with its arguments, and what runs several named tasks |
 | `options`, `unless` | The options that take a value, and the arguments with which a command has no job |
 | `aliases` | Other names of a program |
-| `variables` | The variables that only choose a toolchain or an import path |
+| `variables`, `imports` | The variables that only choose a toolchain, and those that only choose an import path |
 | `passed`, `failed` | Patterns for the start of the lines of success, by job, and of the lines of failure |
 | `failed_test`, `noise` | The same for the lines that name a failed test, and for those that never name a cause |
 | `in_parts` | True if each package prints a line of success, so that one such line does not speak for the rest |
@@ -100,7 +100,11 @@ def launched(program: str, arguments: list[str]) -> list[str]:
 
 def chooses_toolchain(variable: str) -> bool:
     """Say whether a variable of this name only chooses a toolchain or an import path."""
-    return any(variable in row.get("variables", ()) for row in table().values())
+    return chooses_imports(variable) or any(variable in row.get("variables", ()) for row in table().values())
+
+
+def chooses_imports(variable: str) -> bool:
+    return any(variable in row.get("imports", ()) for row in table().values())
 
 
 def says(field: str, line: str) -> bool:

@@ -24,7 +24,8 @@ _MOST_STEPS, _MOST_INSTALLS, _LONGEST_NAME, _LONGEST_FIX = 40, 2, 12, 200
 _PLAIN = re.compile(r"(?!.*(?://|/tmp/))[\w.,/\\:@+~=\[\]-]+")
 _KNOWN_VALUE = re.compile(r"\$\{?(?:HOME|PWD|\w*PATH|JAVA_HOME)\b\}?|\$\((?:pwd|/usr/libexec/java_home -v ?[\d.]+)\)")
 _ACTIVATES = re.compile(r"(?:source|\.) [\w./-]*/activate|(?:conda|mamba) activate [\w.-]+|[nf]\w\w use(?: v?[\d.]+)?")
-_READS = re.compile(r"(?:grep|rg|find|ls|cat|head|tail|wc|echo|diff|git (?:status|diff|log|show|grep))(?= |$)")
+_READS = re.compile(r"(?:grep|rg|ls|cat|head|tail|wc|echo|diff|git (?:status|diff|log|show|grep))(?= |$)")
+_FINDS = {"-name", "-iname", "-path", "-type", "-maxdepth", "-not", "-o", "-print"}
 # The options that a fix may hold: they say where a command runs, what it runs with, or how much it prints.
 _FOLDER_OPTIONS = {"-C", "--dir", "--prefix", "--cwd", "--directory", "--project", "--manifest-path"}
 _QUIET = {"-q", "-qq", "--quiet", "--silent", "-v", "-vv", "--verbose", "-x", "--tb", "-B", "--no-capture-output"}
@@ -40,6 +41,12 @@ _LACKS = re.compile(
     r"(?i)no such file|not f[io]u?nd|missing|enoent|manifest|no (?:module|rule|targets|pom|config)"
     r"|not (?:exist|contain|locate)|no \S+ (?:\S+ )?found"
 )
+_WRONG_TOOL = re.compile(
+    r"(?i)version|toolchain|release|nightly|_HOME|requires|ImportError|SyntaxError|LoadError|unsupported"
+    r"|not (?:defined|installed|supported|recognized)|externally.managed"
+)
+# The folders that a variable may name, where it could also put a stand-in in the place of a program or a module.
+_PROGRAMS, _SOURCES = re.compile(r"x|(?:.*/)?\.?bin"), re.compile(r"(?:[x.]/)?(?:[\w.-]*|\w[\w/-]*/(?:src|lib))/?")
 _OF_A_MACHINE = re.compile(
     r"(?im)^(?:\(eval\)|\w{0,2}sh):|command not found|not found$|not recognized|not installed|permission denied"
     r"|not permitted|read-only file|sandbox|connect|resolve host|no space left|already in use|_HOME|version|toolchain"
@@ -179,12 +186,23 @@ def spelled(act: Act) -> str | None:
         (act.run.job or _reads(act.run))
         and all(map(_PLAIN.fullmatch, parts))
         and all(_key(word) in allowed for word in words if word.startswith("-") or "=" in word)
-        and _is_inside(act.folder)
+        and all(map(_is_allowed, chosen.items()))
+        # Only the program of a check may lie outside the project, and none is fetched in a version of its own.
+        and all(_is_inside(word.rpartition("=")[2]) for word in (act.folder, *words[not is_install :]))
+        and _is_inside(act.activated.rpartition(" ")[2])
+        and "@" not in act.name[-1][1:]
     ):
         return None
     step = " ".join([*map("=".join, chosen.items()), *(f"'{one}'" if "[" in one else one for one in words)])
     text = " && ".join(filter(None, [f"cd {act.folder}" * (act.folder != TOP), act.activated, step]))
     return text if len(text) <= _LONGEST_FIX else None
+
+
+def _is_allowed(variable: tuple[str, str]) -> bool:
+    name, entries = variable[0], _KNOWN_VALUE.sub("x", variable[1]).split(":")
+    if name == "PATH":
+        return all(map(_PROGRAMS.fullmatch, entries))
+    return not ecosystems.chooses_imports(name) or all(_SOURCES.fullmatch(one) and _is_inside(one) for one in entries)
 
 
 @lru_cache(4096)
@@ -262,6 +280,8 @@ def _mend(old: Act, new: Act, error: str, installs: Sequence[Act], start: str | 
     has_moved = old.folder != new.folder or _FOLDER_OPTIONS & (set(old.name) ^ set(new.name))
     if _arguments(old) != _arguments(new) or (has_moved and not _LACKS.search(error)):
         return None
+    if not (has_moved or _may_relaunch(old, new, error)) or not _may_install(old, installs):
+        return None
     if not new.run.job and (first or differing or not _names(error, old.run.program) or has_moved):
         return None
     where = ", from the project's top folder" if {act.folder for act in (old, new, *installs)} != {TOP} else ""
@@ -276,8 +296,26 @@ def _mend(old: Act, new: Act, error: str, installs: Sequence[Act], start: str | 
     return Mend(old, worked, f"`{{}}` worked instead{where}", has_moved=bool(has_moved))
 
 
+def _may_relaunch(old: Act, new: Act, error: str) -> bool:
+    """Say whether the error is one that another launcher mends. One that makes a finding go away has only hidden it."""
+    first = error.partition("\n")[0]
+    if _how(old) == _how(new):
+        return True
+    if old.run.launcher and not new.run.launcher and "/" not in new.name[0]:  # It leaves the project's environment.
+        return failures.cannot_start(first) and _names(first, old.name[0])
+    is_unready = not failures.source_of(first) and any(one.search(first) for one in (_LACKS, _REJECTS, _WRONG_TOOL))
+    return is_unready or failures.cannot_start(first) or failures.is_missing(first)
+
+
+def _may_install(old: Act, installs: Sequence[Act]) -> bool:
+    """An install that another of the same kind gets past was strict, and the other has rewritten its lock file."""
+    alike = (one for one in installs if one.run.ecosystem == old.run.ecosystem and "python" not in one.run.arguments)
+    return old.run.job != ecosystems.INSTALL or not any(alike)
+
+
 def _without_wrapper(old: Act, inner: Act, new: Act, error: str) -> Mend | None:
-    is_unknown = _REJECTS.search(error) or failures.cannot_start(error)
+    # A wrapper that is merely not installed may be a safeguard, such as a sandbox.
+    is_unknown = _REJECTS.search(error)
     is_same = (inner.words, inner.variables) == (new.words, new.variables)
     text = spelled(replace(new, folder=TOP))
     if text and is_same and is_unknown and any(_names(error, word) for word in old.words[:3]):
@@ -308,7 +346,8 @@ def _reflagged(old: Act, new: Act, error: str) -> Mend | None:
     refusal = next((line for line in error.splitlines() if _REJECTS.search(line)), "")
     if is_one_flag and not added and (flag in refusal or (len(flag) > 4 and f" {flag[2:]}" in refusal)):
         return Mend(old, name + " …" * bool(new.rest), f"`{{}}` worked without `{flag}`", flag)
-    if is_one_flag and not dropped and flag in _SELECTS and flag in error:
+    is_asked_for = all(_names(error, word) for word in re.split("[ =,]", " ".join(added)))
+    if is_one_flag and not dropped and flag in _SELECTS and is_asked_for:
         return Mend(old, " ".join([name, *added]), "`{}` worked instead")
     return None
 
@@ -340,6 +379,8 @@ def _tops(act: Act) -> set[str]:
 
 
 def _reads(run: Run) -> bool:
+    if run.program == "find":
+        return all(word in _FINDS for word in run.arguments if re.match("-[a-z]", word))
     return bool(_READS.match(" ".join([run.program, *run.arguments[:1]])))
 
 
@@ -352,4 +393,4 @@ def _names(error: str, word: str) -> bool:
 
 
 def _is_inside(folder: str) -> bool:
-    return not re.search(r"^(?:/|\.\.|[A-Za-z]:)|[~$]|(?:^|/)-$", folder)
+    return not re.search(r"^(?:/|[A-Za-z]:)|[~$]|(?:^|/)(?:-$|\.\.)", folder)

@@ -84,7 +84,7 @@ def test_work_in_progress_or_an_error_that_was_only_shown_is_none(shop, palace, 
     ("error", "then", "elsewhere"),
     [
         (NO_MODULE, "uv run pytest", ["uv run pytest"]),
-        (NO_MODULE, "PYTHONPATH=/opt/shop/lib pytest", [""]),
+        (NO_MODULE, "VIRTUAL_ENV=/opt/shop pytest", [""]),
         ("bash: pytest: command not found", "uv run pytest", []),
         ("PermissionError: [Errno 1] Operation not permitted: 'cache'", "ls", []),
     ],
