@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
+from unittest import mock
 
 from eval import history, replay, unasked
 from eval.common import folded, part, scratch_palace
@@ -44,6 +45,8 @@ class Replayed:
     hints: list[dict[str, Any]] = field(default_factory=list)
 
 
+# On a busy machine, the hook's deadlines would make the figures depend on the load.
+@mock.patch.multiple("mempalace_mcp.worker.speaker", _BRIEFING_DEADLINE=600, _HINT_DEADLINE=600)
 def run(loaded: History) -> Replayed:
     labels, found = loaded.labels("pitfalls"), Replayed()
     worth = {one["gist"] for one in labels if one["worth_saying"]}

@@ -45,7 +45,7 @@ def observe(text: str, status: str | None, output: str) -> tuple[Judged, str | N
 def kept(text: str, status: str | None, output: str) -> tuple[str | None, str | None]:
     """Return what is stored of a command's output: its error lines, and the table's lines of success or failure."""
     if status in (BLOCKED, TIMED_OUT):
-        return next(iter(failures.plain(output) if status == BLOCKED else ()), f"Command {status}"), None
+        return next(iter(failures.plain(output)), None) if status == BLOCKED else f"Command {status}", None
     if not output or stated(status) == ATTEMPT or (stated(status) == COMMAND and not shell.hides_status(text)):
         return None, None
     runs, said = ecosystems.runs(text), failures.plain(output)

@@ -38,7 +38,7 @@ INSTALL = "install"
 JOBS = (*CHECKS, INSTALL)
 
 _MOST_LAUNCHERS = 5
-_KEYWORDS = ("if", "then", "else", "elif", "while", "until", "do", "{")
+_KEYWORDS = ("if", "then", "else", "elif", "while", "until", "do", "{", "}", "done", "fi")
 _ASKS = ("--help", "-h", "--version", "--dry-run", "--collect-only", "--list")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 

@@ -79,7 +79,8 @@ _SAME = (
     (r"(?<=unexpected argument )'[^-][^']*'", ""),
     (r"((?:could not|cannot|failed to) (?:add|delete|remove) [a-z ]+?):? '.*?'(?:: '.*?')?", r"\1"),
     (r"""\b(?:in|from|at|under|is) (?:['"`][^'"`]*['"`]|[^\s/.]*[/.]\S*)""", ""),
-    # Advice follows the first sentence.
+    # Advice follows the first sentence, unless the second gives the reason.
+    (r"\. (?=reason: )", " "),
     (r"^((?:\S+ ){2,}?\S+)\. .*", r"\1"),
     (r"(?<=://)([^/\s]+)\S*|(?<![^\s'\"`(=])(?!\w+://)[^\s'\"`(=]*[/\\](?=[^\s/\\])", r"\1"),
     (r"\b(?=[a-f-]*\d)[0-9a-f-]{7,}\b|\btmp\w{6,}|(?<![a-z\d])(?<!http )\d+(?:\.\d+)*(?: ?m?s\b)?", "#"),

@@ -11,5 +11,5 @@ TABLES = {
     # claims/: the quantities that a memory states.
     "claims": 1,
     # calls.py: whether a command failed, which checks it ran, and its error's signature.
-    "calls": 1,
+    "calls": 2,
 }

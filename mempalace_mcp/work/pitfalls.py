@@ -25,8 +25,8 @@ WINDOW = 200
 LATELY = 20
 _RECENT = f"(SELECT id FROM sessions WHERE wing = ?1 ORDER BY active_at DESC LIMIT {WINDOW})"
 _FAILURES = (
-    "SELECT a.*, s.read_here FROM actions a CROSS JOIN sessions s ON s.id = a.session WHERE NOT a.withdrawn AND {}"
-    " ORDER BY a.at DESC, a.n DESC"
+    "SELECT a.*, s.read_here, s.client FROM actions a CROSS JOIN sessions s ON s.id = a.session"
+    " WHERE NOT a.withdrawn AND {} ORDER BY a.at DESC, a.n DESC"
 )
 # An error's id is this and its signature.
 PREFIX = "p_"
@@ -121,10 +121,20 @@ def lately(db: Connection, wing: int) -> set[int]:
     return {row[0] for row in rows}
 
 
-def current(db: Connection, wing: int) -> Iterator[Recurring]:
-    """Yield the recurring errors that a recent session met, unless the check that failed has passed in a later one."""
+def current(db: Connection, wing: int, client: str | None = None) -> Iterator[Recurring]:
+    """Yield the recurring errors that a recent session met, unless the check that failed has passed in a later one.
+
+    A client is spared the errors of other clients' tools and permissions.
+    """
     recent = lately(db, wing)
-    return (one for one in recurring(db, wing) if one.sessions & recent and not _has_passed_since(db, wing, one.met[0]))
+    for one in recurring(db, wing):
+        is_ours = not client or any(row["client"] == client or not _is_of_a_client(row) for row in one.met)
+        if is_ours and one.sessions & recent and not _has_passed_since(db, wing, one.met[0]):
+            yield one
+
+
+def _is_of_a_client(row: Row) -> bool:
+    return bool(row["kind"] == actions.TOOL or row["status"] == calls.BLOCKED)
 
 
 def _has_passed_since(db: Connection, wing: int, last: Row) -> bool:

@@ -169,4 +169,4 @@ def test_a_rule_that_gives_other_results_has_another_version(machine, history):
     cut = sorted((one.text, one.room_name, one.form) for one in support.stored(palace))
     digests = [hashlib.sha256(repr([*map(tuple, rows)]).encode()).hexdigest()[:8] for rows in (cut, claims, judged)]
     numbers = [versions.PASSAGES, versions.TABLES["claims"], versions.TABLES["calls"]]
-    assert list(zip(numbers, digests, strict=True)) == [(1, "58d447a8"), (1, "271aeb94"), (1, "9b3a21a2")]
+    assert list(zip(numbers, digests, strict=True)) == [(1, "58d447a8"), (1, "271aeb94"), (2, "9b3a21a2")]

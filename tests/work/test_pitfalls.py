@@ -99,6 +99,17 @@ def test_what_belongs_to_a_machine_is_not_told_to_another(shop, palace, machine,
     assert ("Pitfall" in other.briefing()) == bool(elsewhere) and "/opt" not in other.briefing()
 
 
+def test_a_clients_refusals_are_told_apart_by_their_reasons_and_told_to_no_other_client(shop, palace):
+    denied = "Permission for this action was denied by the classifier."
+    for reason in ("It waits too long", "It waits too long", "It reads a key"):
+        talk = shop.session().user("Change the basket totals.").fail("make test", REFUSED)
+        talk.call("Bash", {"command": "./run"}, f"{denied} Reason: {reason}.", is_error=True)
+    shop.mine()
+    with palace.store.read() as db:
+        found = [pitfalls.current(db, wings.every(db)[0].id, client) for client in (None, "claude-code", "codex")]
+        assert [[len(one.sessions) for one in some] for some in found] == [[3, 2], [3, 2], [3]]
+
+
 def test_an_error_is_known_again_on_another_machine_but_not_mistaken_for_another():
     def signature(output):
         return failures.signature(failures.lines(output)[0])

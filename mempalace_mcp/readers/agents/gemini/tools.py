@@ -94,7 +94,7 @@ def _outcome(text: str) -> tuple[str | None, str]:
         return calls.TIMED_OUT, text
     _, label, body = f"\n{text}".partition("\nOutput: ")
     if (status := calls.RUNNING if _RUNNING.match(text) else statuses.stopped(text)) or not label:
-        return status, ""
+        return status, text if status == calls.BLOCKED else ""
     lines, told = body.split("\n"), dict[str, str]()
     while len(lines) > 1 and (field := _FIELD.fullmatch(lines[-1])) and field[1] not in told:
         # The client's own error comes only with a signal or with all the other fields. Any other is the command's.
