@@ -1,0 +1,57 @@
+"""Holds the types of what a review hands over."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Said:
+    """Holds a typed text, with the latest session that had it and the number of sessions that did."""
+
+    text: str
+    session: str
+    date: str
+    sessions: int = 1
+
+
+@dataclass(frozen=True)
+class Group:
+    sessions: int
+    messages: tuple[Said, ...]
+
+
+@dataclass(frozen=True)
+class Try:
+    """Holds a failing command and the steps after it, each with its outcome. They are evidence, and never advice."""
+
+    command: str
+    then: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    sessions: int
+    date: str
+    examples: tuple[Try, ...]
+    other_wordings: tuple[str, ...] = ()
+    # What the hook already says at this error.
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Preference:
+    id: str
+    text: str
+    date: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    note: str = ""
+    rules: tuple[dict[str, Any], ...]
+    repeated: tuple[Group, ...]
+    failures: tuple[Failure, ...]
+    messages: tuple[Said, ...]
+    preferences: tuple[Preference, ...] = ()
+    next: str | None
