@@ -60,10 +60,11 @@ class Unasked:
             return list(dict.fromkeys([*accepted, *stored.every_rule(places)]))
 
     def review(self, wing: str | None = None, since: str | None = None) -> str:
-        """Return the prompt that has an agent propose rules from the user's recent requests."""
-        rules, (start, _) = self.rules(wing), times.period(since, None, self._context.now())
+        """Return the prompt that has an agent review the user's rules. Raises InvalidInput or NotFound."""
+        times.period(since, None, self._context.now())
         with self._context.store.read() as db:
-            return review_prompt.compose(db, self._context.wing(db, wing) or self._context.own_wing(db), rules, start)
+            self._context.reach(db, wing)
+        return review_prompt.compose(wing, since)
 
     def _briefing(self, wing: str | None) -> Said:
         self._catch_up()

@@ -11,6 +11,7 @@ from mempalace_mcp import __version__, clients
 from mempalace_mcp.clients import CLAUDE_CODE, CODEX, GEMINI
 from mempalace_mcp.install.launch import MODEL_VARIABLES, SERVER
 from mempalace_mcp.install.plugins import MARKETPLACE, PROGRAM
+from mempalace_mcp.rules import review_prompt
 
 _DESCRIPTION = "A local memory for coding agents, with no LLM and no API key."
 _NEEDS = "First install the program from a clone of its repository, with: uv tool install ."
@@ -59,7 +60,8 @@ def files() -> dict[str, str]:
             },
         },
     }
-    return {path: json.dumps(content, indent=2) + "\n" for path, content in found.items()}
+    skills = {f"{plugin}/{review_prompt.SKILL_FILE}": review_prompt.skill() for plugin in (claude, codex, gemini)}
+    return {path: json.dumps(content, indent=2) + "\n" for path, content in found.items()} | skills
 
 
 def _server(client: clients.Client, **extra: object) -> dict[str, Any]:

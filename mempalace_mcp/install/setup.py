@@ -11,7 +11,7 @@ from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.config import Embedding, SettingsFile
 from mempalace_mcp.errors import ConfigError, InvalidInput, PalaceError
 from mempalace_mcp.ingest.backfill import state
-from mempalace_mcp.install import settings_files
+from mempalace_mcp.install import settings_files, skill
 from mempalace_mcp.install.agents import AGENTS, Agent
 from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.install.settings_files import Edit
@@ -48,7 +48,7 @@ def choose(names: Sequence[str]) -> list[Agent]:
 
 
 def install(agent: Agent, launch: Launch, replace: bool, dry_run: bool) -> Wiring:
-    wiring = _edit(agent, lambda: agent.install(launch, replace), dry_run)
+    wiring = _edit(agent, lambda: [*agent.install(launch, replace), *skill.install(agent)], dry_run)
     if wiring.error:
         return wiring
     obstacle = None if dry_run and wiring.changes else agent.obstacle()
@@ -58,7 +58,10 @@ def install(agent: Agent, launch: Launch, replace: bool, dry_run: bool) -> Wirin
 
 
 def uninstall(agent: Agent, dry_run: bool) -> Wiring:
-    return _edit(agent, agent.uninstall, dry_run)
+    wiring = _edit(agent, lambda: [*agent.uninstall(), *skill.uninstall(agent)], dry_run)
+    if not dry_run:
+        skill.remove_folder(agent)
+    return wiring
 
 
 def note_wired(store: Store, agents: Sequence[Agent], is_wired: bool) -> None:

@@ -1,7 +1,7 @@
 """Hands an agent what the person typed and what keeps failing, a page at a time, for it to propose rules from."""
 
-import base64
 import json
+import re
 import textwrap
 import zlib
 from collections import Counter
@@ -11,27 +11,27 @@ from dataclasses import dataclass
 
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter
-
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.models import plain
-from mempalace_mcp.rules import repeats, review_marks
+from mempalace_mcp.rules import repeats, review_failures, review_marks
 from mempalace_mcp.rules.review_marks import Mark
-from mempalace_mcp.rules.review_models import Failure, Group, Preference, Review, Said, Try
+from mempalace_mcp.rules.review_models import Failure, Group, Preference, Review, Said
 from mempalace_mcp.rules.typed import typed
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times, validate
-from mempalace_mcp.text.passages import shorten
-from mempalace_mcp.work import fixes, pitfalls
+from mempalace_mcp.work import pitfalls
 
 # A page's entries take at most this many bytes, which every client passes whole.
 _PAGE = 18_500
 # A longer text comes in parts, and a larger group goes on in the next entry, so that any entry fits a page.
 _LONGEST_TEXT, _LARGEST_GROUP = 2500, 6000
-_COMMAND, _ERROR, _WORDINGS, _STEPS = 160, 240, 4, 3
+# Some clients begin an id with the time, so eight characters would not tell two sessions apart.
+_SHORT_ID = 13
+_TIME, _NUMBER = r"((?:[0-9T:.-]{26}Z)?)_", r"([0-9]{1,18})_"
+_CURSOR = re.compile((_TIME + _NUMBER * 2) * 2 + _NUMBER * 4 + _TIME + "(.*)")
 _SECTIONS = ("rules", "repeated", "failures", "messages", "preferences")
 
 Entry = tuple[str, Any]
@@ -41,15 +41,18 @@ T = TypeVar("T")
 class _Cursor(NamedTuple):
     """Holds what a review covers, so that what is filed meanwhile does not move its pages, and how far it has got."""
 
-    wing: str | None
-    since: str | None
     start: Mark
     end: Mark
     vector: int
-    rules_given: int = 0
-    given: int = 0
+    rules_given: int
+    given: int
     # Of the entries given so far. A purge or an undo may change those.
-    checksum: int = 0
+    checksum: int
+    since: str | None
+    wing: str | None
+
+    def __str__(self) -> str:
+        return "_".join(str("" if one is None else one) for one in (*self.start, *self.end, *self[2:]))
 
     def is_new(self, at: str, number: int, last_reviewed: int) -> bool:
         return at >= self.since if self.since else at > self.start.at or number > last_reviewed
@@ -86,8 +89,7 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
     if place.start.at and not place.since and not cursor:
         day = times.local_day(place.start.at)
         notes.append(f"It starts where the review of {day} ended. To go further back, pass since, such as 2020-01-01.")
-    following = base64.urlsafe_b64encode(_dump(place)).decode() if left else None
-    return Review(**_by_section(taken), next=following, note=" ".join(notes))
+    return Review(**_by_section(taken), next=str(place) if left else None, note=" ".join(notes))
 
 
 def whole(context: Context, since: object, wing: str | None) -> Review:
@@ -108,15 +110,14 @@ def _begin(context: Context, db: Connection, since: object, wing: str | None, by
     start = review_marks.last(db, _wings(context, db, wing), by)
     vector = db.execute("SELECT coalesce(max(seq), 0) FROM vectors").fetchone()[0]
     now = context.now()
-    return _Cursor(wing, times.period(since, None, now)[0], start, review_marks.present(db, now), vector)
+    return _Cursor(start, review_marks.present(db, now), vector, 0, 0, 0, times.period(since, None, now)[0], wing)
 
 
 def _parse(cursor: str) -> _Cursor:
-    with suppress(ValueError, TypeError):
-        place = TypeAdapter(_Cursor).validate_json(base64.urlsafe_b64decode(cursor))
-        if all(0 <= number < 2**62 for number in (*place.start[1:], *place.end[1:], *place[4:])):
-            return place
-    raise InvalidInput(f"{validate.shown(cursor)} is no cursor. Pass the last page's next as it is, or none to begin.")
+    if not (found := _CURSOR.fullmatch(str(cursor))):
+        raise InvalidInput(f"{validate.shown(cursor)} is no cursor. Pass the last page's next as it is, or none.")
+    parts: list[Any] = [int(one) if n < 10 and one.isdecimal() else one for n, one in enumerate(found.groups())]
+    return _Cursor._make([Mark(*parts[:3]), Mark(*parts[3:6]), *parts[6:10], *(one or None for one in parts[10:])])
 
 
 def _rules(context: Context, db: Connection, wing: str | None) -> list[Entry]:
@@ -149,7 +150,7 @@ def _gather(context: Context, db: Connection, place: _Cursor) -> _Material:
 def _said(saying: repeats.Saying) -> Iterator[Said]:
     latest = saying[0]
     for text in _parts(latest.text):
-        yield Said(text, latest.session[-8:], times.local_day(latest.at), repeats.sessions([saying]))
+        yield Said(text, latest.session[:_SHORT_ID], times.local_day(latest.at), repeats.sessions([saying]))
 
 
 def _parts(text: str) -> list[str]:
@@ -160,20 +161,7 @@ def _failures(db: Connection, wing: Wing, place: _Cursor) -> Iterator[Failure]:
     filed = ([row for row in one.met if row["n"] <= place.end.action] for one in pitfalls.recurring(db, wing.id))
     for one in sorted(map(pitfalls.Recurring, filter(None, filed)), key=lambda one: (-len(one.sessions), one.id)):
         if len(one.sessions) > 1 and any(place.is_new(row["at"], row["n"], place.start.action) for row in one.met):
-            others = dict.fromkeys(row["detail"].partition("\n")[0] for row in one.met)
-            yield Failure(
-                shorten(one.error, _ERROR),
-                len(one.sessions),
-                times.local_day(one.met[0]["at"]),
-                tuple(map(_try, pitfalls.sequels(db, one))),
-                tuple(shorten(other, _ERROR) for other in others if other != one.error)[:_WORDINGS],
-                next((shorten(fix.mend.advice, _ERROR) for fix in fixes.known(db, one.met)), ""),
-            )
-
-
-def _try(sequel: pitfalls.Sequel) -> Try:
-    then = (f"{outcome}: {shorten(text, _COMMAND)}" for text, outcome in sequel.then[:_STEPS])
-    return Try(shorten(sequel.command, _COMMAND), tuple(then))
+            yield review_failures.described(db, one)
 
 
 def _preferences(db: Connection, wings: Sequence[Wing], place: _Cursor) -> Iterator[Preference]:

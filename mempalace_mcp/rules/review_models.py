@@ -28,13 +28,15 @@ class Try:
     then: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     error: str
+    # The longest piece that all its cases have, unless that is the whole error.
+    common: str = ""
+    other_wordings: tuple[str, ...] = ()
     sessions: int
     date: str
     examples: tuple[Try, ...]
-    other_wordings: tuple[str, ...] = ()
     # What the hook already says at this error.
     hint: str = ""
 

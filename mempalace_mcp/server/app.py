@@ -29,7 +29,7 @@ Context = ServerRequestContext[Any]
 _REHEARSAL_DELAY = 0.5
 _REVIEW = types.Prompt(
     name="review",
-    description="Go through my recent requests, propose standing rules, and file those that I accept.",
+    description="Find what I keep saying and what keeps failing, propose rules, and file those that I accept.",
     arguments=[
         types.PromptArgument(name="since", description="A date, or a span such as 7d", required=False),
         types.PromptArgument(name="wing", description="Default: this project", required=False),

@@ -141,6 +141,8 @@ class ClaudeCodeReader(AgentReader):
         whole = "\n\n".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
         origin = as_dict(marks.get("origin")).get("kind", "human")
         is_flagged = any(record.get(flag) or marks.get(flag) for flag in _FLAGS)
+        if (is_flagged or origin != "human") and (queued := self._queued.pop(digest(whole), None)):
+            queued.form = RELAYED  # A prompt that the agent scheduled is queued just as a typed one is.
         if record.get("isCompactSummary") or prompts.is_summary(whole):
             yield from self.recorder.summary(prompts.summary(whole))
         elif whole.startswith("<task-notification>"):
