@@ -21,7 +21,7 @@ Period = Annotated[str | None, "YYYY[-MM[-DD]]"]
 
 @tool("reads", for_the_rest=_BY_COMMAND)
 def status(caller: Caller) -> object:
-    """Counts, the current project's wing, problems, and how to use the palace."""
+    """Counts, this project's wing and problems."""
     return plain(caller.palace.status()) | {
         "protocol": guidance.PROTOCOL,
         "aaak_dialect": guidance.AAAK_DIALECT,
@@ -30,26 +30,26 @@ def status(caller: Caller) -> object:
 
 @tool("reads", for_the_rest=_BY_COMMAND)
 def list_wings(caller: Caller) -> object:
-    """Wings (projects or people) with counts."""
+    """Wings (projects or people)."""
     return {"wings": caller.palace.wings()}
 
 
 @tool("reads", for_the_rest=_BY_COMMAND)
 def list_rooms(caller: Caller, wing: str | None = None) -> object:
-    """Rooms (topics) with counts."""
+    """Rooms (topics)."""
     name, rooms = caller.palace.rooms(wing)
     return {"wing": name, "rooms": rooms}
 
 
 @tool("reads", for_the_rest="Call mempalace_list_rooms for one wing.")
 def get_taxonomy(caller: Caller, wing: str | None = None) -> object:
-    """Rooms with counts, by wing."""
+    """Rooms by wing."""
     return {"taxonomy": caller.palace.taxonomy(wing)}
 
 
 @tool("reads")
 def get_aaak_spec(caller: Caller) -> object:
-    """The optional AAAK shorthand for diaries."""
+    """Optional diary shorthand."""
     return {"aaak_spec": guidance.AAAK_SPEC}
 
 
@@ -60,16 +60,16 @@ def search(
     limit: Annotated[int, "1-100, default 5"] = 5,
     wing: Wing = None,
     room: str | None = None,
-    min_similarity: Annotated[float | None, "Least cosine; exact matches always pass"] = None,
+    min_similarity: Annotated[float | None, "Least cosine"] = None,
     since: Annotated[str | None, "ISO date, 7d or yesterday"] = None,
     before: Annotated[str | None, "ISO date, exclusive"] = None,
-    include_hidden: Annotated[bool, "Also replaced and deleted ones"] = False,
+    include_hidden: Annotated[bool, "Also replaced or deleted"] = False,
     session_id: str | None = None,
     branch: str | None = None,
     file: Annotated[str | None, "Only sessions that edited it"] = None,
 ) -> object:
-    """Search memories and past conversations by meaning and keyword. Use it before answering about earlier
-    decisions, preferences or bugs. weak means that nothing matched well."""
+    """Search memories and past conversations. Use it before answering about earlier decisions, preferences or bugs.
+    weak: nothing matched well."""
     return caller.palace.recall(
         query,
         limit=limit,
@@ -98,7 +98,7 @@ def sessions(
     limit: int = 10,
     session_id: Annotated[str | None, "That one in full, to carry on from"] = None,
 ) -> object:
-    """Past sessions: what each did, committed and left open. Newest first, or by match."""
+    """What past sessions did, committed and left open."""
     if session_id:
         return Sessions((caller.palace.work.session(session_id),))
     return caller.palace.work.sessions(
@@ -114,7 +114,7 @@ def why(caller: Caller, target: Annotated[str, "A path, path:line, symbol or com
 
 @tool("reads")
 def check_duplicate(caller: Caller, content: str, threshold: Annotated[float, "0-1, default 0.9"] = 0.9) -> object:
-    """Whether very similar text is stored. Not needed before adding."""
+    """Find similar text. Not needed before adding."""
     return caller.palace.check_duplicate(content, threshold)
 
 
@@ -128,10 +128,10 @@ def add_drawer(
     added_by: str | None = None,
     session_id: str | None = None,
     recorded_at: Date = None,
-    supersedes: Annotated[str | None, "Id of the drawer that this replaces"] = None,
+    supersedes: Annotated[str | None, "Drawer id that this replaces"] = None,
     related_to: Annotated[tuple[str, ...], "Drawer ids"] = (),
 ) -> object:
-    """Save a decision, preference, fix or fact verbatim. The reply lists similar earlier drawers."""
+    """Save a decision, preference, fix or fact verbatim."""
     return caller.palace.remember(
         content,
         wing=wing,
@@ -181,28 +181,28 @@ def add_rule(
 def get_drawer(
     caller: Caller,
     drawer_id: str,
-    depth: Annotated[int, "Links and neighbouring turns to follow, 0-5"] = 1,
-    offset: Annotated[int, "Character to start at"] = 0,
+    depth: Annotated[int, "Links and turns to follow, 0-5"] = 1,
+    offset: int = 0,
 ) -> object:
-    """One drawer's whole text, history and related drawers, and the whole exchange in which it was said."""
+    """A drawer's whole text, history, links and exchange."""
     return caller.palace.get(drawer_id, depth=depth, offset=offset, page=_PAGE)
 
 
 @tool("hides", idempotent=True)
 def delete_drawer(caller: Caller, drawer_id: str) -> object:
-    """Hide a drawer from search. Its text is kept as historical."""
+    """Hide a drawer from search. Its text is kept."""
     return caller.palace.delete(drawer_id, by=caller.client)
 
 
 @tool("adds")
 def verify(caller: Caller, drawer_id: str) -> object:
-    """Confirm that a drawer still holds. Raises its confidence."""
+    """Confirm that a drawer still holds."""
     return caller.palace.trust.verify(drawer_id, by=caller.client)
 
 
 @tool("adds")
 def challenge(caller: Caller, drawer_id: str, reason: str | None = None) -> object:
-    """Flag a drawer as doubtful. It stays visible, marked contested."""
+    """Mark a drawer as contested."""
     return caller.palace.trust.challenge(drawer_id, reason, by=caller.client)
 
 
@@ -220,19 +220,19 @@ def resolve_contest(
     winner_id: Annotated[str, "drawer_id itself, or its rival"],
     resolution_note: str | None = None,
 ) -> object:
-    """End a contest or conflict. The winner is current and the loser is superseded."""
+    """End a contest or conflict. The loser is superseded."""
     return caller.palace.trust.resolve(drawer_id, winner_id, resolution_note, by=caller.client)
 
 
 @tool("reads")
 def trust_stats(caller: Caller) -> object:
-    """Drawers by trust status, mean confidence and open conflicts."""
+    """Counts by trust status."""
     return caller.palace.trust.stats()
 
 
 @tool("reads", for_the_rest="Name a wing, or use the command 'mempalace conflicts'.")
 def memory_conflicts(caller: Caller, wing: str | None = None, include_settled: bool = False) -> object:
-    """Pairs of memories that give different values for one thing."""
+    """Pairs of memories that disagree."""
     conflicts = caller.palace.trust.conflicts(wing, include_settled=include_settled)
     return {"conflicts": conflicts, "count": len(conflicts)}
 
@@ -240,18 +240,18 @@ def memory_conflicts(caller: Caller, wing: str | None = None, include_settled: b
 @tool("reads", for_the_rest="Call again with a higher offset.")
 def working_set(
     caller: Caller,
-    session_id: Annotated[str | None, "Default: yours, else the project's latest"] = None,
+    session_id: Annotated[str | None, "Default: yours"] = None,
     wing: str | None = None,
     offset: int = 0,
 ) -> object:
-    """What one session recorded, in order. Useful after a compaction."""
+    """What one session recorded, in order."""
     own = caller.known_session
     return caller.palace.working_set(session_id, wing=wing, caller_session=own, offset=offset, paged=True)
 
 
 @tool("adds")
 def diary_write(caller: Caller, agent_name: str, entry: str, topic: str | None = None) -> object:
-    """Add an entry to your own diary."""
+    """Add to your diary."""
     return caller.palace.diary.write(agent_name, entry, topic, session_id=caller.session)
 
 
@@ -287,7 +287,7 @@ def kg_add(
 def kg_invalidate(
     caller: Caller, subject: str, predicate: str, object: str, ended: Annotated[str | None, "Default: today"] = None
 ) -> Any:
-    """Mark a fact as no longer true. It stays in the timeline."""
+    """Mark a fact as no longer true."""
     return caller.palace.facts.invalidate(subject, predicate, object, ended=ended, by=caller.client)
 
 
@@ -300,14 +300,14 @@ def kg_query(
     offset: int = 0,
     wing: str | None = None,
 ) -> object:
-    """An entity's facts, current first, or those that held at as_of."""
+    """An entity's facts, now or at as_of."""
     page = caller.palace.facts.query(entity, as_of=as_of, direction=direction, offset=offset, paged=True, wing=wing)
     return {"entity": page.entity, "as_of": as_of} | plain(page)
 
 
 @tool("reads", for_the_rest="Call again with a higher offset.")
 def kg_timeline(caller: Caller, entity: str | None = None, offset: int = 0, wing: str | None = None) -> object:
-    """Facts in time order, for one entity or all."""
+    """Facts in time order."""
     page = plain(caller.palace.facts.timeline(entity, offset=offset, paged=True, wing=wing))
     return {"timeline" if key == "facts" else key: value for key, value in page.items()}
 
@@ -320,7 +320,7 @@ def kg_stats(caller: Caller) -> object:
 
 @tool("reads", for_the_rest="Lower max_hops.")
 def traverse(caller: Caller, start_room: str, max_hops: int = 2) -> object:
-    """Rooms reached from a topic room through shared wings."""
+    """Rooms linked by shared wings."""
     rooms = caller.palace.graph.traverse(start_room, max_hops)
     return {"rooms": rooms, "count": len(rooms)}
 

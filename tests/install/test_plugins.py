@@ -34,7 +34,8 @@ def test_the_files_are_those_that_the_client_table_and_the_version_give():
     kept = {path: (ROOT / path).read_text(encoding="utf-8") for path in made}
     assert kept == made, "run: python -m mempalace_mcp.install.manifests"
     assert {one.relative_to(ROOT).as_posix() for one in (ROOT / "plugins").rglob("*.json")} <= set(made)
-    assert [json.loads(text).get("version") for text in kept.values()].count(__version__) == len(NAMES) + 1
+    versions = [json.loads(text).get("version") for path, text in kept.items() if path.endswith(".json")]
+    assert versions.count(__version__) == len(NAMES) + 1
     assert "packages" not in json.loads(kept["server.json"])
     # Claude Code puts this before a plugin's tools, and models take names of 64 characters at most.
     assert max(len(f"mcp__plugin_mempalace_mempalace__{tool}") for tool in TOOLS) <= 64
