@@ -35,7 +35,7 @@ def sessions(group: Sequence[Saying]) -> int:
 
 
 def groups(db: Connection, found: Sequence[Saying], last_vector: int) -> list[list[Saying]]:
-    """Return the groups, the most widely said first. Each begins with its most typical text.
+    """Return the groups, the most widely said first and chores last. Each begins with its most typical text.
 
     Only the vectors up to `last_vector` are used, so that the pages of a review agree while more are being stored.
     """
@@ -49,7 +49,11 @@ def groups(db: Connection, found: Sequence[Saying], last_vector: int) -> list[li
             members = [centre, *(n for n in around[centre] if n != centre and n not in taken)]
             taken.update(members)
             made.append([compared[n] for n in members])
-    return sorted((group for group in made if sessions(group) > 1), key=lambda group: -sessions(group))
+    return sorted((one for one in made if sessions(one) > 1), key=lambda one: (_is_chore(one[0]), -sessions(one)))
+
+
+def _is_chore(saying: Saying) -> bool:
+    return all(word in lexicon.ROUTINE or word in lexicon.FILLER for word in words.keywords(saying[0].text))
 
 
 def _by_words(found: Sequence[Saying]) -> NDArray[np.bool_]:

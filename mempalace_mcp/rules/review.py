@@ -16,8 +16,9 @@ from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.models import plain
 from mempalace_mcp.rules import repeats, review_failures, review_marks
 from mempalace_mcp.rules.review_marks import Mark
-from mempalace_mcp.rules.review_models import Failure, Group, Preference, Review, Said
+from mempalace_mcp.rules.review_models import Failure, Group, Preference, Review, Said, Suggestions
 from mempalace_mcp.rules.typed import typed
+from mempalace_mcp.store import rules
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
 from mempalace_mcp.store.wings import Wing
@@ -72,15 +73,15 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
     with context.store.read() as db:
         place = _parse(cursor) if cursor else _begin(context, db, since, wing, by)
         material = _gather(context, db, place)
-        rules = _rules(context, db, place.wing)[place.rules_given :]
+        in_force = _rules(db, material.wings)[place.rules_given :]
     if _checksum(material.entries[: place.given]) != place.checksum:
         place = place._replace(given=0)
         notes.append("The record has changed, so the review begins again with this page.")
-    waiting = [*rules, *material.entries[place.given :]]
+    waiting = [*in_force, *material.entries[place.given :]]
     taken = next(_filled(waiting, _PAGE), [])
     if left := Counter(section for section, _ in waiting[len(taken) :]):
-        given = place.given + max(0, len(taken) - len(rules))
-        rules_given = place.rules_given + min(len(taken), len(rules))
+        given = place.given + max(0, len(taken) - len(in_force))
+        rules_given = place.rules_given + min(len(taken), len(in_force))
         place = place._replace(rules_given=rules_given, given=given, checksum=_checksum(material.entries[:given]))
         notes.append(f"Still to come: {', '.join(f'{n} in {name}' for name, n in left.items())}. Pass next as cursor.")
     elif not material.has_gap:
@@ -92,12 +93,12 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
     return Review(**_by_section(taken), next=str(place) if left else None, note=" ".join(notes))
 
 
-def whole(context: Context, since: object, wing: str | None) -> Review:
-    """Return all that a first review would hand over, and leave the place of the last review as it is."""
+def suggestions(context: Context, since: object, wing: str | None) -> Suggestions:
+    """Return what recurs and has no rule yet, whether or not a review has shown it."""
     with context.store.read() as db:
-        place = _begin(context, db, since, wing, None)._replace(start=Mark())
-        entries = [*_rules(context, db, wing), *_gather(context, db, place).entries]
-    return Review(**_by_section(entries), next=None)
+        entries = _gather(context, db, _begin(context, db, since, wing, None)._replace(start=Mark())).entries
+    groups = (one for _, one in entries if isinstance(one, Group) and not (one.rule or one.continued))
+    return Suggestions(tuple(groups), tuple(one for _, one in entries if isinstance(one, Failure) and not one.rule))
 
 
 def _wings(context: Context, db: Connection, name: str | None) -> Sequence[Wing]:
@@ -120,8 +121,11 @@ def _parse(cursor: str) -> _Cursor:
     return _Cursor._make([Mark(*parts[:3]), Mark(*parts[3:6]), *parts[6:10], *(one or None for one in parts[10:])])
 
 
-def _rules(context: Context, db: Connection, wing: str | None) -> list[Entry]:
-    return []
+def _rules(db: Connection, wings: Sequence[Wing]) -> list[Entry]:
+    """Return the rules in force, oldest first, so that one added meanwhile comes on the next page."""
+    found = sorted(rules.in_force(db, (wing.id for wing in wings)), key=lambda one: (one.since or one.at, one.id))
+    flags = ({name: True for name in ("block", "everywhere") if getattr(one, name)} for one in found)
+    return [("rules", {"id": one.id, "text": one.text} | one.triggers | own) for one, own in zip(found, flags, strict=True)]
 
 
 def _gather(context: Context, db: Connection, place: _Cursor) -> _Material:
@@ -136,12 +140,14 @@ def _gather(context: Context, db: Connection, place: _Cursor) -> _Material:
     fresh = {saying[0].key for saying in sayings if any(one.key in new for one in saying)}
     groups = [one for one in repeats.groups(db, sayings, place.vector) if any(some[0].key in fresh for some in one)]
     fresh -= {saying[0].key for group in groups for saying in group}
-    entries: list[Entry] = [
-        ("repeated", Group(repeats.sessions(group), tuple(part)))
-        for group in groups
-        for part in _filled([one for saying in group for one in _said(saying)], _LARGEST_GROUP)
-    ]
-    entries += [("failures", one) for wing in wings for one in _failures(db, wing, place)]
+    in_force, entries = rules.in_force(db, (wing.id for wing in wings)), list[Entry]()
+    for group in groups:
+        keys = {one.key for saying in group for one in saying}
+        rule = next((one.id for one in in_force if one.source in keys), "")
+        parts = enumerate(_filled([one for saying in group for one in _said(saying)], _LARGEST_GROUP))
+        entries += [("repeated", Group(repeats.sessions(group), tuple(part), n > 0, rule)) for n, part in parts]
+    failures = (review_failures.described(db, one, in_force) for wing in wings for one in _recurring(db, wing, place))
+    entries += [("failures", one) for one in failures]
     entries += [("messages", one) for saying in sayings if saying[0].key in fresh for one in _said(saying)]
     entries += [("preferences", one) for one in _preferences(db, context.reach(db, place.wing).wings, place)]
     return _Material(entries, wings, bool(unseen - new))
@@ -157,11 +163,11 @@ def _parts(text: str) -> list[str]:
     return textwrap.wrap(" ".join(text.split()), _LONGEST_TEXT, break_on_hyphens=False)
 
 
-def _failures(db: Connection, wing: Wing, place: _Cursor) -> Iterator[Failure]:
+def _recurring(db: Connection, wing: Wing, place: _Cursor) -> Iterator[pitfalls.Recurring]:
     filed = ([row for row in one.met if row["n"] <= place.end.action] for one in pitfalls.recurring(db, wing.id))
     for one in sorted(map(pitfalls.Recurring, filter(None, filed)), key=lambda one: (-len(one.sessions), one.id)):
         if len(one.sessions) > 1 and any(place.is_new(row["at"], row["n"], place.start.action) for row in one.met):
-            yield review_failures.described(db, one)
+            yield one
 
 
 def _preferences(db: Connection, wings: Sequence[Wing], place: _Cursor) -> Iterator[Preference]:
@@ -193,8 +199,9 @@ def _by_section(entries: Sequence[Entry]) -> dict[str, Any]:
 
 
 def _checksum(entries: Sequence[Entry]) -> int:
-    """Sum up which entries these are. What ran after a failure may still grow, and does not count."""
-    return zlib.crc32(b"".join(_dump(one.error if isinstance(one, Failure) else one) for _, one in entries))
+    """Sum up which entries these are. What ran after a failure, and which rule covers an entry, may still change."""
+    named = (getattr(one, "error", None) or getattr(one, "messages", one) for _, one in entries)
+    return zlib.crc32(b"".join(map(_dump, named)))
 
 
 def _dump(value: object) -> bytes:

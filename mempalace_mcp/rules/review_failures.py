@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from mempalace_mcp.derive import calls
+from mempalace_mcp.rules import watch
 from mempalace_mcp.rules.review_models import Failure, Try
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.rules import Rule
 from mempalace_mcp.text import times, words
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import fixes, pitfalls
@@ -22,10 +24,10 @@ _PLACE = re.compile(r"(?<!\S)\S*:\d+:(?!\S)")
 _LEAST_LIKENESS = 0.4
 
 
-def described(db: Connection, one: pitfalls.Recurring) -> Failure:
+def described(db: Connection, one: pitfalls.Recurring, in_force: Sequence[Rule]) -> Failure:
     lines = list(dict.fromkeys([one.error, *(row["detail"].partition("\n")[0] for row in one.met[:_MOST_COMPARED])]))
     error = shorten(next(row["detail"] for row in one.met if row["detail"].startswith(one.error)), _ERROR)
-    common = _common(lines)
+    common, lessons = _common(lines), (rule for rule in in_force if rule.on_error)
     examples = sorted(pitfalls.sequels(db, one), key=lambda sequel: _retry(sequel) is None)
     return Failure(
         error=error,
@@ -35,6 +37,7 @@ def described(db: Connection, one: pitfalls.Recurring) -> Failure:
         date=times.local_day(one.met[0]["at"]),
         examples=tuple(map(_try, examples[: 1 + len(one.sessions) // 3])),
         hint=next((shorten(fix.mend.advice, _ERROR) for fix in fixes.known(db, one.met)), ""),
+        rule=next((rule.id for rule in lessons if watch.folded(rule.on_error or "") in watch.folded(error)), ""),
     )
 
 

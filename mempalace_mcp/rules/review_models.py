@@ -18,6 +18,10 @@ class Said:
 class Group:
     sessions: int
     messages: tuple[Said, ...]
+    # It is more of the group before it.
+    continued: bool = False
+    # The rule that was made of one of these messages.
+    rule: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Failure:
     examples: tuple[Try, ...]
     # What the hook already says at this error.
     hint: str = ""
+    rule: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,3 +62,9 @@ class Review:
     messages: tuple[Said, ...]
     preferences: tuple[Preference, ...] = ()
     next: str | None
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    repeated: tuple[Group, ...]
+    failures: tuple[Failure, ...]
