@@ -7,7 +7,7 @@ from mempalace_mcp.briefing.opening import Occasion
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.memory import pins
-from mempalace_mcp.rules import review_prompt
+from mempalace_mcp.rules.review import prompt
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import drawers, rules, sessions, wings
 from mempalace_mcp.store.database import Connection
@@ -64,7 +64,7 @@ class Unasked:
         times.period(since, None, self._context.now())
         with self._context.store.read() as db:
             self._context.reach(db, wing)
-        return review_prompt.compose(wing, since)
+        return prompt.compose(wing, since)
 
     def _briefing(self, wing: str | None) -> Said:
         self._catch_up()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from mempalace_mcp.cli import mine, output
+from mempalace_mcp.cli import mine, output, rules
 from mempalace_mcp.cli.common import wait_for_index
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest.backfill import order, queue, survey
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 # This many conversations are filed before the briefing is shown, unless they take longer than these seconds.
 _AT_ONCE, _PATIENCE = 8, 8.0
-_SEARCH_WORDS = 8
+_SEARCH_WORDS, _SUGGESTED = 8, 3
 _DELETION = (
     "Agents delete old transcripts (Claude Code after 30 days, unless you set cleanupPeriodDays), "
     "and what is gone cannot be filed later."
@@ -44,6 +44,7 @@ class FirstMinute:
         self._command, self._palace, self._context = context, palace, palace._context
         self._roots, self._quiet = roots, quiet
         self._found = survey.take(self._context, roots)
+        self._shown: wings.Wing | None = None
 
     @property
     def has_any(self) -> bool:
@@ -153,6 +154,15 @@ class FirstMinute:
             wing = self._context.own_wing(db) or (project and wings.of_project(db, project))
         if wing and not self._quiet:
             self._say("", *self._first_look(wing.name))
+            self._shown = wing
+
+    def suggest(self) -> None:
+        """End with what a review would find in the conversations that are filed so far, and how to start one."""
+        with self._palace.store.read() as db:
+            wing = None if self._quiet else self._shown or self._context.own_wing(db)
+        found = rules.suggested(self._palace.rules.suggest(wing=wing.name), _SUGGESTED, 1) if wing else []
+        more = [f"To see more: {mine.command(self._command, 'rules', 'suggest')}"] if found else []
+        self._say("", *found, rules.TO_REVIEW, *more)
 
     def _first_look(self, wing: str) -> Iterator[str]:
         if briefing := self._palace.briefing(wing):

@@ -71,6 +71,8 @@ def install(
             queued = past.file_newest()
         else:
             past.decline(clients or [])
+    if working:
+        past.suggest()
     result = {"clients": wired, "backfill": mined, "proof": proof, "projects": past.places(), "background": queued}
     emit(result, as_json, list)
     _exit_on_errors(wired)

@@ -8,9 +8,11 @@ import typer
 from mempalace_mcp.cli.common import InWing, open_palace
 from mempalace_mcp.cli.output import AsJson, emit, wrapped
 from mempalace_mcp.text.display import counted
+from mempalace_mcp.text.passages import shorten
 
 if TYPE_CHECKING:
     from mempalace_mcp.rules.results import Added, Rule
+    from mempalace_mcp.rules.review.models import Suggestions
 
 PREFIX = "r_"
 
@@ -19,6 +21,8 @@ commands.add_typer(group, name="rules")
 
 RuleId = Annotated[str, typer.Argument(metavar="ID", help="A rule's id, or the start of it.")]
 _NONE = 'There are no rules here yet. Say "review my rules" to your agent, or run: mempalace rules add "…"'
+TO_REVIEW = 'To turn what you keep saying into rules that every agent keeps, say "review my rules" to your agent.'
+_LINE = 100
 _NEXT = {
     "active": "is in force",
     "proposed": "is proposed. To put it in force: mempalace rules accept {id}",
@@ -89,6 +93,35 @@ def accept(context: typer.Context, rule_id: RuleId, as_json: AsJson = False) -> 
 def remove(context: typer.Context, rule_id: RuleId, as_json: AsJson = False) -> None:
     """End a rule, or decline a proposed one. It can be undone."""
     change(open_palace(context).rules.remove, rule_id, as_json)
+
+
+@group.command()
+def suggest(
+    context: typer.Context,
+    wing: InWing = None,
+    since: Annotated[str | None, typer.Option(help="A date, or a span such as 7d.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of each to print. JSON has them all.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Show what you keep saying and what keeps failing, with no agent."""
+    found = open_palace(context).rules.suggest(since=since, wing=wing)
+    emit(found, as_json, lambda: [*(suggested(found, limit, 3) or ["Nothing without a rule recurs here."]), TO_REVIEW])
+
+
+def suggested(found: "Suggestions", most: int, wordings: int) -> list[str]:
+    lines = []
+    for group in found.repeated[:most]:
+        first, *others = (f'"{shorten(one.text, _LINE)}"' for one in group.messages[:wordings])
+        lines += [f"{group.sessions:>4} sessions  {first}", *(f"{'':15}{one}" for one in others)]
+    errors = [f"{one.sessions:>4} sessions  {shorten(one.error, _LINE)}" for one in found.failures[:most]]
+    return [
+        *_part("You keep saying", lines, len(found.repeated) - most),
+        *_part("These keep failing", errors, len(found.failures) - most),
+    ]
+
+
+def _part(heading: str, lines: list[str], left_out: int) -> list[str]:
+    return [f"{heading}:", *lines, *[f"{'':15}and {left_out:,} more"] * (left_out > 0), ""] if lines else []
 
 
 def change(make: Callable[..., "Rule"], rule_id: str, as_json: bool) -> None:

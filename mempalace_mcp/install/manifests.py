@@ -11,7 +11,7 @@ from mempalace_mcp import __version__, clients
 from mempalace_mcp.clients import CLAUDE_CODE, CODEX, GEMINI
 from mempalace_mcp.install.launch import MODEL_VARIABLES, SERVER
 from mempalace_mcp.install.plugins import MARKETPLACE, PROGRAM
-from mempalace_mcp.rules import review_prompt
+from mempalace_mcp.rules.review import prompt
 
 _DESCRIPTION = "A local memory for coding agents, with no LLM and no API key."
 _NEEDS = "First install the program from a clone of its repository, with: uv tool install ."
@@ -60,7 +60,7 @@ def files() -> dict[str, str]:
             },
         },
     }
-    skills = {f"{plugin}/{review_prompt.SKILL_FILE}": review_prompt.skill() for plugin in (claude, codex, gemini)}
+    skills = {f"{plugin}/{prompt.SKILL_FILE}": prompt.skill() for plugin in (claude, codex, gemini)}
     return {path: json.dumps(content, indent=2) + "\n" for path, content in found.items()} | skills
 
 

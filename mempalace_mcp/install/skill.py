@@ -8,13 +8,13 @@ from mempalace_mcp.errors import ConfigError
 from mempalace_mcp.install.agents import AGENTS, Agent
 from mempalace_mcp.install.launch import is_our_server
 from mempalace_mcp.install.settings_files import Edit
-from mempalace_mcp.rules import review_prompt
+from mempalace_mcp.rules.review import prompt
 
 _WHAT = "the review skill"
 
 
 def install(agent: Agent) -> list[Edit]:
-    return [Edit(path, review_prompt.skill(), _WHAT)] if (path := _file(agent)) else []
+    return [Edit(path, prompt.skill(), _WHAT)] if (path := _file(agent)) else []
 
 
 def uninstall(agent: Agent) -> list[Edit]:
@@ -34,7 +34,7 @@ def remove_folder(agent: Agent) -> None:
 def _file(agent: Agent) -> Path | None:
     if agent.client is clients.CLAUDE_DESKTOP:  # It reads no skills from disk, and has the prompt.
         return None
-    return (agent.folder if agent.client is clients.CLAUDE_CODE else Path.home() / ".agents") / review_prompt.SKILL_FILE
+    return (agent.folder if agent.client is clients.CLAUDE_CODE else Path.home() / ".agents") / prompt.SKILL_FILE
 
 
 def _is_wired(agent: Agent) -> bool:

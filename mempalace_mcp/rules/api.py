@@ -8,6 +8,7 @@ from mempalace_mcp.context import Context, VisitorContext
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.rules import drafts, evidence, reach, replay, results, standing, states, typed, watch, wording
 from mempalace_mcp.rules.evidence import Source
+from mempalace_mcp.rules.review.models import Review, Suggestions
 from mempalace_mcp.store import rules, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.events import Actor
@@ -59,6 +60,20 @@ class Rules:
         with self._context.store.read() as db:
             rule = rules.require(db, rule_id)
             return replay.of(db, rule, None if rule.everywhere else [rule.wing])
+
+    def review(self, cursor: str | None = None, *, since: str | None = None, wing: str | None = None) -> Review:
+        """Return a page of what was typed and what keeps failing, since the last review. The last page ends it."""
+        from mempalace_mcp.rules.review import pages  # It loads numpy.
+
+        self._catch_up()
+        return pages.page(self._context, cursor, since, wing)
+
+    def suggest(self, *, since: str | None = None, wing: str | None = None) -> Suggestions:
+        """Return what the person keeps saying and what keeps failing, where no rule covers it yet."""
+        from mempalace_mcp.rules.review import pages
+
+        self._catch_up()
+        return pages.suggestions(self._context, since, wing)
 
     def problem(self, wing: str | None = None) -> str | None:
         """Say so if the rules do not fit at a session's start."""

@@ -145,6 +145,17 @@ def add_drawer(
     )
 
 
+@tool("reads")
+def review(
+    caller: Caller,
+    cursor: Annotated[str | None, "The last reply's next"] = None,
+    since: Annotated[str | None, "Default: the last review"] = None,
+    wing: str | None = None,
+) -> object:
+    """For "review my rules": what the user typed and what keeps failing, to propose rules from."""
+    return caller.palace.rules.review(cursor, since=since, wing=wing)
+
+
 @tool("instructs")
 def add_rule(
     caller: Caller,

@@ -5,7 +5,7 @@ import pytest
 from mempalace_mcp.install import setup
 from mempalace_mcp.install.agents import AGENTS
 from mempalace_mcp.install.launch import Launch
-from mempalace_mcp.rules import review_prompt
+from mempalace_mcp.rules.review import prompt
 
 pytestmark = pytest.mark.pure
 
@@ -20,7 +20,7 @@ def test_each_client_gets_it_where_it_looks(home, folder, name):
     setup.install(AGENTS[name](), Launch(str(folder)), False, True)
     assert not skills(home)
     setup.install(AGENTS[name](), Launch(str(folder)), False, False)
-    assert skills(home) == dict.fromkeys(place, review_prompt.skill())
+    assert skills(home) == dict.fromkeys(place, prompt.skill())
     setup.uninstall(AGENTS[name](), False)
     assert not list(home.rglob("mempalace-review"))
 

@@ -87,7 +87,7 @@ def test_no_tool_gives_another_projects_text_but_each_does_when_asked(palace, ac
     wide = (call for call in calls if "wing" in TOOLS[f"mempalace_{call[0]}"].parameters)
     telling = {name for name, arguments in wide if SECRET in reply(name, arguments | {"wing": "*"})}
     assert telling == {name for name, tool in reads.items() if "wing" in tool.parameters} - {"working_set"}
-    assert SECRET not in palace.unasked.review() and SECRET not in palace.briefing()
+    assert SECRET not in str(palace.rules.review()) and SECRET not in palace.briefing()
 
 
 def test_no_command_gives_it_either_except_outside_any_project(palace, acme, home, monkeypatch):

@@ -13,7 +13,7 @@ from tests.transcripts import ClaudeCode
 
 READS = """status list_wings list_rooms get_taxonomy get_aaak_spec search check_duplicate get_drawer get_contested
 trust_stats memory_conflicts working_set diary_read kg_query kg_timeline kg_stats traverse find_tunnels graph_stats
-sessions why"""
+sessions why review"""
 ADDS = "add_drawer verify challenge diary_write kg_add"
 HIDES = "delete_drawer resolve_contest kg_invalidate"
 

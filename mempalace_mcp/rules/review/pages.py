@@ -8,15 +8,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-
 from typing import Any, NamedTuple, TypeVar
 
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.models import plain
-from mempalace_mcp.rules import repeats, review_failures, review_marks
-from mempalace_mcp.rules.review_marks import Mark
-from mempalace_mcp.rules.review_models import Failure, Group, Preference, Review, Said, Suggestions
+from mempalace_mcp.rules import reach
+from mempalace_mcp.rules.review import failures, marks, repeats
+from mempalace_mcp.rules.review.marks import Mark
+from mempalace_mcp.rules.review.models import Failure, Group, Preference, Review, Said, Suggestions
 from mempalace_mcp.rules.typed import typed
 from mempalace_mcp.store import rules
 from mempalace_mcp.store.database import Connection
@@ -73,7 +73,7 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
     with context.store.read() as db:
         place = _parse(cursor) if cursor else _begin(context, db, since, wing, by)
         material = _gather(context, db, place)
-        in_force = _rules(db, material.wings)[place.rules_given :]
+        in_force = _rules(_in_force(context, db, place.wing))[place.rules_given :]
     if _checksum(material.entries[: place.given]) != place.checksum:
         place = place._replace(given=0)
         notes.append("The record has changed, so the review begins again with this page.")
@@ -86,7 +86,7 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
         notes.append(f"Still to come: {', '.join(f'{n} in {name}' for name, n in left.items())}. Pass next as cursor.")
     elif not material.has_gap:
         with suppress(PalaceError), context.write() as db:
-            review_marks.save(db, material.wings, by, place.end)
+            marks.save(db, material.wings, by, place.end)
     if place.start.at and not place.since and not cursor:
         day = times.local_day(place.start.at)
         notes.append(f"It starts where the review of {day} ended. To go further back, pass since, such as 2020-01-01.")
@@ -108,10 +108,10 @@ def _wings(context: Context, db: Connection, name: str | None) -> Sequence[Wing]
 
 
 def _begin(context: Context, db: Connection, since: object, wing: str | None, by: str | None) -> _Cursor:
-    start = review_marks.last(db, _wings(context, db, wing), by)
+    start = marks.last(db, _wings(context, db, wing), by)
     vector = db.execute("SELECT coalesce(max(seq), 0) FROM vectors").fetchone()[0]
     now = context.now()
-    return _Cursor(start, review_marks.present(db, now), vector, 0, 0, 0, times.period(since, None, now)[0], wing)
+    return _Cursor(start, marks.present(db, now), vector, 0, 0, 0, times.period(since, None, now)[0], wing)
 
 
 def _parse(cursor: str) -> _Cursor:
@@ -121,11 +121,19 @@ def _parse(cursor: str) -> _Cursor:
     return _Cursor._make([Mark(*parts[:3]), Mark(*parts[3:6]), *parts[6:10], *(one or None for one in parts[10:])])
 
 
-def _rules(db: Connection, wings: Sequence[Wing]) -> list[Entry]:
-    """Return the rules in force, oldest first, so that one added meanwhile comes on the next page."""
-    found = sorted(rules.in_force(db, (wing.id for wing in wings)), key=lambda one: (one.since or one.at, one.id))
+def _in_force(context: Context, db: Connection, name: str | None) -> list[rules.Rule]:
+    is_here = not (name or context.is_outside)
+    wings = reach.wings_of(db, context.project) if is_here else [one.id for one in context.reach(db, name).wings]
+    return rules.in_force(db, wings)
+
+
+def _rules(in_force: Sequence[rules.Rule]) -> list[Entry]:
+    """List the rules oldest first, so that one which is added meanwhile comes on the next page."""
+    found = sorted(in_force, key=lambda one: (one.since or one.at, one.id))
     flags = ({name: True for name in ("block", "everywhere") if getattr(one, name)} for one in found)
-    return [("rules", {"id": one.id, "text": one.text} | one.triggers | own) for one, own in zip(found, flags, strict=True)]
+    return [
+        ("rules", {"id": one.id, "text": one.text} | one.triggers | own) for one, own in zip(found, flags, strict=True)
+    ]
 
 
 def _gather(context: Context, db: Connection, place: _Cursor) -> _Material:
@@ -140,14 +148,14 @@ def _gather(context: Context, db: Connection, place: _Cursor) -> _Material:
     fresh = {saying[0].key for saying in sayings if any(one.key in new for one in saying)}
     groups = [one for one in repeats.groups(db, sayings, place.vector) if any(some[0].key in fresh for some in one)]
     fresh -= {saying[0].key for group in groups for saying in group}
-    in_force, entries = rules.in_force(db, (wing.id for wing in wings)), list[Entry]()
+    in_force, entries = _in_force(context, db, place.wing), list[Entry]()
     for group in groups:
         keys = {one.key for saying in group for one in saying}
         rule = next((one.id for one in in_force if one.source in keys), "")
         parts = enumerate(_filled([one for saying in group for one in _said(saying)], _LARGEST_GROUP))
         entries += [("repeated", Group(repeats.sessions(group), tuple(part), n > 0, rule)) for n, part in parts]
-    failures = (review_failures.described(db, one, in_force) for wing in wings for one in _recurring(db, wing, place))
-    entries += [("failures", one) for one in failures]
+    recurring = (failures.described(db, one, in_force) for wing in wings for one in _recurring(db, wing, place))
+    entries += [("failures", one) for one in recurring]
     entries += [("messages", one) for saying in sayings if saying[0].key in fresh for one in _said(saying)]
     entries += [("preferences", one) for one in _preferences(db, context.reach(db, place.wing).wings, place)]
     return _Material(entries, wings, bool(unseen - new))

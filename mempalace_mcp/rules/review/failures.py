@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from mempalace_mcp.derive import calls
 from mempalace_mcp.rules import watch
-from mempalace_mcp.rules.review_models import Failure, Try
+from mempalace_mcp.rules.review.models import Failure, Try
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.rules import Rule
 from mempalace_mcp.text import times, words
