@@ -35,9 +35,9 @@ def pieces(quote: str) -> list[str]:
 
 
 def require_substance(quote: str) -> None:
-    """Refuse a quotation that nearly any message would hold, or that could be put together from scraps."""
+    """Refuse a quotation that nearly any message would hold."""
     found = pieces(quote)
-    if not found or lexicon.is_filler(quote) or min(len(piece.encode()) for piece in found) < _SHORTEST:
+    if not found or lexicon.is_filler(quote) or max(len(piece.encode()) for piece in found) < _SHORTEST:
         raise InvalidInput(
             "quote is too short to be evidence. Give the user's own sentence, or the line that names the error. "
             "A bare yes does not do: ask them to say the rule, or to add it with 'mempalace rules add'."
@@ -45,7 +45,10 @@ def require_substance(quote: str) -> None:
 
 
 def holds(text: str, quote: str) -> bool:
+    """Say whether the text has the quotation's pieces in order. One with a scrap must stand there just as it is."""
     whole, at = folded(text), 0
+    if any(len(piece.encode()) < _SHORTEST for piece in pieces(quote)):
+        return folded(quote).strip(" '.,…") in whole
     for piece in pieces(quote):
         if (at := whole.find(piece, at)) < 0:
             return False

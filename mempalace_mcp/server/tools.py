@@ -152,7 +152,7 @@ def review(
     since: Annotated[str | None, "Default: the last review"] = None,
     wing: str | None = None,
 ) -> object:
-    """For "review my rules": what the user typed and what keeps failing, to propose rules from."""
+    """What the user typed and what keeps failing, to propose rules from."""
     return caller.palace.rules.review(cursor, since=since, wing=wing)
 
 

@@ -19,6 +19,7 @@ from mempalace_mcp.errors import StorageError
 from mempalace_mcp.projects import Project
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.rules import deliveries, reach, standing
+from mempalace_mcp.rules.review import marks
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import jobs, sessions, spool, wings
 from mempalace_mcp.store.database import Connection, Store
@@ -52,10 +53,19 @@ class Speaker:
     def at_start(self, is_compacted: bool) -> Said:
         self._told.forget_old_sessions()
         briefing, given = self._briefing(is_compacted), self.at_subagent()
-        text, message = (
-            "\n".join(filter(None, pair)) for pair in ((given.text, briefing.text), (given.message, briefing.message))
-        )
+        messages = (given.message, briefing.message, "" if is_compacted else self._review_reminder())
+        text, message = ("\n".join(filter(None, parts)) for parts in ((given.text, briefing.text), messages))
         return Said(text, briefing.lines, message)
+
+    def _review_reminder(self) -> str:
+        """Tell the person that a review is due, but only if it can be noted that they were told."""
+        if not self._settings.briefing.enabled:
+            return ""
+        said = self._in_wing(lambda db, wing, *_: Said(message=marks.reminder(db, wing, self._now)))
+        if said.message:
+            with suppress(StorageError), Store(self._folder).write(wait=0.2, flush=False) as db:
+                return said.message if marks.claim_reminder(db, self._now) else ""
+        return ""
 
     def at_subagent(self) -> Said:
         """Give the standing rules alone. They are the user's, so turning the briefing off does not silence them."""

@@ -1,7 +1,7 @@
 """A review hands over all that the person typed and what keeps failing, a page at a time."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,6 +11,7 @@ from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.models import plain
 from mempalace_mcp.rules.review import prompt
 from mempalace_mcp.server import replies
+from mempalace_mcp.worker.speaker import Speaker
 from tests import support
 from tests.commands import command, command_json
 from tests.working import Shop
@@ -83,7 +84,7 @@ def test_what_recurs_comes_first_and_each_quotation_makes_a_rule(shop, palace):
 
 
 def test_other_words_for_one_thing_are_grouped_by_their_vectors(shop, palace):
-    repeat(shop, ["Do not add comments to the code.", "Stop commenting everything in the source.", "Rename the cart."])
+    repeat(shop, ["Your answers are too long.", "The replies are too lengthy.", "Rename the basket to cart."])
     palace.wait_until_indexed()
     assert [len(group.messages) for group in palace.rules.suggest().repeated] == [2]
 
@@ -111,13 +112,13 @@ def test_pages_fit_a_reply_and_hold_everything_once_while_more_is_filed(shop, pa
 
 
 @pure
-def test_the_next_review_starts_where_the_last_one_ended(shop, palace):
+def test_the_next_review_starts_where_the_last_one_ended(shop, palace, folder, server):
     repeat(shop, [CHANGELOG[0], "Rename the basket to cart."])
     assert texts(pages(palace, since="2026-03-03")) == ["Rename the basket to cart."]
     for visitor in (Visitor("ana", True, "project"), Visitor("bo", False, "project")):
         assert len(texts(pages(palace.seen_by(visitor)))) == 2
-    with support.read_only(palace.path):
-        assert len(texts(pages(palace))) == 2
+    with support.read_only(folder):
+        assert len(server(preexec_fn=support.obey_permissions).call("review")["messages"]) == 2
     assert len(texts(pages(palace))) == 2
     assert not texts(again := pages(palace)) and not again[0].failures and "since" in again[0].note
     shop.session(start=datetime(2025, 1, 1, tzinfo=UTC)).user(CHANGELOG[1]).assistant("Done.")
@@ -127,9 +128,36 @@ def test_the_next_review_starts_where_the_last_one_ended(shop, palace):
 
 
 @pure
-def test_what_an_older_release_filed_is_reviewed(old):
-    with Palace(old) as palace:
-        assert texts(pages(palace, wing="*"))
+def test_what_an_older_release_filed_is_reviewed(shop, old, home):
+    shop.session().user("Put helpers at the bottom of the file.").assistant("I moved them to the bottom of the file.")
+    old(f"p.mining.conversations({str(shop.transcripts)!r})")
+    (shop.transcripts / "1.jsonl").unlink()
+    with Palace(home / "old") as palace:
+        assert texts(pages(palace)) == ["Put helpers at the bottom of the file."]
+        assert texts(pages(palace)) == []
+
+
+@pure
+@pytest.mark.parametrize("cause", ["typing", "failures"])
+def test_the_person_alone_is_told_that_a_review_is_due_and_at_most_once_a_week(shop, palace, cause):
+    def start(days):
+        now = datetime.now(UTC) + timedelta(days)
+        said = Speaker(palace.path, str(shop.folder), "now", lambda: now).at_start(False)
+        assert "review" not in said.text
+        return "review my rules" in said.message
+
+    def work():
+        talk = shop.session().user("Move the totals.").assistant("Done.")
+        for n in range(9 * (cause == "typing")):
+            talk.user(f"Move the total {n}.").assistant("Done.")
+        repeat(shop, CHANGELOG[: cause == "failures"])
+
+    work(), work()
+    assert not start(0)
+    work()
+    assert [start(days) for days in (0, 0, 6, 8)] == [True, False, False, True]
+    pages(palace), work()
+    assert not start(16)
 
 
 @pure

@@ -1,6 +1,5 @@
 """Describes a recurring failure for a review: the piece that its cases share, and what ran next."""
 
-import os
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -62,8 +61,10 @@ def _try(sequel: pitfalls.Sequel) -> Try:
     """Show the next step and the retry. A long command and its retry are shown from about where they differ."""
     steps = [(" ".join(text.split()), outcome) for text, outcome in sequel.then]
     retry, command = _retry(sequel), " ".join(sequel.command.split())
-    if retry is not None and len(command) > _COMMAND and (text := steps[retry][0]) != command:
-        if (skipped := len(os.path.commonprefix([command, text])) - _LEAD) > 0:
-            command, steps[retry] = f"…{command[skipped:]}", (f"…{text[skipped:]}", steps[retry][1])
+    if retry is not None and len(command) > _COMMAND:
+        text, outcome = steps[retry]
+        same = next((n for n, (ours, theirs) in enumerate(zip(command, text, strict=False)) if ours != theirs), 0)
+        if same > _LEAD:
+            command, steps[retry] = f"…{command[same - _LEAD :]}", (f"…{text[same - _LEAD :]}", outcome)
     shown = (f"{outcome}: {shorten(text, _COMMAND)}" for n, (text, outcome) in enumerate(steps) if n in (0, retry))
     return Try(shorten(command, _COMMAND), tuple(shown))

@@ -11,7 +11,7 @@ from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times
 from mempalace_mcp.work import pitfalls
 
-REMINDER = 'A review of your rules is due: say "review my rules".'
+_REMINDER = 'mempalace has enough new history to look for rules in. When you have a moment, say "review my rules".'
 _REMINDED = "review_reminded"
 _PAUSE = timedelta(days=7)
 _MESSAGES, _SESSIONS = 30, 3
@@ -55,12 +55,20 @@ def is_due(db: Connection, wing: Wing, now: datetime) -> bool:
     return any(len({row["session"] for row in one.met if row["n"] <= mark.action}) < 2 for one in common)
 
 
-def wants_reminder(db: Connection, wing: Wing, now: datetime) -> bool:
-    return str(get_meta(db, _REMINDED) or "") <= times.stamp(now - _PAUSE) and is_due(db, wing, now)
+def reminder(db: Connection, wing: Wing, now: datetime) -> str:
+    """Return what to tell the person at a session's start, if anything."""
+    return _REMINDER if _may_remind(db, now) and is_due(db, wing, now) else ""
 
 
-def note_reminded(db: Connection, now: datetime) -> None:
-    set_meta(db, _REMINDED, times.stamp(now))
+def claim_reminder(db: Connection, now: datetime) -> bool:
+    """Note that the person is being reminded, unless another session has just done that."""
+    if is_ours := _may_remind(db, now):
+        set_meta(db, _REMINDED, times.stamp(now))
+    return is_ours
+
+
+def _may_remind(db: Connection, now: datetime) -> bool:
+    return str(get_meta(db, _REMINDED) or "") <= times.stamp(now - _PAUSE)
 
 
 def _key(wings: Sequence[Wing], by: str | None) -> str:
