@@ -60,7 +60,7 @@ def search(
     limit: Annotated[int, "1-100, default 5"] = 5,
     wing: Wing = None,
     room: str | None = None,
-    min_similarity: Annotated[float | None, "Least cosine"] = None,
+    min_similarity: float | None = None,
     since: Annotated[str | None, "ISO date, 7d or yesterday"] = None,
     before: Annotated[str | None, "ISO date, exclusive"] = None,
     include_hidden: Annotated[bool, "Also replaced or deleted"] = False,
@@ -128,8 +128,8 @@ def add_drawer(
     added_by: str | None = None,
     session_id: str | None = None,
     recorded_at: Date = None,
-    supersedes: Annotated[str | None, "Drawer id that this replaces"] = None,
-    related_to: Annotated[tuple[str, ...], "Drawer ids"] = (),
+    supersedes: Annotated[str | None, "Id that this replaces"] = None,
+    related_to: Annotated[tuple[str, ...], "Ids"] = (),
 ) -> object:
     """Save a decision, preference, fix or fact verbatim."""
     return caller.palace.remember(
@@ -148,11 +148,11 @@ def add_drawer(
 @tool("reads")
 def review(
     caller: Caller,
-    cursor: Annotated[str | None, "The last reply's next"] = None,
-    since: Annotated[str | None, "Default: the last review"] = None,
+    cursor: str | None = None,
+    since: str | None = None,
     wing: str | None = None,
 ) -> object:
-    """What the user typed and what keeps failing, to propose rules from."""
+    """What the user typed and what keeps failing, to propose rules from. Pass next as cursor."""
     return caller.palace.rules.review(cursor, since=since, wing=wing)
 
 
@@ -251,11 +251,11 @@ def memory_conflicts(caller: Caller, wing: str | None = None, include_settled: b
 @tool("reads", for_the_rest="Call again with a higher offset.")
 def working_set(
     caller: Caller,
-    session_id: Annotated[str | None, "Default: yours"] = None,
+    session_id: str | None = None,
     wing: str | None = None,
     offset: int = 0,
 ) -> object:
-    """What one session recorded, in order."""
+    """What this or another session recorded."""
     own = caller.known_session
     return caller.palace.working_set(session_id, wing=wing, caller_session=own, offset=offset, paged=True)
 
@@ -268,7 +268,7 @@ def diary_write(caller: Caller, agent_name: str, entry: str, topic: str | None =
 
 @tool("reads", for_the_rest="Search finds older entries.")
 def diary_read(caller: Caller, agent_name: str, last_n: int = 10, wing: str | None = None) -> object:
-    """An agent's latest diary entries."""
+    """Latest diary entries."""
     return caller.palace.diary.read(agent_name, last_n, wing=wing)
 
 
@@ -279,7 +279,7 @@ def kg_add(
     predicate: str,
     object: str,
     valid_from: Period = None,
-    source_closet: Annotated[str | None, "Where it came from"] = None,
+    source_closet: str | None = None,
     valid_to: Period = None,
 ) -> Any:
     """Store a fact, such as orders, uses_db, Postgres."""
@@ -345,5 +345,5 @@ def find_tunnels(caller: Caller, wing_a: str | None = None, wing_b: str | None =
 
 @tool("reads", for_the_rest="Call mempalace_find_tunnels.")
 def graph_stats(caller: Caller) -> object:
-    """Counts of rooms, tunnels and edges."""
+    """Counts of rooms and tunnels."""
     return caller.palace.graph.stats()
