@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 WINDOW = 200
 # A pitfall lapses once this many sessions have gone by without it.
 LATELY = 20
+# Of those, this many make it frequent. A session weighs this share of the one after it, since work comes in runs.
+_FREQUENT, _FADING = 3, 0.8
 _RECENT = f"(SELECT id FROM sessions WHERE wing = ?1 ORDER BY active_at DESC LIMIT {WINDOW})"
 _FAILURES = (
     "SELECT a.*, s.read_here, s.client FROM actions a CROSS JOIN sessions s ON s.id = a.session"
@@ -112,13 +114,17 @@ def _is_pitfall(db: Connection, one: Recurring) -> bool:
 
 
 def lately(db: Connection, wing: int) -> set[int]:
+    return set(_latest(db, wing))
+
+
+def _latest(db: Connection, wing: int) -> list[int]:
     """Return the latest sessions that did any work. One that only talked could not have met an error."""
     rows = db.execute(
         "SELECT id FROM sessions s WHERE wing = ? AND EXISTS (SELECT 1 FROM actions WHERE session = s.id"
         " AND kind IN (?, ?, ?, ?) AND NOT withdrawn) ORDER BY active_at DESC LIMIT ?",
         [wing, actions.EDIT, actions.COMMAND, actions.FAILURE, actions.TOOL, LATELY],
     )
-    return {row[0] for row in rows}
+    return [row[0] for row in rows]
 
 
 def current(db: Connection, wing: int, client: str | None = None) -> Iterator[Recurring]:
@@ -130,6 +136,16 @@ def current(db: Connection, wing: int, client: str | None = None) -> Iterator[Re
     for one in recurring(db, wing):
         is_ours = not client or any(row["client"] == client or not _is_of_a_client(row) for row in one.met)
         if is_ours and one.sessions & recent and not _has_passed_since(db, wing, one.met[0]):
+            yield one
+
+
+def likely(db: Connection, wing: int, client: str | None = None, kept: Collection[str] = ()) -> Iterator[Recurring]:
+    """Yield the current errors that the next session may well meet, the likeliest first, and those with a `kept` id."""
+    weights = {session: _FADING**age for age, session in enumerate(_latest(db, wing))}
+    found = [([weights[n] for n in one.sessions & weights.keys()], one) for one in current(db, wing, client)]
+    for met, one in sorted(found, key=lambda pair: -sum(pair[0])):
+        is_often = len(met) >= _FREQUENT or sum(met) > 1 or one.id in kept
+        if is_often or (len(met) > 1 and any(fix.mend.failed.run.is_check for fix in fixes.known(db, one.met))):
             yield one
 
 
