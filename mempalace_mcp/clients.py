@@ -21,6 +21,8 @@ class Client:
     aliases: tuple[str, ...] = ()
     # What comes between the program and a session's id, to carry that session on. Empty if nothing does.
     resume = "--resume"
+    # The arguments that open it for a person on a first prompt, and let it read the handoff's folder unasked.
+    opening: tuple[str, ...] = ()
 
     # Its folder in the user's home, and the variable that moves it.
     folder_name: str
@@ -87,6 +89,7 @@ class _ClaudeCode(Client):
     name, title, program, aliases = "claude-code", "Claude Code", "claude", ("claude",)
     folder_name, folder_variable, history = ".claude", "CLAUDE_CONFIG_DIR", "projects"
     transcripts, keeps_prompts = "*/*.jsonl", True
+    opening = ("{prompt}", "--allowedTools", "Read(/{posix_folder}/**)")
     events = {  # noqa: RUF012
         "SessionStart": (START, 10),
         "UserPromptSubmit": (PROMPT, 10),
@@ -110,7 +113,7 @@ class _Codex(Client):
     name, title, program = "codex", "Codex", "codex"
     folder_name, folder_variable, history = ".codex", "CODEX_HOME", "sessions"
     archives, resume, keeps_prompts = ("archived_sessions",), "resume", True
-    transcripts = "**/*.jsonl"
+    transcripts, opening = "**/*.jsonl", ("{prompt}",)
     # It allows SessionEnd three seconds at most.
     events = {name: how for name, how in _ClaudeCode.events.items() if "Fail" not in name} | {"SessionEnd": (END, 3)}
     matchers = {"PostToolUse": "Bash|apply_patch"}  # noqa: RUF012
@@ -123,6 +126,7 @@ class _Gemini(Client):
     name, title, program, aliases = "gemini", "Gemini CLI", "gemini", ("gemini-cli",)
     folder_name, folder_variable, history = ".gemini", "GEMINI_CLI_HOME", "tmp"
     transcripts, variable_names_home = "*/chats/*.json*", True
+    opening = ("--prompt-interactive", "{prompt}")
     events = {  # noqa: RUF012
         "SessionStart": (START, 10_000),
         "BeforeAgent": (PROMPT, 10_000),
@@ -143,7 +147,7 @@ class _Gemini(Client):
 class _Copilot(Client):
     name, title, program, aliases = "copilot", "Copilot CLI", "copilot", ("copilot-cli",)
     folder_name, folder_variable, history = ".copilot", "COPILOT_HOME", "session-state"
-    transcripts = "*/events.jsonl"
+    transcripts, opening = "*/events.jsonl", ("--interactive", "{prompt}", "--add-dir", "{folder}")
     events = {  # noqa: RUF012
         "sessionStart": (START, 10),
         "userPromptSubmitted": (PROMPT, 10),
@@ -166,6 +170,7 @@ class _Copilot(Client):
 class _OpenCode(Client):
     name, title, program, resume = "opencode", "OpenCode", "opencode", "--session"
     folder_name, folder_variable, history = "opencode", "XDG_CONFIG_HOME", ""
+    opening = ("--prompt", "{prompt}")
     # Our plugin sends these.
     events = {  # noqa: RUF012
         "session.start": (START, 10_000),

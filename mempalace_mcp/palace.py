@@ -91,7 +91,9 @@ class Palace:
         self.browse = Browsing(context)
         self.staleness = Staleness(context)
         self.sync = Sync(context)
-        self.work = Work(context, self._find, self.worker.await_capture, self._keeps_actions)
+        self.work = Work(
+            context, self._find, self.worker.await_capture, self.worker.capture_missed, self._keeps_actions
+        )
         self.unasked = Unasked(context, self.staleness.checker, self.work._catch_up)
         self.rules = Rules(context, self.worker, self.work._catch_up, self._live)
         for part in ("metrics", "mining", "transfer", "upkeep"):

@@ -50,8 +50,85 @@ class Session:
 
 
 @dataclass(frozen=True)
+class Aside:
+    """Holds words that the person did not type, and says how many of the requests came before them.
+
+    `kind` is answer or question for the agent's, and otherwise pasted, relayed or scripted.
+    """
+
+    after: int
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Handoff(Session):
+    """Holds all that another agent needs to carry a session on. `rest` is set if anything had to be cut."""
+
+    # Nobody typed in the session, so its requests are prompts from a command line or a script.
+    scripted: bool = False
+    asides: tuple[Aside, ...] = ()
+    plan_approved: bool = False
+    steps_left: tuple[str, ...] = ()
+    done: tuple[str, ...] = ()
+    stopped: tuple[str, ...] = ()
+    # The last request has no final answer, and `last_steps` has what the agent said and did after it.
+    cut_off: bool = False
+    last_steps: tuple[str, ...] = ()
+    # Where it worked, and what git says of that tree now.
+    folder: str | None = None
+    checked_out: str | None = None
+    uncommitted: tuple[str, ...] = ()
+    # The sessions that led up to it through `continue`, oldest first. The handoff covers them too.
+    continues: tuple[str, ...] = ()
+    rest: str | None = None
+
+
+@dataclass(frozen=True)
 class Sessions:
     sessions: tuple[Session, ...]
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Landed:
+    """Holds commits of one branch, oldest first. `merge` is the commit that brought them into the trunk."""
+
+    branch: str | None
+    date: str
+    commits: tuple[Commit, ...]
+    merge: Commit | None = None
+    wing: str | None = None
+
+
+@dataclass(frozen=True)
+class Open:
+    """Names a session whose work is still unfinished. `left` says in what ways."""
+
+    branch: str | None
+    session_id: str
+    title: str
+    left: tuple[str, ...]
+    wing: str | None = None
+
+
+@dataclass(frozen=True)
+class Decided:
+    branch: str | None
+    id: str
+    date: str
+    text: str
+    wing: str | None = None
+
+
+@dataclass(frozen=True)
+class Digest:
+    since: str
+    merged: tuple[Landed, ...]
+    committed: tuple[Landed, ...]
+    abandoned: tuple[Landed, ...]
+    open: tuple[Open, ...]
+    decisions: tuple[Decided, ...]
     note: str | None = None
 
 

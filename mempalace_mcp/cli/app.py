@@ -11,7 +11,9 @@ import typer
 
 from mempalace_mcp import __version__, home
 from mempalace_mcp.cli import (
+    continuing,
     curate,
+    digest,
     drawers,
     install,
     llm,
@@ -45,6 +47,8 @@ for group in (
     serve,
     drawers,
     work,
+    continuing,
+    digest,
     unasked,
     rules,
     mine,

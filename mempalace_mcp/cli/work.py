@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mempalace_mcp.cli.common import Before, InWing, OfFile, OnBranch, Since, open_palace
-from mempalace_mcp.cli.output import AsJson, emit, indented, wrapped
+from mempalace_mcp.cli.output import AsJson, emit, wrapped
 from mempalace_mcp.text import times
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.times import local_day
@@ -51,12 +51,14 @@ def session(
     as_json: AsJson = False,
 ) -> None:
     """Print one session as a handoff, or in full."""
+    from mempalace_mcp.work import handoff_text
+
     if full:
         whole = open_palace(context).work.conversation(session_id)
         emit(whole, as_json, lambda: _markdown(whole))
     else:
         found = open_palace(context).work.session(session_id)
-        emit(Sessions((found,)), as_json, lambda: _handoff(found))
+        emit(Sessions((found,)), as_json, lambda: [handoff_text.markdown(found)])
 
 
 def _markdown(whole: Conversation) -> Iterator[str]:
@@ -121,7 +123,7 @@ def _summary(one: Session) -> Iterator[str]:
     facts = [one.session_id, local_day(one.date), one.wing, one.client, one.branch, "still running" * one.running]
     yield "  ".join(filter(None, facts))
     yield wrapped(one.title)
-    if one.outcome and not one.last_answer and one.outcome.rstrip(".")[:40] not in one.title:
+    if one.outcome and one.outcome.rstrip(".")[:40] not in one.title:
         yield wrapped(f"Outcome: {one.outcome}")
     if one.more_commits:
         yield f"    ({counted(one.more_commits, 'earlier commit')})"
@@ -129,20 +131,3 @@ def _summary(one: Session) -> Iterator[str]:
     if one.files:
         yield wrapped(f"Edited: {', '.join(one.files)}{f' and {one.more_files} more' * bool(one.more_files)}")
     yield from (wrapped(f"To do: {item}") for item in one.open)
-
-
-def _handoff(one: Session) -> Iterator[str]:
-    yield from _summary(one)
-    failures = (f"{f.command}\n  {'(since resolved) ' * f.resolved}{f.error}" for f in one.failures)
-    parts = {
-        "Requests": "\n".join(f"- {text}" for text in one.requests),
-        "Plan": one.plan,
-        "Summary at its last compaction": one.summary,
-        "Failures": "\n".join(failures),
-        "Last answer": one.last_answer,
-        "To resume it": one.resume,
-    }
-    for heading, text in parts.items():
-        # A command has to stay on one line, so that it can be copied.
-        fitted = indented if heading in ("Failures", "To resume it") else wrapped
-        yield from ("", f"{heading}:", fitted(text)) if text else ()

@@ -8,6 +8,8 @@ from pathlib import Path
 
 HASH = re.compile(r"[0-9a-f]{40,64}")
 WAIT = 3.0
+# Branches that hold all kinds of work.
+TRUNKS = ("main", "master", "trunk", "develop", "dev")
 # Git must not refresh the index or fetch, since either could run whatever the repository's settings name.
 _HARMLESS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
 _ON_A_BRANCH = "ref: refs/heads/"

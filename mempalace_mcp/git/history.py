@@ -138,6 +138,22 @@ class Repository:
         entry = re.search(rf"^([0-9a-f]{{40,64}}) \d+ {number}\b(?:.*\n)+?filename (.*)", found, re.MULTILINE)
         return (entry[1], entry[2]) if entry else None
 
+    def moves(self, start: datetime) -> Iterator[tuple[str, datetime, str]]:
+        """Yield where HEAD went since then, latest first: the commit, the time, and git's words for the move."""
+        listed = self._git("log", *_PLAINLY, "-g", "--date=unix", "--format=%H %gd %gs", "HEAD", "--", allowed=(128,))
+        found = re.finditer(r"^(\w+) \S*@\{(\d+)\} (.*)", listed, re.MULTILINE)
+        return takewhile(lambda move: move[1] >= start, ((one[1], _moment(one[2]), one[3]) for one in found))
+
+    def changed_lines(self, *commits: str) -> set[tuple[str, str]]:
+        """Return the lines that one commit adds and removes, or that differ between two, each with its file."""
+        found, file = set[tuple[str, str]](), ""
+        for line in self._git("diff-tree", "-p", "-U0", "--no-ext-diff", "--no-textconv", *commits, "--").split("\n"):
+            if line.startswith("diff --git "):
+                file = line
+            elif line.startswith(("+", "-", "Binary")) and line[1:].strip() and not line.startswith(("+++ ", "--- ")):
+                found.add((file, line.rstrip()))
+        return found
+
     def _log(self, options: Sequence[str], *paths: str) -> list[GitCommit]:
         found = self._git("log", *_PLAINLY, "-z", "--root", "--name-status", _FORMAT, *options, "--", *paths)
         return list(_parsed(found))

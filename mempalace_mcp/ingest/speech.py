@@ -5,7 +5,7 @@ from datetime import datetime
 from mempalace_mcp.derive import cutting
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.readers.turns import Step, Turn, clean, digest
-from mempalace_mcp.text import times
+from mempalace_mcp.text import opener, times
 from mempalace_mcp.text.message import Message
 
 
@@ -27,7 +27,7 @@ def message_of(turn: Turn, undated: datetime | None = None) -> Message:
         role=turn.role,
         text=turn.written if clean(turn.written) == turn.text else turn.text,
         at=time_of(turn, undated),
-        form=turn.form,
+        form=forms.RELAYED if turn.role == "human" and opener.session_in(turn.text) else turn.form,
         final=turn.final,
         answers_question=turn.answers_question,
         author=turn.author,

@@ -6,33 +6,40 @@ from datetime import datetime
 from itertools import islice
 
 from mempalace_mcp.context import Context
+from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.search import dates
 from mempalace_mcp.search.finder import Findings
 from mempalace_mcp.store import sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.store.sessions import SessionRow
 from mempalace_mcp.store.wings.reach import ALL, Reach
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.work import handoff, linking, listing, matching, messages, pitfalls, questions, why
+from mempalace_mcp.work import continuation, handoff, linking, listing, matching, messages, pitfalls, questions, why
 from mempalace_mcp.work.listing import Filter
 from mempalace_mcp.work.story import Story
-from mempalace_mcp.work_models import Conversation, Pitfall, Session, Sessions, Why
+from mempalace_mcp.work_models import Conversation, Digest, Handoff, Pitfall, Sessions, Why
 
 When = datetime | str | None
 Find = Callable[[str, Scope, int], Findings]
 
 MAX_PATH = 4096
-_PASSAGES = 20
+_PASSAGES, _RECENT = 20, 20
 
 
 class Work:
     """Provides `Palace.work`."""
 
     def __init__(
-        self, context: Context, find: Find, await_capture: Callable[[], object], keeps_actions: Callable[[], bool]
+        self,
+        context: Context,
+        find: Find,
+        await_capture: Callable[[], object],
+        capture_missed: Callable[[], object],
+        keeps_actions: Callable[[], bool],
     ) -> None:
-        self._context, self._find = context, find
+        self._context, self._find, self._capture_missed = context, find, capture_missed
         self._await_capture, self._keeps_actions = await_capture, keeps_actions
 
     def sessions(
@@ -70,12 +77,31 @@ class Work:
             return Sessions((), 'No session of this project matches. The wing "*" lists those of other projects too.')
         return Sessions((), "No session matches." if query or branch or file or start or end else _NONE_YET)
 
-    def session(self, session_id: str) -> Session:
+    def session(self, session_id: str) -> Handoff:
         """Return one session as a handoff, from which another agent can carry on. The start of an id will do."""
         self._catch_up()
         with self._context.store.read() as db:
-            row = sessions.require(db, session_id)
-            return handoff.whole(Story(db, row), self._context.now(), wings.by_id(db, row.wing).name)
+            return self._handoff(db, sessions.require(db, session_id), False)
+
+    def handoff(self, session_id: str | None = None) -> Handoff:
+        """Return the longer handoff that `continue` uses, by default of the last session here.
+
+        It first captures whatever the hooks have missed, since a session that hit a usage limit may have run none.
+        """
+        self._capture_missed()
+        self._catch_up()
+        with self._context.store.read() as db:
+            return self._handoff(db, self._last(db) if session_id is None else sessions.require(db, session_id), True)
+
+    def digest(self, since: datetime | str = "7d", *, wing: str | None = None) -> Digest:
+        """Return what was merged, committed, abandoned, left open and decided since then, in this project or a wing."""
+        from mempalace_mcp.work import digest
+
+        if (start := times.bound("since", since, now := self._context.now())) is None or start > now:
+            raise InvalidInput("since must be a time in the past, such as 7d, yesterday or 2026-03-14.")
+        self._catch_up()
+        with self._context.store.read() as db:
+            return digest.of(db, self._context, start, wing)
 
     def conversation(self, session_id: str) -> Conversation:
         """Return every message of a session, in order and as it was written. The start of an id will do."""
@@ -110,6 +136,25 @@ class Work:
         wanted = Filter(branch=validate.optional_name("branch", branch), files=self._files(db, file, reach))
         only = [sessions.require(db, session_id).id] if session_id else None
         return [one.id for one in (listing.among(db, wanted, only) if only else listing.newest(db, wanted))]
+
+    def _handoff(self, db: Connection, row: SessionRow, for_a_file: bool) -> Handoff:
+        context = self._context
+        # A remote caller has no folder, and is told nothing of this machine's.
+        folder = continuation.folder(db, row) if context.folder else None
+        if context.folder and not folder and (own := context.own_wing(db)) and own.id == row.wing:
+            folder = context.project.tree or context.folder
+        return handoff.whole(db, Story(db, row), context.now(), folder, for_a_file)
+
+    def _last(self, db: Connection) -> SessionRow:
+        """Return the project's last session that was asked to do something. One in this working tree comes first."""
+        own, tree = self._context.own_wing(db), self._context.project.tree
+        rows = listing.newest(db, Filter(own.id if own else None)) if own or self._context.is_outside else ()
+        stories = (one for one in (Story(db, row) for row in rows) if one.is_real or one.talk.was_typed)
+        if latest := list(islice(stories, _RECENT)):
+            return next((one for one in latest if tree and one.tree == tree), latest[0]).session
+        if next(listing.newest(db, Filter()), None):
+            raise NotFound("This project has no session yet. To choose another's, run: mempalace sessions --wing '*'")
+        raise NotFound(_NONE_YET)
 
     def _implied(self, db: Connection, reach: Reach) -> wings.Wing | None:
         """Return the wing that a reply need not name."""

@@ -15,7 +15,7 @@ from mempalace_mcp.store.sessions import SessionRow
 from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.words import stems
-from mempalace_mcp.work import todos
+from mempalace_mcp.work import continuation, todos
 from mempalace_mcp.work.talk import Message, Talk
 
 MAX_TITLE = 120
@@ -54,9 +54,25 @@ class Story:
         """Say whether it did any work. One in which a script only had the agent write some text does not count."""
         if self.files or self.commits or self.plan or self.todos:
             return True
+        if self._continued and (self.last_turn or self.did(*actions.CALLS)):
+            return True
         asked = self.talk.requests or self.talk.of_form(forms.PASTED)
         is_machinery = asked and not self.talk.was_typed and _SETS_A_ROLE.search(self.talk.text(asked[0])[:200])
         return bool(asked and not is_machinery and (self.last_turn or self.did(actions.COMMAND, actions.FAILURE)))
+
+    @cached_property
+    def _continued(self) -> str | None:
+        """Return the id of the session that `continue` started it on."""
+        return continuation.named_by(self._db, self.session)
+
+    @cached_property
+    def _titles(self) -> list[Action]:
+        """Return the client's titles. One made from the prompt of `continue` gives way to the first session's."""
+        given = self.did(actions.TITLE)
+        if not self._continued or (given and given[-1].detail == actions.CHOSEN):
+            return given
+        first = Story(self._db, continuation.chain(self._db, self.session)[0])
+        return [] if first._continued else [Action("", actions.TITLE, "", first.heading, actions.CHOSEN)]
 
     @cached_property
     def ended_at(self) -> str:
@@ -177,7 +193,7 @@ class Story:
     @cached_property
     def _clear_title(self) -> str | None:
         """Return a title that says what was done, or None if the session offers none."""
-        if (given := self.did(actions.TITLE)) and not self._was_rewound(given[-1]):
+        if (given := self._titles) and not self._was_rewound(given[-1]):
             return given[-1].text
         if self.plan and (heading := gists.heading(self.talk.text(self.plan))):
             return heading

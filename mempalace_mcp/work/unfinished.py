@@ -95,7 +95,8 @@ def _ending(db: Connection, story: Story) -> tuple[bool, str]:
     if last is None or last.purged:
         return False, ""
     stops = [one.text for one in story.did(actions.STOP) if one.at >= last.at]
-    return bool(stops) or last.role == "human" or not last.final, stops[-1] if stops else ""
+    is_open = last.role == "human" or not last.final or (last.form == forms.PLAN and last.approved)
+    return bool(stops) or is_open, stops[-1] if stops else ""
 
 
 def _todos(story: Story) -> tuple[str, ...]:

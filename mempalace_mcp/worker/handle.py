@@ -1,5 +1,6 @@
 """Gets vectors and queued work done for a process: by the worker, or failing that by itself."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -64,11 +65,24 @@ class WorkerHandle:
             time.sleep(0.02)
         self._stuck_capture = self._own.runner.due()
 
+    def capture_missed(self) -> None:
+        """Return once all that the clients have written is filed, whether or not a hook told of it."""
+        from mempalace_mcp.ingest.backfill import catch_up
+
+        if self._store.writable:
+            self._finish(jobs.URGENT, _STALL)  # A client's first event is what wires it.
+            catch_up.run(self._store, self._settings(), None)
+            self._finish(jobs.URGENT, _STALL)
+
     def finish_upgrade(self) -> None:
         """Return once the work that a new release calls for is done, doing it here unless another process is."""
         derivation.expect(self._store)
-        while self._store.writable and self._own.runner.due(jobs.UPGRADING):
-            if not self._own.runner.step(jobs.UPGRADING):
+        self._finish(jobs.UPGRADING)
+
+    def _finish(self, priority: int, patience: float = math.inf) -> None:
+        deadline = time.monotonic() + patience
+        while self._store.writable and self._own.runner.due(priority) and time.monotonic() < deadline:
+            if not self._own.runner.step(priority):
                 time.sleep(0.05)
 
     def pending(self) -> int:

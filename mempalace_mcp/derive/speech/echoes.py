@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from mempalace_mcp.text import passages
+from mempalace_mcp.text import opener, passages
 from mempalace_mcp.text.frame import FRAME
 from mempalace_mcp.text.passages import Span
 
@@ -29,7 +29,7 @@ _RECALLING = re.compile(
 
 def original_spans(text: str, by_assistant: bool, is_known: Callable[[str], bool]) -> list[Span]:
     """Return the parts of a message that are not a recalled memory. `is_known` says if a sentence is stored."""
-    echoes = _framed(text)
+    echoes = [Span(0, len(text))] if opener.session_in(text) else _framed(text)
     introduced = False
     for block in passages.blocks(text):
         body = block.of(text)

@@ -10,7 +10,6 @@ from mempalace_mcp import git, projects
 from mempalace_mcp.projects import Project
 from mempalace_mcp.store.database import Connection
 
-_TRUNKS = ("main", "master", "trunk", "develop", "dev")
 _MOST_COMMITS = 5
 
 
@@ -46,7 +45,7 @@ def project_of(
         every = (*alike, *(identify(str(one)) for one in places if os.path.exists(one / ".git")))
         return next((one for one in every if projects.address(remote) in one.remotes), None)
     shown = [one for one in alike if any(map(one.has_commit, commits[:_MOST_COMMITS]))]
-    shown = shown or [one for one in alike if branch and branch not in _TRUNKS and _had(one, branch, gone)]
+    shown = shown or [one for one in alike if branch and branch not in git.TRUNKS and _had(one, branch, gone)]
     shown = shown or alike * in_worktrees
     return shown[0] if len({one.folder for one in shown}) == 1 else None
 
