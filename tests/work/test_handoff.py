@@ -108,7 +108,7 @@ def test_the_client_starts_in_the_folder_with_the_text_in_a_private_file(shop, s
     assert "\x1b" not in seen["text"] and "secret" not in str(seen["variables"])
     assert not set("".join(seen["words"])) & set('@!&%"$\n') and not Path(seen["path"]).exists()
     [prompt] = filter(opener.session_in, seen["words"])
-    shop.session(Codex, start=datetime.now(UTC)).user(prompt).run("cat handoff.md")
+    shop.session(Codex, cwd=shop.folder).user(prompt).run("cat handoff.md")
     shop.mine()
     assert shop.palace.work.handoff().continues == ("x & %y%",)
 
