@@ -2,10 +2,11 @@
 
     python -m eval.outcomes --data DATA --copies COPIES --work WORK --only NAME... [--draw]
 
-With --draw, it prints the sample as JSON lines, with whole outputs and no verdict, to be labelled. The labels are in
-outcome_labels.json: a command failed if any of its steps did, and is unclear if its status and output do not show.
+With --draw, it prints as many more as the sample lacks, with whole outputs and no verdict, to be labelled. In
+outcome_labels.json, a command failed if any of its steps did, and is unclear if its status and output do not show.
 """
 
+import hashlib
 import json
 import random
 from collections import Counter
@@ -23,11 +24,15 @@ SEED, SIZE = 25, 100
 _STEPS = commands.steps
 
 
-def draw(loaded: history.History) -> list[work.Command]:
+def commands_of(loaded: history.History) -> dict[str, work.Command]:
     with mock.patch.object(commands, "steps", _with_whole_output):
-        readings = (transcripts.read(one.path, keep=everything) for one in loaded.sessions)
-        found = {step.key: step for one in readings for step in one.work if step.key and isinstance(step, work.Command)}
-    return [found[key] for key in random.Random(SEED).sample(sorted(found), SIZE)]
+        steps = (step for one in loaded.sessions for step in transcripts.read(one.path, keep=everything).work)
+        return {key(step, loaded.tree): step for step in steps if step.key and isinstance(step, work.Command)}
+
+
+def key(step: work.Command, tree: Path) -> str:
+    """Name a command in a way that does not depend on where the history was unpacked."""
+    return hashlib.sha256(f"{step.at} {step.text.replace(tree.as_posix(), '')}".encode()).hexdigest()[:8]
 
 
 def _with_whole_output(text: str, folder: str | None, status: str | None, output: str) -> Iterator[work.Work]:
@@ -37,16 +42,20 @@ def _with_whole_output(text: str, folder: str | None, status: str | None, output
         yield step
 
 
-def score(name: str, sample: list[work.Command]) -> Counter[str]:
+def labels_of(name: str) -> dict[str, str]:
+    listed = json.loads(Path(__file__).with_name("outcome_labels.json").read_bytes()).get(name, {})
+    return {one: label for label, keys in listed.items() for one in keys.split()}
+
+
+def score(found: dict[str, work.Command], labels: dict[str, str]) -> Counter[str]:
     """Count the verdicts that are right, unknown and wrong, and print the wrong ones."""
-    listed = json.loads(Path(__file__).with_name("outcome_labels.json").read_bytes())[name]
-    labels, counts = {key: label for label, keys in listed.items() for key in keys.split()}, Counter[str]()
-    for step in sample:
-        label, verdict = labels[step.key[:6]], calls.observe(step.text, step.status, step.output)[0].outcome
+    counts = Counter[str]()
+    for one, label in labels.items():
+        verdict = calls.observe(found[one].text, found[one].status, found[one].output)[0].outcome
         counts[result := "unknown" if verdict == calls.UNKNOWN else "right" if verdict == label else "wrong"] += 1
         counts["unknown, though it failed"] += result == "unknown" and label == calls.FAILED
         if result == "wrong":
-            print(f"{step.key[:6]} is labelled {label}, and judged {verdict}")
+            print(f"{one} is labelled {label}, and judged {verdict}")
     return counts
 
 
@@ -54,7 +63,9 @@ if __name__ == "__main__":
     parser = history.arguments(__doc__)
     parser.add_argument("--draw", action="store_true")
     for chosen in history.chosen(given := parser.parse_args()):
+        every, known = commands_of(chosen), labels_of(chosen.name)
         if not given.draw:
-            print(chosen.name, dict(score(chosen.name, draw(chosen))))
-        for one in draw(chosen) if given.draw else ():
-            print(json.dumps({"key": one.key[:6], "command": one.text, "status": one.status, "output": one.output}))
+            print(chosen.name, dict(score(every, known)))
+        for name in random.Random(SEED).sample(sorted(every.keys() - known), SIZE - len(known)) if given.draw else ():
+            shown = {"command": every[name].text, "status": every[name].status, "output": every[name].output}
+            print(json.dumps({"history": chosen.name, "key": name} | shown))
