@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from mempalace_mcp import git
@@ -22,9 +23,11 @@ _MERGE = re.compile(
     r"Merge (?:pull request #\d+ from [^/\s]+/(\S+)|branch '([^']+)'|remote-tracking branch '[^/']+/([^']+)')"
     r"|Merged in (\S+)"
 )
+_SHORT_HASH = re.compile(r"[0-9a-f]{7,64}")
+_NUMBERED = re.compile(r" \(#\d+\)$")
 _MOVE = re.compile(r"checkout: moving from (\S+) to \S+")
 # A squash lists the subjects as bullets, and a forge adds the number of the pull request.
-_ADDED_TO_A_SUBJECT = re.compile(r"^ *+(?:\* )?| \(#\d+\)$")
+_ADDED_TO_A_SUBJECT = re.compile(r"^ *+(?:\* )?|(?: \(#\d+\)){1,3}$")
 
 
 class Made(NamedTuple):
@@ -71,8 +74,11 @@ class Branches(Repository):
     def fates(self, known: Sequence[Made]) -> Iterator[Fate]:
         """Yield each branch's commits, each only once. `known` has those that sessions made in the period."""
         made: dict[str, list[Made]] = defaultdict(list)
-        for one in sorted([*known, *self._made_here()], key=lambda one: one.at):
-            made[one.branch].append(one)
+        # Git names the branch where it prints the hash, so a commit without one may have been on any.
+        for one in sorted(
+            [*(one for one in known if _SHORT_HASH.fullmatch(one.sha)), *self._made_here()], key=attrgetter("at")
+        ):
+            made[one.branch or self.trunk].append(one)
         on_trunk = made.pop(self.trunk, [])
         yield from self._by_merge_commits()
         # The oldest tip comes first, so that a branch which is stacked on another leaves that one its commits.
@@ -83,6 +89,10 @@ class Branches(Repository):
                 is_kept = self._git("for-each-ref", "--count=1", f"--contains={last}", "refs/heads", "refs/remotes")
                 yield from self._of_tip(name, last, COMMITTED if is_kept else ABANDONED)
             yield from self._by_subjects(name, commits)
+        # A forge has squashed these from branches that this clone never saw.
+        yield from self._fate(
+            self.trunk, MERGED, [one for one in self._own(self._landed) if _NUMBERED.search(one.subject)]
+        )
         yield from self._fate(self.trunk, COMMITTED, self._own(self._landed))
         yield from self._by_subjects(self.trunk, on_trunk)
 
@@ -123,15 +133,16 @@ class Branches(Repository):
 
     def _by_subjects(self, name: str, commits: list[Made]) -> Iterator[Fate]:
         """Yield the commits that no tip led to: those that the trunk has as they are, and those of other clones."""
-        left = {one.subject: one for one in commits if not self._was_told(one.subject, one.at)}.values()
-        merges = {one: merge for one in left if (merge := self._naming(one.subject, one.at))}
-        elsewhere = [one for one in left if one not in merges and not self.resolve(one.sha)]
-        self._told.update(one.sha for one in merges.values())
-        for one in [*merges, *elsewhere]:
+        left = list({one.subject: one for one in commits if not self._was_told(one.subject, one.at)}.values())
+        merges = {n: merge for n, one in enumerate(left) if (merge := self._naming(one.subject, one.at))}
+        # A squash may name only one commit of its branch, and holds those before it too.
+        cut = max(merges, default=-1) + 1
+        for one in left:
             self._written[one.subject].append(one.at)
-        if merges and name != self.trunk:
-            yield Fate(name, MERGED, list(merges), list(merges.values())[-1])
-        if elsewhere:
+        if name != self.trunk and any(one.sha not in self._told for one in merges.values()):
+            self._told.update(one.sha for one in merges.values())
+            yield Fate(name, MERGED, left[:cut], merges[cut - 1])
+        if elsewhere := [one for one in left[cut:] if not self.resolve(one.sha)]:
             yield Fate(name, COMMITTED, elsewhere)
 
     def _naming(self, subject: str, at: datetime, commit: GitCommit | None = None) -> GitCommit | None:

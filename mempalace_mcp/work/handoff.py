@@ -36,7 +36,7 @@ _SHORT_HASH = 10
 _PLAIN_ID = re.compile(r"\w[\w.-]*", re.ASCII)
 _CODE = re.compile(r"^[ \t]*+```.*\n(?:(?![ \t]*+```).*\n)*+[ \t]*+```", re.MULTILINE)
 _TICKED = re.compile(r"^[ \t]*+[-*] \[[xX]\].*\n?", re.MULTILINE)
-_BEFORE_A_STEP = re.compile(r"\n+(?=#{1,6} |\d+[.)、]|[-*] \[ \])")
+_BEFORE_A_HEADING, _BEFORE_AN_ITEM = re.compile(r"\n(?=#{1,6} )"), re.compile(r"\n(?=\d+[.)、]|[-*] )")
 _LATEST_CALLS = 60
 
 
@@ -206,19 +206,19 @@ def _at_size(full: Handoff, size: int) -> Handoff:
     failed = full.failures[: 1 + size // 30]
     return replace(
         full,
-        title=shorten(full.title, line),
+        title=shorten(full.title, line * 3),
         outcome="" if size < 10 else full.outcome,
         commits=tuple(replace(one, subject=shorten(one.subject, line)) for one in full.commits[-most:]),
         more_commits=len(full.commits[:-most]),
         files=tuple(_cut(path, line * 2) for path in full.files[: most * 2]),
         more_files=len(full.files[most * 2 :]),
         uncommitted=_first([_cut(path, line * 2) for path in full.uncommitted], most * 2),
-        open=_first([shorten(one, line) for one in full.open], most * 4),
+        open=_first([shorten(one, line * 3) for one in full.open], most * 4),
         done=tuple(shorten(one, line) for one in full.done[len(full.done) - min(most - 1, len(full.done)) :]),
-        steps_left=_first([shorten(one, line) for one in full.steps_left], most * 4),
+        steps_left=_first([shorten(one, line * 3) for one in full.steps_left], most * 4),
         requests=tuple(_with_gaps(requests)),
         asides=_fewer_asides(full.asides, sorted(requests), size),
-        plan=full.plan and _plan_within(full.plan, size * 45),
+        plan=full.plan and _plan_within(full.plan, full.steps_left, size * 45),
         summary=full.summary and _cut(full.summary, size * 20),
         failures=tuple(
             Failure(_command(one.command, line // 2), shorten(one.error, line), one.resolved) for one in failed
@@ -264,11 +264,15 @@ def _fewer_asides(asides: Sequence[Aside], requests: list[int], size: int) -> tu
     )
 
 
-def _plan_within(plan: str, room: int) -> str:
-    """Drop a long plan's code and ticked steps, and then cut its longest steps, so that each step keeps its words."""
+def _plan_within(plan: str, left: Sequence[str], room: int) -> str:
+    """Drop a long plan's code and the steps that are done, and then cut its longest steps."""
     if len(plan) <= room:
         return plan
-    steps = _BEFORE_A_STEP.split(_TICKED.sub("", _CODE.sub("…", plan)))
+    prose = _TICKED.sub("", _CODE.sub("…", plan))
+    steps = _BEFORE_A_HEADING.split(prose) if "\n##" in prose else _BEFORE_AN_ITEM.split(prose)
+    reached = next((n for n, step in enumerate(steps) if left and left[0] in step), 0)
+    if reached > 1 and len(prose) > room * 2:
+        steps[1:reached] = ["…"]
     return "\n".join(_with_gaps(_shared(steps, room, 80)))
 
 

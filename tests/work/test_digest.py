@@ -72,7 +72,9 @@ def test_a_commit_of_another_clone_is_merged_if_the_trunk_names_it_and_is_never_
         talk.user(f"Please see to the {name}.").commit(subject, f"abc{len(name)}def")
     shop.mine()
     shop.write("taxes.py", "x = 1\n").commit("Round the taxes (#7)", 30)
+    shop.write("tips.py", "x = 1\n").commit("Add tips (#8)", 31)
     assert fates(palace.work.digest(SINCE)) == {
+        ("merged", "main"): ["Add tips (#8)"],
         ("merged", "taxes"): ["Round the taxes"],
         ("committed", "fees"): ["Waive the fees"],
         ("committed", "refunds"): SUBJECTS,
