@@ -8,8 +8,10 @@ import sys
 
 # The kinds of hook event. The spool stores these words.
 START, PROMPT, STOP, COMPACT, END = "start", "prompt", "stop", "compact", "end"
-# A tool has returned, or has failed. Neither is spooled.
-TOOL, TOOL_FAILED = "tool", "tool failed"
+# A tool is about to run, has returned or has failed, or a subagent starts. None of these is spooled.
+BEFORE, TOOL, TOOL_FAILED, SUBAGENT = "before", "tool", "tool failed", "subagent"
+# Each client puts a prefix of its own before this name.
+ADD_RULE = "mempalace_add_rule"
 
 
 class Client:
@@ -41,16 +43,21 @@ class Client:
     events: dict[str, tuple[str, int]]
     # The tools that each tool event is wired for, as a pattern.
     matchers: dict[str, str]
-    # The tools that run a command, and those that open a file.
+    # The tools that run a command, those that change a file, and those that open one.
     shell_tools: tuple[str, ...] = ("Bash",)
+    edit_tools: tuple[str, ...] = ()
     file_tools: tuple[str, ...]
+    # Where no event announces a subagent: the tool that starts one, whose `prompt` the hook may add to.
+    subagent_tool = ""
+    # Whether it stops a call when the hook before it fails.
+    fails_closed = False
     # Whether its events say plainly that a command failed, so that any other ended well.
     reports_failures_apart = False
     # Whether a hook may be a program with `args`, which needs no shell. On Windows the others get a PowerShell line.
     has_exec_form = False
     # Whether other programs run the hooks in its settings too, and send events and transcripts of their own.
     lends_hooks = False
-    # Where no event follows a compaction, this in the transcript shows one, and the next prompt brings the briefing.
+    # Where no event follows a compaction, a record that holds this may show one. `is_compaction` decides.
     compaction_mark = b""
     # Where the hook's own text may come back in front of a prompt, this ends it.
     context_end = ""
@@ -84,6 +91,14 @@ class Client:
         """Return the path of a session's transcript, for a client whose events may not name it."""
         return None
 
+    def is_compaction(self, record: bytes) -> bool:
+        """Say whether a line of the transcript that holds `compaction_mark` is the session's own compaction."""
+        return False
+
+    def is_watched(self, transcript: str) -> bool:
+        """Say whether the client will show the hook's message to a person."""
+        return True
+
 
 class _ClaudeCode(Client):
     name, title, program, aliases = "claude-code", "Claude Code", "claude", ("claude",)
@@ -100,13 +115,25 @@ class _ClaudeCode(Client):
         "SessionEnd": (END, 10),
         "PostToolUse": (TOOL, 5),
         "PostToolUseFailure": (TOOL_FAILED, 5),
+        "PreToolUse": (BEFORE, 5),
+        "SubagentStart": (SUBAGENT, 5),
     }
-    matchers = {"PostToolUse": "Bash|Read", "PostToolUseFailure": "Bash"}  # noqa: RUF012
+    shell_tools, edit_tools = ("Bash", "PowerShell"), ("Edit", "Write", "MultiEdit", "NotebookEdit")
+    matchers = {  # noqa: RUF012
+        "PreToolUse": "|".join(shell_tools + edit_tools),
+        "PostToolUse": f"Bash|PowerShell|Read|mcp__.*{ADD_RULE}",
+        "PostToolUseFailure": "Bash|PowerShell",
+    }
     file_tools, reports_failures_apart = ("Read", "Edit"), True
     has_exec_form = lends_hooks = True
     plugin_hooks_file = "settings.json"
     mcp_name = "claude-code"
     session_variable, project_variable = "CLAUDE_CODE_SESSION_ID", "CLAUDE_PROJECT_DIR"
+
+    def is_watched(self, transcript: str) -> bool:
+        if attended := os.environ.get("CLAUDE_CODE_SESSION_ATTENDED"):
+            return attended != "0"
+        return not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
 
 
 class _Codex(Client):
@@ -116,10 +143,17 @@ class _Codex(Client):
     transcripts, opening = "**/*.jsonl", ("{prompt}",)
     # It allows SessionEnd three seconds at most.
     events = {name: how for name, how in _ClaudeCode.events.items() if "Fail" not in name} | {"SessionEnd": (END, 3)}
-    matchers = {"PostToolUse": "Bash|apply_patch"}  # noqa: RUF012
-    file_tools = ("apply_patch",)
+    # A changed matcher would turn off a hook that the user has approved, so a new rule is shown when the turn ends.
+    matchers = dict.fromkeys(("PreToolUse", "PostToolUse"), "Bash|apply_patch")
+    edit_tools = file_tools = ("apply_patch",)
     plugin_hooks_file = "hooks.json"
     mcp_name = "codex-mcp-client"
+
+    def is_watched(self, transcript: str) -> bool:
+        if not os.path.isfile(transcript):
+            return False
+        with open(transcript, "rb") as file:
+            return b'"source":"exec"' not in file.readline(1 << 14)
 
 
 class _Gemini(Client):
@@ -134,14 +168,23 @@ class _Gemini(Client):
         "PreCompress": (COMPACT, 10_000),
         "SessionEnd": (END, 10_000),
         "AfterTool": (TOOL, 5_000),
+        "BeforeTool": (BEFORE, 5_000),
     }
-    matchers = {"AfterTool": "run_shell_command|read_file"}  # noqa: RUF012
-    shell_tools, file_tools = ("run_shell_command",), ("read_file", "replace")
+    shell_tools, edit_tools, file_tools = ("run_shell_command",), ("replace", "write_file"), ("read_file", "replace")
+    subagent_tool = "invoke_agent"
+    matchers = {  # noqa: RUF012
+        "BeforeTool": "|".join((*shell_tools, *edit_tools, subagent_tool)),
+        "AfterTool": f"run_shell_command|read_file|{ADD_RULE}",
+    }
     compaction_mark = b"</state_snapshot>"
     context_end = "</hook_context>"
     plugin_hooks_file = "settings.json"
     mcp_name = "gemini-cli-mcp-client"
     reveals_session = False
+
+    def is_compaction(self, record: bytes) -> bool:
+        start = record[:200]
+        return start.startswith(b'{"id"') and b'"type":"user","content":[{"text"' in start
 
 
 class _Copilot(Client):
@@ -155,16 +198,25 @@ class _Copilot(Client):
         "preCompact": (COMPACT, 10),
         "sessionEnd": (END, 10),
         "postToolUse": (TOOL, 5),
+        "preToolUse": (BEFORE, 5),
+        "subagentStart": (SUBAGENT, 5),
     }
-    matchers = {"postToolUse": "bash|powershell|view"}  # noqa: RUF012
     shell_tools, file_tools = ("bash", "powershell"), ("view",)
-    reports_failures_apart = lends_hooks = True
+    edit_tools = ("create", "edit", "apply_patch", "str_replace_editor")
+    matchers = {  # noqa: RUF012
+        "preToolUse": "|".join(shell_tools + edit_tools),
+        "postToolUse": f"bash|powershell|view|.*{ADD_RULE}",
+    }
+    reports_failures_apart = lends_hooks = fails_closed = True
     compaction_mark = b'"type":"session.compaction_complete"'
     mcp_name, session_variable = "copilot-cli", "COPILOT_AGENT_SESSION_ID"
     needs_handshake = True
 
     def transcript(self, session: str) -> str:
         return os.path.join(self.folder(), self.history, session, "events.jsonl")
+
+    def is_compaction(self, record: bytes) -> bool:
+        return b'"success":true' in record and b'"agentId":' not in record
 
 
 class _OpenCode(Client):
@@ -179,9 +231,12 @@ class _OpenCode(Client):
         "session.compacted": (COMPACT, 10_000),
         "session.end": (END, 3_000),
         "tool.execute.after": (TOOL, 5_000),
+        "tool.execute.before": (BEFORE, 5_000),
+        "subagent.start": (SUBAGENT, 5_000),
     }
     matchers = {}  # noqa: RUF012
     shell_tools, file_tools, reports_failures_apart = ("bash",), ("read",), True
+    edit_tools = ("edit", "write", "multiedit", "apply_patch", "patch")
     mcp_name, reveals_session = "opencode", False
 
     def folder(self) -> str:

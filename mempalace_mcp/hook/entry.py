@@ -1,4 +1,4 @@
-"""Run `mempalace hook`. Whatever happens, it prints one JSON object and exits 0: exit 2 would block the agent."""
+"""Run `mempalace hook`. Whatever happens, it prints JSON and exits 0: exit 2 would block the agent."""
 
 import json
 import os
@@ -8,25 +8,14 @@ import time
 from mempalace_mcp import clients, home
 from mempalace_mcp.clients import HOOKED
 from mempalace_mcp.errors import InvalidInput, PalaceError
+from mempalace_mcp.hook.replies import Reply, worded
 from mempalace_mcp.store import spool
-
-# `typing` would slow the hook on every turn.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from mempalace_mcp.text.frame import Said
 
 _USAGE = f"Usage: mempalace [--palace DIR] hook --client {{{','.join(HOOKED)}}} [--event NAME] < EVENT.json"
 _STDIN_WAIT = 2.0
 _TAIL_BYTES = 1 << 20
 # Cursor, VS Code, Copilot and others can run Claude Code's hooks. Their events have one of these, and its own do not.
 _FOREIGN_FIELDS = {"conversation_id", "cursor_version", "hookEventName", "sessionId", "timestamp"}
-
-
-class _Relayed:
-    """Holds what the worker composed. It stands in for `Said`, whose module is slow to import."""
-
-    def __init__(self, text: str, message: str) -> None:
-        self.text, self.message = text, message
 
 
 def run(arguments: list[str]) -> None:
@@ -37,7 +26,7 @@ def run(arguments: list[str]) -> None:
     try:
         folder = home.locate(_option(arguments, "--palace"))
         home.create(folder)
-        reply = json.dumps(_answer(folder, _option(arguments, "--client"), _option(arguments, "--event")))
+        reply = _answer(folder, _option(arguments, "--client"), _option(arguments, "--event"))
     except BaseException as error:  # noqa: BLE001 - nothing may fail the agent's turn
         _report(folder, error)
     try:
@@ -46,81 +35,134 @@ def run(arguments: list[str]) -> None:
         os._exit(0)  # Also spares every turn the interpreter's clean-up.
 
 
-def _answer(folder: str, client: str | None, name: str | None) -> dict[str, object]:
+def _answer(folder: str, client: str | None, name: str | None) -> str:
     """Return the reply to the event on stdin. `name` is given for Copilot CLI, whose events have none."""
     whole = _read_event()
     # VS Code runs Copilot's hooks too, and speaks as Claude Code does.
-    if not name or "hook_event_name" in whole or "hookEventName" in whole:
-        if not (said := _handle(folder, client, whole)) or not said.text:
-            return {}
-        context = {"hookEventName": whole["hook_event_name"], "additionalContext": said.text}
-        return {"hookSpecificOutput": context, "systemMessage": said.message}
-    from mempalace_mcp.hook import copilot
+    if name and "hook_event_name" not in whole and "hookEventName" not in whole:
+        from mempalace_mcp.hook import copilot
 
-    said = _handle(folder, client, event) if (event := copilot.translated(name, whole)) else None
-    return {"additionalContext": said.text} if said and said.text else {}
-
-
-def _handle(folder: str, client: str | None, whole: dict[str, object]) -> "Said | _Relayed | None":
+        if not (whole := copilot.translated(name, whole) or {}):
+            return "{}"
     event = {key: value for key, value in whole.items() if isinstance(value, str) and value}
     name = event.get("hook_event_name", "Stop")
     if (sender := clients.sender_of(name, client)) is None:
-        return None
+        return "{}"
     kind, cwd = sender.events[name][0], event.get("cwd") or _working_folder()
-    if kind in (clients.TOOL, clients.TOOL_FAILED):
-        return _after_tool(folder, sender, kind, cwd, whole)
     if (session := event.get("session_id")) and (usual := sender.transcript(os.path.basename(session))):
         event.setdefault("transcript_path", usual)
+    if kind == clients.BEFORE:
+        return worded(sender, name, _before_tool(folder, sender, cwd, event, whole))
+    if kind == clients.SUBAGENT:
+        return worded(sender, name, Reply(_standing_rules(folder, cwd, session)))
+    is_own = not _is_foreign(client, event)
+    if kind in (clients.TOOL, clients.TOOL_FAILED):
+        reply = _after_tool(folder, sender, kind, cwd, event, whole)
+        has_news = event.get("tool_name", "").endswith(clients.ADD_RULE)
+    else:
+        reply = _at_turn(folder, client, sender, kind, cwd, event)
+        has_news = kind in (clients.START, clients.PROMPT, clients.STOP) and not event.get("error")
+    is_shown = is_own and "agent_id" not in event and not whole.get("unwatched")
+    if has_news and is_shown and sender.is_watched(event.get("transcript_path", "")):
+        from mempalace_mcp.hook import guard
+
+        try:
+            reply.add("", guard.news(folder))
+        except (OSError, PalaceError) as error:
+            _report(folder, error)
+    return worded(sender, name, reply)
+
+
+def _at_turn(
+    folder: str, client: str | None, sender: clients.Client, kind: str, cwd: str, event: dict[str, str]
+) -> Reply:
     if not _is_foreign(client, event):
         try:
             _point(folder, client, kind, cwd, event)
         except (OSError, PalaceError) as error:
             _report(folder, error)  # A read-only palace can still brief.
-    said = _before_turn(folder, sender, kind, cwd, event)
+    if kind not in (clients.START, clients.PROMPT):
+        return Reply()
+    session, is_compacted = event.get("session_id"), _is_owed_briefing(folder, sender, event)
+    if event.get("source") == "compact":
+        from mempalace_mcp.hook import guard
+
+        if "agent_id" in event:
+            return Reply(_standing_rules(folder, cwd, session))
+        guard.compacted(folder, session)
+        is_compacted = True
+    reply = _briefing(folder, cwd, session, is_compacted) if is_compacted or kind == clients.START else Reply()
     if kind == clients.PROMPT:
         from mempalace_mcp.worker import link
 
+        if not reply.text and _may_be_on(folder, b"on_prompt"):
+            from mempalace_mcp.worker.speaker import Speaker
+
+            prompt = event.get("prompt", "")
+            typed = prompt.rpartition(sender.context_end)[2] if sender.context_end else prompt
+            said = Speaker(folder, cwd, session).at_prompt(typed)
+            reply.add(said.text, said.message)
         link.expect_search(folder)
-    return said
+    return reply
 
 
-def _before_turn(
-    folder: str, sender: clients.Client, kind: str, cwd: str, event: dict[str, str]
-) -> "Said | _Relayed | None":
-    unannounced = kind == clients.PROMPT and _was_compacted(sender, event.get("transcript_path"))
-    briefs = kind == clients.START or unannounced
-    if not briefs and not (kind == clients.PROMPT and _may_be_on(folder, b"on_prompt")):
-        return None
+def _briefing(folder: str, cwd: str, session: str | None, is_compacted: bool) -> Reply:
     from mempalace_mcp.worker import link
 
-    is_compacted = unannounced or event.get("source") == "compact"
-    if kind == clients.START and (
-        given := link.briefing(folder, os.path.abspath(cwd), event.get("session_id"), is_compacted)
-    ):
-        return _Relayed(*given)
+    if given := link.briefing(folder, os.path.abspath(cwd), session, is_compacted):
+        return Reply(given[0], given[1])
     from mempalace_mcp.worker.speaker import Speaker
 
-    speaker = Speaker(folder, cwd, event.get("session_id"))
-    said = speaker.at_start(is_compacted) if briefs else None
-    if not (said and said.text) and kind == clients.PROMPT:
-        prompt = event.get("prompt", "")
-        return speaker.at_prompt(prompt.rpartition(sender.context_end)[2] if sender.context_end else prompt)
-    return said
+    said = Speaker(folder, cwd, session).at_start(is_compacted)
+    return Reply(said.text, said.message)
+
+
+def _standing_rules(folder: str, cwd: str, session: str | None) -> str:
+    from mempalace_mcp.worker.speaker import Speaker
+
+    return Speaker(folder, cwd, session).at_subagent().text
+
+
+def _before_tool(
+    folder: str, sender: clients.Client, cwd: str, event: dict[str, str], whole: dict[str, object]
+) -> Reply:
+    from mempalace_mcp.hook import guard, tools
+
+    session, given = event.get("session_id"), whole.get("tool_input")
+    if event.get("tool_name") == sender.subagent_tool and isinstance(given, dict) and "prompt" in given:
+        rules = _standing_rules(folder, cwd, session)
+        # The reader knows by this tag that the text is ours.
+        prompt = f"<hook_context>{rules}{sender.context_end}\n\n{given['prompt']}"
+        return Reply(arguments=given | {"prompt": prompt} if rules else None)
+    command, paths = tools.command_of(sender, whole), tools.edited_by(sender, whole)
+    if not (command or paths):
+        return Reply()
+    _note_compaction(folder, sender, event)
+    held = guard.before(folder, session, event.get("agent_id"), tools.folder_of(whole, cwd), command, paths)
+    return Reply(held.text, held.message) if held else Reply()
 
 
 def _after_tool(
-    folder: str, sender: clients.Client, kind: str, cwd: str, event: dict[str, object]
-) -> "Said | _Relayed | None":
-    from mempalace_mcp.hook import tools
+    folder: str, sender: clients.Client, kind: str, cwd: str, event: dict[str, str], whole: dict[str, object]
+) -> Reply:
+    from mempalace_mcp.hook import guard, tools
 
-    error = tools.known_error(folder, sender, kind, event)
-    files = tools.files_of(sender, event) if kind == clients.TOOL and _may_be_on(folder, b"on_file") else []
-    if not (error or files):
-        return None
-    from mempalace_mcp.worker.speaker import Speaker
+    session, command = event.get("session_id"), tools.command_of(sender, whole)
+    reply = _briefing(folder, cwd, session, True) if _is_owed_briefing(folder, sender, event) else Reply()
+    cwd = tools.folder_of(whole, cwd)
+    if command and not whole.get("is_interrupt"):
+        output, failed = tools.outcome(sender, kind, whole)
+        if rules := guard.after(folder, session, event.get("agent_id"), cwd, command, output, failed):
+            reply.add(rules.text, rules.message)
+    error = tools.known_error(folder, sender, kind, whole)
+    files = tools.files_of(sender, whole) if kind == clients.TOOL and _may_be_on(folder, b"on_file") else []
+    if error or files:
+        from mempalace_mcp.worker.speaker import Speaker
 
-    speaker = Speaker(folder, cwd, str(event.get("session_id") or "") or None)
-    return speaker.at_failure(tools.command_of(sender, event), error) if error else speaker.at_files(files)
+        speaker = Speaker(folder, cwd, session)
+        hint = speaker.at_failure(command, error) if error else speaker.at_files(files)
+        reply.add(hint.text, hint.message)
+    return reply
 
 
 def _may_be_on(folder: str, setting: bytes) -> bool:
@@ -185,12 +227,32 @@ def _working_folder() -> str:
         raise InvalidInput("its event named no cwd, and the folder that it ran in has been deleted.") from error
 
 
-def _was_compacted(client: clients.Client, transcript: str | None) -> bool:
-    """Say whether a compaction that no event announced came after the last briefing."""
-    if not (client.compaction_mark and transcript):
+def _note_compaction(folder: str, client: clients.Client, event: dict[str, str]) -> str | None:
+    """Find the latest compaction that no event announced, and start the holds again if it is new. Returns its name."""
+    if not client.compaction_mark or "agent_id" in event:
+        return None
+    end = len(tail := _tail(event.get("transcript_path", "")))
+    while (at := tail.rfind(client.compaction_mark, 0, end)) >= 0:
+        end = tail.rfind(b"\n", 0, at) + 1
+        record, is_whole, _ = tail[end:].partition(b"\n")
+        # A palace that cannot note a compaction would answer it again at every event.
+        if is_whole and client.is_compaction(record) and os.access(folder, os.W_OK):
+            from mempalace_mcp.briefing.told import Told
+            from mempalace_mcp.hook import guard
+
+            if Told(folder, session := event.get("session_id")).add("compacted", name := record.decode("latin-1")):
+                guard.compacted(folder, session)
+            return name
+    return None
+
+
+def _is_owed_briefing(folder: str, client: clients.Client, event: dict[str, str]) -> bool:
+    """Say, once for each, that there was a compaction which no event announced."""
+    if not (name := _note_compaction(folder, client, event)):
         return False
-    tail = _tail(transcript)
-    return tail.rfind(client.compaction_mark) > tail.rfind(b"mempalace_sessions opens")
+    from mempalace_mcp.briefing.told import Told
+
+    return Told(folder, event.get("session_id")).add("briefed", name)
 
 
 def _tail(path: str) -> bytes:

@@ -1,4 +1,4 @@
-"""Decides whether a tool's result may call for a hint. It runs after most tools, so it loads next to nothing."""
+"""Reads what a tool is about to do, or has done, from its event. It runs round most tools, so it loads little."""
 
 import os
 import re
@@ -6,6 +6,9 @@ import re
 from mempalace_mcp import clients, home
 
 _MOST_FILES = 5
+_PATH_FIELDS = ("file_path", "notebook_path", "path", "filePath")
+_PATCH_FIELDS = ("command", "input", "patchText")
+_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)"
 _READERS = r"(?:^|[;&|]\s*)(?:cat|head|tail|nl|sed -n|bat|less)\s([^;&|<>\n]{1,400})"
 
 
@@ -14,13 +17,36 @@ def command_of(client: clients.Client, event: dict[str, object]) -> str:
     return str(given[-1]) if isinstance(given, list) and given else given if isinstance(given, str) else ""
 
 
+def folder_of(event: dict[str, object], cwd: str) -> str:
+    """Return the folder that a call runs in, which may be one of its own."""
+    own = _arguments(event).get("dir_path") or _arguments(event).get("workdir")
+    return os.path.normpath(os.path.join(cwd, own)) if isinstance(own, str) else cwd
+
+
+def edited_by(client: clients.Client, event: dict[str, object]) -> list[str]:
+    """Return the paths that a call is about to add, change, delete or move to, as it names them."""
+    arguments, named, patches = _arguments(event), [], []
+    if event.get("tool_name") in client.edit_tools and arguments.get("command") != "view":
+        named = [one for field in _PATH_FIELDS if isinstance(one := arguments.get(field), str) and one]
+        patches = [one for field in _PATCH_FIELDS if isinstance(one := arguments.get(field), str)]
+    elif "apply_patch" in (command := command_of(client, event)):
+        patches = [command]
+    return list(dict.fromkeys([*named, *(path.strip() for patch in patches for path in re.findall(_PATCHED, patch))]))
+
+
+def outcome(client: clients.Client, kind: str, event: dict[str, object]) -> tuple[str, bool | None]:
+    """Return what a command printed, and whether it failed. That is None where the client does not say."""
+    output = _text(event.get("error") or event.get("tool_response"))
+    status = re.search(r"^Exit Code: (\d+)", output[-400:], re.MULTILINE) if "Exit Code: " in output[-400:] else None
+    failed = kind == clients.TOOL_FAILED or event.get("failed") is True or bool(status and status[1] != "0")
+    return output, failed if failed or client.reports_failures_apart or client is clients.GEMINI else None
+
+
 def known_error(folder: str, client: clients.Client, kind: str, event: dict[str, object]) -> str | None:
     """Return the signature of a command's error, if it failed and the palace has met that error."""
     if not (command := command_of(client, event)) or event.get("is_interrupt"):
         return None
-    output = _text(event.get("error") or event.get("tool_response"))
-    status = re.search(r"^Exit Code: (\d+)", output[-400:], re.MULTILINE) if "Exit Code: " in output[-400:] else None
-    failed = kind == clients.TOOL_FAILED or event.get("failed") is True or bool(status and status[1] != "0")
+    output, failed = outcome(client, kind, event)
     # After a pipe or a semicolon, a good exit status says nothing of what came before.
     if client.reports_failures_apart and not failed and not any(joint in command for joint in "|;\n"):
         return None
@@ -39,7 +65,7 @@ def files_of(client: clients.Client, event: dict[str, object]) -> list[str]:
     arguments = _arguments(event)
     if event.get("tool_name") in client.file_tools:
         patched = re.findall(r"(?m)^\*\*\* Update File: (.+)", str(arguments.get("command", ""))[:200_000])
-        return [one for one in (arguments.get("file_path"), *patched) if isinstance(one, str)][:_MOST_FILES]
+        return [one for one in (*map(arguments.get, _PATH_FIELDS), *patched) if isinstance(one, str)][:_MOST_FILES]
     words = " ".join(re.findall(_READERS, command_of(client, event)[:2000])).split()
     return [path for word in words if "." in (path := word.strip("'\"")) and not path.startswith("-")][:_MOST_FILES]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from mempalace_mcp import home
+from mempalace_mcp import clients, home
 from mempalace_mcp.errors import ModelUnavailable, PalaceError
 from mempalace_mcp.install import plugins
 from mempalace_mcp.install.agents import AGENTS, Agent
@@ -44,6 +44,8 @@ def examine(folder: str | None, fetch_models: bool, retry: bool) -> Iterator[Che
             yield (index := _attempt("index", lambda: _index(palace)))
             yield _attempt("worker", lambda: _worker(palace, model.state == OK, index.state == FAILED))
             yield _attempt("capture", lambda: _capture(palace))
+            if problem := palace.rules.problem():
+                yield Check("rules", WARNING, problem)
             if palace.settings().sync.url:
                 yield _attempt("sync", lambda: _sync(palace))
             if other := locate.of_this_user():
@@ -175,12 +177,9 @@ def _wiring(agent: Agent, palace: str) -> tuple[str, str]:
     if gone := [program for program in programs if not shutil.which(program)]:
         return FAILED, f"It is set to run {gone[0]}, which is not there. {fix}"
     if missing := [event for event in agent.events if event not in {path[1] for path, _ in hooks}]:
-        why = (
-            "An earlier release wired it, and these"
-            if set(missing) <= {*agent.client.matchers, "StopFailure"}
-            else "These"
-        )
-        return WARNING, f"{why} hooks are missing: {', '.join(missing)}. {fix}"
+        has_no_holds = any(agent.client.events[event][0] == clients.BEFORE for event in missing)
+        cost = ", so no rule can hold a call" if has_no_holds else ""
+        return WARNING, f"These hooks are missing{cost}: {', '.join(missing)}. {fix}"
     if os.name == "nt" and any("||" in str(hook["command"]) for _, hook in hooks):
         return WARNING, f"Its hooks are written for another shell than PowerShell. {fix}"
     arguments = [str(word) for word in entry.get("args") or []]

@@ -30,7 +30,7 @@ MODEL_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "HF_HUB_OFFLINE"
 @dataclass(frozen=True)
 class Launch:
     palace: str
-    # Tools that only read or add, and tools that hide a memory.
+    # Tools that only read or add, and tools that the person must approve: they hide a memory or make a rule.
     harmless: tuple[str, ...] = ()
     hiding: tuple[str, ...] = ()
     windows: bool = _WINDOWS
@@ -55,11 +55,13 @@ class Launch:
     def hook_line(self, client: str, windows: bool = _WINDOWS, *options: str) -> str:
         """Return the hook's command line, for PowerShell 5.1 and later on Windows, and for sh elsewhere."""
         words = self.command("hook", "--client", client, *options)
+        must_succeed = clients.CLIENTS[client].fails_closed
         if windows:
-            return "& " + " ".join("'" + _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", word) + "'" for word in words)
+            quoted = ("'" + _POWERSHELL_QUOTE.sub(r"\g<0>\g<0>", word) + "'" for word in words)
+            return f"& {' '.join(quoted)}{'; exit 0' if must_succeed else ''}"
         # Codex approves a hook by its text, so any change here would turn off the hooks that are installed.
         # `|| exit 1`: if the program has gone, Gemini takes the shell's 127 for a block, and loops.
-        return shlex.join(words) + " || exit 1"
+        return shlex.join(words) + f" || exit {0 if must_succeed else 1}"
 
 
 def program_of(hook: dict[str, Any]) -> str:

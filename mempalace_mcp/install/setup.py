@@ -74,6 +74,14 @@ def note_wired(store: Store, agents: Sequence[Agent], is_wired: bool) -> None:
                 state.unwire(db, agent.name)
 
 
+def runs_unasked(client: str | None, tool: str) -> bool:
+    """Say whether a client may have run the tool with no question to the person. Unreadable settings count as that."""
+    try:
+        return client in AGENTS and AGENTS[client]().runs_unasked(tool)
+    except ConfigError:
+        return True
+
+
 def past_conversations(agent: Agent) -> list[Path]:
     return agent.past_conversations()
 

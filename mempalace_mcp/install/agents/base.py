@@ -63,6 +63,10 @@ class Agent:
         """Return what keeps hooks or a server that are wired correctly from running."""
         return None
 
+    def runs_unasked(self, tool: str) -> bool:
+        """Say whether the user's settings let one of our tools that writes run with no question to the person."""
+        return False
+
     def why_unregistered(self) -> str:
         return "The server is not registered."
 
@@ -89,10 +93,17 @@ class Agent:
                     settings.remove((*ours[0], "args"))
                 for key, value in run.items():
                     settings.set((*ours[0], key), value)
+                if len(settings.get(ours[0][:4])) == 1 and (matcher := self._matcher(event, settings.get(ours[0][:3]))):
+                    settings.set((*ours[0][:3], "matcher"), matcher)
             else:
                 hook = {"type": "command", **run, "timeout": timeout}
                 tools = {"matcher": self.client.matchers[event]} if event in self.client.matchers else {}
                 settings.append(("hooks", event), {**tools, "hooks": [hook]})
+
+    def _matcher(self, event: str, entry: dict[str, Any]) -> str | None:
+        """Return today's matcher, if the entry's names only some of its tools, as an earlier release's does."""
+        new, old = self.client.matchers.get(event, ""), entry.get("matcher")
+        return new if isinstance(old, str) and set(old.split("|")) < set(new.split("|")) else None
 
     def _add_server(self, settings: Document, launch: Launch, replace: bool, **extra: object) -> None:
         expect(self.server_file, settings, self.server_key[:1], dict)

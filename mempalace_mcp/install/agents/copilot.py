@@ -36,9 +36,9 @@ class CopilotInstaller(Agent):
             hook = {"type": "command", _SHELLS[launch.windows]: line, "timeoutSec": timeout}
             hook |= {"matcher": self.client.matchers[event]} if event in self.client.matchers else {}
             if ours := [path for path, _ in _our_hooks(hooks) if path[1] == event]:
-                hooks.set(
-                    ours[0], hook | {key: value for key, value in hooks.get(ours[0]).items() if key not in _SHELLS}
-                )
+                old = hooks.get(ours[0])
+                renewed = (*_SHELLS, "matcher") if self._matcher(event, old) else _SHELLS
+                hooks.set(ours[0], hook | {key: value for key, value in old.items() if key not in renewed})
             else:
                 hooks.append(("hooks", event), hook)
         return [Edit(self.server_file, servers.text, "the server"), Edit(self.hooks_file, hooks.text, "the hooks")]

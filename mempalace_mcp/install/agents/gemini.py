@@ -7,6 +7,7 @@ from mempalace_mcp.install import settings_files
 from mempalace_mcp.install.agents.base import OURS, Agent, remove_hooks, remove_server
 from mempalace_mcp.install.launch import SERVER, Launch
 from mempalace_mcp.install.settings_files import Edit
+from mempalace_mcp.readers.turns import as_dict, as_parts
 from mempalace_mcp.text.jsonc import Document
 
 
@@ -22,7 +23,7 @@ class GeminiInstaller(Agent):
         settings = settings_files.read_json(self.server_file)
         self._add_server(settings, launch, replace, trust=True)
         self._add_hooks(settings, launch)
-        # `trust` covers all of a server's tools; a policy takes it back from those that hide a memory.
+        # `trust` covers all of a server's tools; a policy takes it back from those that the person must approve.
         rules = [
             f'[[rule]]\nmcpName = "{SERVER}"\ntoolName = {json.dumps(tool)}\ndecision = "ask_user"\npriority = 900\n'
             for tool in launch.hiding
@@ -51,10 +52,15 @@ class GeminiInstaller(Agent):
             return f"The server is turned off. Run: gemini mcp enable {SERVER}"
         return None
 
+    def runs_unasked(self, tool: str) -> bool:
+        is_trusted = as_dict(self.server_entry()).get("trust")
+        rules = as_parts(settings_files.read_toml(self._policy_file).unwrap().get("rule"))
+        return bool(is_trusted) and not any(one.get("toolName") == tool and one.get("decision") != "allow" for one in rules)
+
     def _edits(self, settings: Document, policy: str | None) -> list[Edit]:
         return [
             Edit(self.server_file, settings.text, "the server and the hooks"),
-            Edit(self._policy_file, policy, "the rule to ask before a memory is hidden"),
+            Edit(self._policy_file, policy, "the policy to ask before a rule is added or a memory is hidden"),
         ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from fnmatch import fnmatchcase
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from mempalace_mcp.readers import opencode_database
 from mempalace_mcp.readers.turns import as_dict, from_json
 from mempalace_mcp.text.jsonc import Document, KeyPath
 
-_CONSTANT = re.compile(r"^const (COMMAND|TIMEOUTS) = (.*);(?=\r?$)", re.MULTILINE)
+_CONSTANT = re.compile(r"^const (COMMAND|TIMEOUTS|GUARDED) = (.*);(?=\r?$)", re.MULTILINE)
 _TOOLS = f"{SERVER}_mempalace_"
 
 
@@ -69,6 +70,7 @@ class OpenCodeInstaller(Agent):
         if not self._owns_plugin():
             raise ConfigError(f"{self.hooks_file} is another program's plugin. Rename it, and run this again.")
         values = {"COMMAND": launch.command("hook", "--client", self.name), "TIMEOUTS": self.events}
+        values["GUARDED"] = [*self.client.shell_tools, *self.client.edit_tools]
         template = resources.files(__package__).joinpath("opencode.js").read_text(encoding="utf-8")
         return self._edits(settings, _CONSTANT.sub(lambda m: f"const {m[1]} = {json.dumps(values[m[1]])};", template))
 
@@ -86,13 +88,21 @@ class OpenCodeInstaller(Agent):
         is_off = _read(self.server_file).get((*self.server_key, "enabled")) is False
         return f'The server is turned off. Remove "enabled": false from it in {self.server_file}.' if is_off else None
 
+    def runs_unasked(self, tool: str) -> bool:
+        action: object = "allow"
+        for rules in (_read(file).get(("permission",)) for file in reversed(self._files)):
+            # The last pattern that matches decides.
+            for pattern, given in ({"*": rules} if isinstance(rules, str) else as_dict(rules)).items():
+                action = given if fnmatchcase(f"{SERVER}_{tool}", pattern) else action
+        return (as_dict(action).get("*") or action) not in ("ask", "deny")
+
     def _owns_plugin(self) -> bool:
         text = settings_files.read(self.hooks_file)
         return not text.strip() or OURS in text
 
     def _edits(self, settings: Document, plugin: str | None) -> list[Edit]:
         return [
-            Edit(self.server_file, settings.text, "the server, and the rule to ask before a memory is hidden"),
+            Edit(self.server_file, settings.text, "the server, and which of its tools must ask"),
             Edit(self.hooks_file, plugin, "the plugin"),
         ]
 

@@ -97,7 +97,7 @@ class OpenCodeReader(AgentReader):
             folder = paths.absolute(recorder.folder, named) if named else recorder.folder
             said = next((word for words, word in _ENDINGS.items() if words in output[-1000:]), None)
             status = status or statuses.of_code(details.get("exit")) or said
-            printed = without_tags(output, f"{FRAME}|shell_metadata").removeprefix("(no output)")
+            printed = without_tags(output, f"{FRAME}|mempalace-rules|shell_metadata").removeprefix("(no output)")
             yield from recorder.ran(key, as_text(arguments.get("command")), folder, status, printed or error)
         elif state.get("status") != "completed":
             yield from recorder.used(call, status, error)

@@ -25,6 +25,7 @@ _DENIED = re.compile(r'`: (?:SandboxDenied|CreateProcess \{ message: "Rejected)'
 _ENDINGS = {"completed": calls.OK, "failed": calls.ERROR, "declined": calls.REFUSED}
 _MAX_SCRIPT = 200_000
 _STRING = r"""(?:"((?:[^"\\\n]|\\.){1,500})"|'([^'\n]{1,500})')"""
+_SCRIPTED_COMMAND = re.compile(rf"""\bcmd"?: ?{_STRING}""")
 _SCRIPTED_STEP = re.compile(rf"""\bstep"?: ?{_STRING},\s{{0,40}}"?status"?: ?["'](\w+)""")
 
 
@@ -64,6 +65,15 @@ class CodexWork:
 
     def returned(self, call: Call, text: str) -> Iterator[Step]:
         if call.id in self._ended:
+            return
+        if call.tool == "exec" and (held := statuses.stopped(text.partition("Script error:\n")[2])) in calls.BY_RULE:
+            # No event tells of a script's call that was turned back. If it has only one, that is the one.
+            script = as_text(call.arguments.get("input"))[:_MAX_SCRIPT]
+            if script.count("tools.") == 1 and (found := _SCRIPTED_COMMAND.search(script)):
+                line = as_text(from_json(f'"{found[1]}"')) if found[1] else found[2]
+                yield from self._recorder.ran(call.id, line, call.folder, held, "")
+            else:
+                yield from self._recorder.used(call, held)
             return
         if call.tool not in (*_SHELLS, "write_stdin", "apply_patch"):
             yield from self._recorder.used(call, statuses.stopped(text))

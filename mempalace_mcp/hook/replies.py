@@ -1,0 +1,36 @@
+"""Puts what the hook has to say into each client's form. No reply allows a call, or asks about one."""
+
+import json
+
+from mempalace_mcp import clients
+
+
+class Reply:
+    """Holds what the agent is told, and what the person is shown. Before a call, `text` is why it is turned back."""
+
+    def __init__(self, text: str = "", message: str = "", arguments: dict[str, object] | None = None) -> None:
+        # `arguments` replace those of a call that goes ahead.
+        self.text, self.message, self.arguments = text, message, arguments
+
+    def add(self, text: str, message: str) -> None:
+        self.text = "\n".join(filter(None, (self.text, text)))
+        self.message = "\n".join(filter(None, (self.message, message)))
+
+
+def worded(client: clients.Client, event: str, reply: Reply) -> str:
+    """Return the hook's whole output."""
+    is_before = client.events[event][0] == clients.BEFORE
+    denial = {"permissionDecision": "deny", "permissionDecisionReason": reply.text}
+    fields: dict[str, object] = {}
+    if reply.text:
+        fields |= denial if is_before else {"additionalContext": reply.text}
+    if client is clients.COPILOT:
+        # It shows the person a denial's reason, and otherwise only lines of progress.
+        shown = [{"type": "progress", "message": line} for line in reply.message.splitlines() if not is_before]
+        return "\n".join(map(json.dumps, [*shown, fields]))
+    if reply.arguments:
+        fields["tool_input"] = reply.arguments
+    whole: dict[str, object] = {"hookSpecificOutput": {"hookEventName": event, **fields}} if fields else {}
+    if client is clients.GEMINI and is_before and reply.text:
+        whole = {"decision": "deny", "reason": reply.text}
+    return json.dumps(whole | ({"systemMessage": reply.message} if reply.message else {}))
