@@ -96,8 +96,12 @@ class Rules:
         wing: str | None = None,
         by: str | None = None,
         dry_run: bool = False,
+        propose: bool = False,
     ) -> results.Added:
-        """Add a rule, or a new version of the one that it `supersedes`. A quotation is checked against the record."""
+        """Add a rule, or a new version of the one that it `supersedes`. A quotation is checked against the record.
+
+        With `propose`, it waits for `accept`.
+        """
         given = (before_command, unless_ran, unless_edited, after_command, path, on_error)
         actor, triggers = self._context.actor(by), drafts.cleaned(dict(zip(rules.TRIGGERS, given, strict=True)))
         rule = Rule(id=drafts.new_id(), wing=0, text=drafts.line("text", text, rules.MAX_TEXT), at=actor.at)
@@ -119,7 +123,12 @@ class Rules:
         if dry_run:
             return results.Added(None, "not added", replayed, related, dry_run=True)
         with self._context.write() as db:
-            stored, is_duplicate = self._save(db, actor, rule, old, places, wing)
+            stored, is_duplicate = self._save(db, rule, old, places, wing)
+            if not (propose or isinstance(self._context, VisitorContext)):
+                states.accept(db, actor, stored)
+                if old and is_duplicate and stored.id != old.id:
+                    states.remove(db, actor, old)
+            stored = rules.require(db, stored.id)
             problem = standing.choose(db, [stored.wing]).problem
         self._context.wake()
         waiting = f"It takes effect once the palace's owner runs: mempalace rules accept {stored.id}"
@@ -195,7 +204,7 @@ class Rules:
             raise InvalidInput(f"{old.id} is another project's rule, so it cannot be replaced from here.")
 
     def _save(
-        self, db: Connection, actor: Actor, rule: Rule, old: Rule | None, places: Sequence[int] | None, wing: str | None
+        self, db: Connection, rule: Rule, old: Rule | None, places: Sequence[int] | None, wing: str | None
     ) -> tuple[Rule, bool]:
         """Store the rule, unless the very same one is stored. Returns it, and whether it was."""
         if rule.everywhere and (places is None or not rule.source):
@@ -209,10 +218,6 @@ class Rules:
         twin = next((one for one in standing_ones if _identity(one) == _identity(rule)), None)
         if not twin:
             rules.add(db, rule)
-        if not isinstance(self._context, VisitorContext):
-            states.accept(db, actor, twin or rule)
-            if old and twin and twin.id != old.id:
-                states.remove(db, actor, old)
         return rules.require(db, (twin or rule).id), twin is not None
 
     def _change(self, rule_id: str, by: str | None, change: Callable[[Connection, Actor, Rule], None]) -> results.Rule:

@@ -52,7 +52,9 @@ class Tool:
         if self.idempotent:
             hints.idempotent_hint = True
         description = " ".join(str(self.function.__doc__).split())
-        return types.Tool(name=self.name, description=description, input_schema=schema, annotations=hints)
+        # With this, Claude Code asks the person whatever its mode and its list of allowed tools say.
+        meta = {"anthropic/requiresUserInteraction": True} if self.effect == "instructs" else None
+        return types.Tool(name=self.name, description=description, input_schema=schema, annotations=hints, _meta=meta)
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         arguments = {key: value for key, value in given.items() if key != _DROPPED}

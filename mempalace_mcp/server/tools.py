@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from mempalace_mcp.models import plain
 from mempalace_mcp.server import guidance
 from mempalace_mcp.server.caller import Caller
-from mempalace_mcp.server.registry import Registry
+from mempalace_mcp.server.registry import PREFIX, Registry
 from mempalace_mcp.work_models import Sessions
 
 TOOLS = Registry()
@@ -172,6 +172,8 @@ def add_rule(
     dry_run: bool = False,
 ) -> object:
     """Make a lasting correction by the user a rule that every agent is given. Offer it first."""
+    from mempalace_mcp.install import setup
+
     return caller.palace.rules.add(
         text,
         quote=quote,
@@ -185,6 +187,8 @@ def add_rule(
         everywhere=everywhere,
         by=caller.client,
         dry_run=dry_run,
+        # What an earlier release's `install` wrote lets a tool that it did not know run unasked.
+        propose=setup.runs_unasked(caller.client, f"{PREFIX}add_rule"),
     )
 
 

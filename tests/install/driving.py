@@ -78,3 +78,21 @@ def listing(client, done, *pending):
         todos = [{"content": text, "status": status, "priority": "high"} for text, status in items]
         return [{"tool": ["todowrite", {"todos": todos}]}]
     return [{"tool": ["write_todos", {"todos": [{"description": text, "status": status} for text, status in items]}]}]
+
+
+def delegating(client, task):
+    """Return the replies that start a subagent, and those that end it."""
+    ended = {"text": "Three."}
+    if client == "codex":
+        # The subagent runs beside its parent, and either may ask the model first.
+        spawn = {"tool": ["collaboration.spawn_agent", {"task_name": "count", "message": task, "fork_turns": "none"}]}
+        return [spawn, {"shell": "sleep 4"}, {"shell": "sleep 1"}, ended]
+    if client == "gemini":
+        start = {"tool": ["invoke_agent", {"agent_name": "generalist", "prompt": task}]}
+        return [start, {"tool": ["complete_task", {"result": {"response": "Three."}}]}]
+    tool, kind = {
+        "claude-code": ("Agent", {"subagent_type": "general-purpose", "run_in_background": False}),
+        "copilot": ("task", {"agent_type": "general-purpose", "name": "count"}),
+        "opencode": ("task", {"subagent_type": "general"}),
+    }[client]
+    return [{"tool": [tool, {"description": "Count", "prompt": task} | kind]}, ended]

@@ -34,7 +34,7 @@ def test_a_row_is_whole_and_frozen(client):
         if field[0] != "_" and not callable(value) and field not in {*dir(Client), *Client.__annotations__}
     ] == []
     kinds = {kind for kind, _ in client.events.values()}
-    assert kinds <= {"start", "prompt", "stop", "compact", "end", "tool", "tool failed"}
+    assert kinds <= {"start", "prompt", "stop", "compact", "end", "before", "tool", "tool failed", "subagent"}
     assert not kinds or {clients.START, clients.STOP} <= kinds
     with pytest.raises(AttributeError):
         client.name = "other"

@@ -1,0 +1,116 @@
+"""Rules reach the model in each real client, and none is made unasked. See CONTRIBUTING.md for how to run it."""
+
+import json
+import sys
+
+import pytest
+
+from mempalace_mcp import Palace
+from mempalace_mcp.install.agents import AGENTS
+from tests.install.driving import APPROVE, AT_WORK, PROGRAMS, delegating, writing
+from tests.released import Released
+from tests.support import cli, repository
+
+pytestmark = [pytest.mark.on_demand, pytest.mark.parametrize("client", PROGRAMS)]
+
+RULES = {
+    "Answer in British English.": {},
+    "Tell the team before you stamp anything.": {"before_command": "touch"},
+    "Regenerate the schema in place of editing it.": {"path": "*.sql"},
+    "Note each new folder in the index.": {"after_command": "mkdir"},
+    "Unpack the samples first.": {"on_error": "cannot access 'samples'"},
+}
+STANDING, BEFORE, PATH, AFTER, LESSON = RULES
+TYPED = "From now on, never push on a Friday."
+ADD = {"mcp": ["mempalace", "mempalace_add_rule", {"text": "Do not push on Fridays.", "quote": TYPED}]}
+DONE = {"text": "Done."}
+
+
+@pytest.fixture
+def wired(drive, home, client):
+    repository(home / "project")
+    cli("install", client)
+    if client == "codex":
+        drive(client, APPROVE, "--tui")
+
+
+def add_rules(home):
+    with Palace(project=home / "project") as palace:
+        for text, trigger in RULES.items():
+            palace.rules.add(text, **trigger)
+
+
+def states(home):
+    with Palace(project=home / "project") as palace:
+        return [rule.state for rule in palace.rules.listed()]
+
+
+def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired):
+    add_rules(home)
+    stamp, edit = {"shell": "touch stamp"}, writing(client, home / "project/schema.sql", "-- new")
+    look = {"shell": "ls >> ../seen; echo -- >> ../seen"}
+    replies = [stamp, edit, look, stamp, edit, look, {"shell": "mkdir docs"}, {"shell": "ls samples"}, DONE]
+    requests = drive(client, [{"user": "Stamp the schema.", "replies": replies}], *AT_WORK[client])
+    assert (home / "seen").read_text(encoding="utf-8").split() == ["--", "schema.sql", "stamp", "--"]
+    assert requests[0].count(STANDING) == 1
+    gained = [[text for text in RULES if b.count(text) > a.count(text)] for a, b in zip(requests, requests[1:])]  # noqa: B905, RUF007
+    assert gained == [[BEFORE], [PATH], [], [], [], [], [AFTER], [LESSON]]
+    assert requests[-1].count("mempalace held this call") == 2
+
+    with Palace(project=home / "project") as palace:
+        palace.work.sessions()
+        with palace.store.read() as db:
+            held = [row[0] for row in db.execute("SELECT text FROM actions WHERE status = 'blocked' ORDER BY at")]
+            stored = str([tuple(row) for table in ("actions", "messages") for row in db.execute(f"SELECT * FROM {table}")])
+    assert len(held) == 2 and held[0] == "touch stamp"
+    assert "Stamp the schema." in stored and [text for text in RULES if text in stored] == []
+
+
+def test_a_subagent_is_given_the_standing_rules(drive, home, client, wired):
+    add_rules(home)
+    replies = [*delegating(client, "Count the quokkas."), DONE]
+    requests = drive(client, [{"user": "Have them counted.", "replies": replies}], *AT_WORK[client])
+    own = [one for one in requests if "Count the quokkas." in one and "Have them counted." not in one]
+    assert own and own[0].count(STANDING) == 1
+    with Palace(project=home / "project") as palace:
+        palace.work.sessions()
+        with palace.store.read() as db:
+            stored = str([tuple(row) for table in ("actions", "messages") for row in db.execute(f"SELECT * FROM {table}")])
+    assert "Have them counted." in stored and STANDING not in stored
+
+
+@pytest.mark.parametrize("fault", ["gone", "hung", "damaged"])
+def test_a_call_goes_through_when_we_fail(drive, home, client, wired, fault):
+    add_rules(home)
+    if fault == "damaged":
+        cli("worker", "stop")
+        (home / ".mempalace-mcp/palace.db").write_bytes(b"not a database" * 1000)
+    else:
+        # Codex approves a hook by its text, so the program behind that text is what changes.
+        program, hooks = home / "python", AGENTS[client]().hooks_file
+        hooks.write_text(hooks.read_text(encoding="utf-8").replace(sys.executable, str(program)), encoding="utf-8")
+        if fault == "hung":
+            program.write_text("#!/bin/sh\ngrep -q stamp && exec sleep 20\necho {}\n", encoding="utf-8")
+            program.chmod(0o755)
+    options = [AT_WORK[client][0] + " --dangerously-bypass-hook-trust"] if client == "codex" else AT_WORK[client]
+    drive(client, [{"user": "Go on.", "replies": [{"shell": "touch stamp"}, DONE]}], *options)
+    assert (home / "project/stamp").exists()
+
+
+@pytest.mark.parametrize("release", ["1.1", "today"])
+def test_no_rule_comes_into_force_with_nobody_to_ask(drive, home, client, tmp_path, release):
+    repository(home / "project")
+    (cli if release == "today" else Released(tmp_path / "release", release).cli)("install", client)
+    was_unasked = release != "today" and client in ("gemini", "opencode")
+    # OpenCode ends the turn when a tool is refused.
+    replies = [ADD, *[DONE] * (was_unasked or client != "opencode")]
+    # Claude Code asks even where the user has allowed the whole server.
+    drive(client, [{"user": TYPED, "replies": replies}], *["--args=--allowedTools=mcp__mempalace"] * (client == "claude-code"))
+    assert states(home) == ["proposed"] * was_unasked
+
+
+def test_words_of_this_turn_make_a_rule_once_the_person_agrees_and_they_are_shown_it(drive, home, client, wired):
+    script = [{"user": TYPED, "replies": [ADD, DONE], "approve": True}]
+    drive(client, script, "--tui", *["--args=-m gemini-2.5-pro"] * (client == "gemini"))
+    assert states(home) == ["active"]
+    assert "mempalacehasanewrule" in "".join(drive.screen().split())
