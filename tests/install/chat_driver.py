@@ -1,10 +1,12 @@
 """Plays a script through Copilot CLI or OpenCode, against a mock of the chat completions API.
 
-    python chat_driver.py CLIENT HOME SCRIPT.json --log FOLDER --bin PROGRAM [--env NAME=VALUE] [--args WORDS]
+    python chat_driver.py CLIENT HOME SCRIPT.json --log FOLDER --bin PROGRAM [--env NAME=VALUE] [--args WORDS] [--tui]
 
 A script is a list of turns, `{"user": PROMPT, "replies": [REPLY, ...]}`, and each later turn resumes the session.
 A reply answers one request, with "text" and at most one of "shell": COMMAND, "mcp": [SERVER, TOOL, ARGUMENTS] and
 "tool": [NAME, ARGUMENTS]. Give it a scratch HOME, and run it where there is no network but loopback.
+
+With --tui the interactive client is used, through the `Terminal` of drive.py, and a turn may be `{"keys": TEXT}`.
 """
 
 import argparse
@@ -74,6 +76,25 @@ class Model(BaseHTTPRequestHandler):
         pass
 
 
+def converse(given, mock, script, variables):
+    from drive import Terminal
+
+    mock.replies = []
+    terminal = Terminal([given.bin], variables, given.home / "project", given.log / "screen.raw")
+    try:
+        terminal.wait(given.startup)
+        for turn in script:
+            if "keys" in turn:
+                os.write(terminal.fd, turn["keys"].encode())
+            else:
+                mock.replies = list(turn["replies"])
+                terminal.submit(turn["user"])
+                terminal.wait(90, until=lambda: not mock.replies)
+            terminal.wait(turn.get("wait", 3))
+    finally:
+        terminal.close("/exit")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("client", choices=CLIENTS)
@@ -81,16 +102,23 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--env", action="append", default=[])
     parser.add_argument("--args", default="")
+    parser.add_argument("--startup", type=float, default=30)
+    parser.add_argument("--tui", action="store_true")
     given = parser.parse_args()
     given.log.mkdir(parents=True, exist_ok=True)
     mock = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     (start, mock.joint), mock.log, mock.unscripted = CLIENTS[given.client], given.log / "requests.jsonl", 0
     threading.Thread(target=mock.serve_forever, daemon=True).start()
     clean = {"PATH": os.environ["PATH"], "HOME": str(given.home), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
-    for number, turn in enumerate(json.loads(given.script.read_text(encoding="utf-8"))):
+    clean |= dict(pair.split("=", 1) for pair in given.env)
+    url, script = f"http://127.0.0.1:{mock.server_port}/v1", json.loads(given.script.read_text(encoding="utf-8"))
+    if given.tui:
+        converse(given, mock, script, start(url, "", False)[1] | clean)
+        return
+    for number, turn in enumerate(script):
         mock.replies = list(turn["replies"])
-        words, variables = start(f"http://127.0.0.1:{mock.server_port}/v1", turn["user"], number > 0)
-        variables |= clean | dict(pair.split("=", 1) for pair in given.env)
+        words, variables = start(url, turn["user"], number > 0)
+        variables |= clean
         command, project = [given.bin, *words, *shlex.split(given.args)], given.home / "project"
         subprocess.run(command, env=variables, cwd=project, stdin=subprocess.DEVNULL, timeout=120, check=True)
         if mock.replies or mock.unscripted:

@@ -26,8 +26,11 @@ class Driver:
     def __init__(self, shared, home, programs):
         self._shared, self._home, self._programs, self._runs = shared, home, programs, 0
 
-    def __call__(self, client, script, *options):
-        """Play the script, and return the body of each request that the model got."""
+    def __call__(self, client, script, *options, strict=True):
+        """Play the script, and return the body of each request that the model got.
+
+        Unless it is `strict`, the model may be asked more often than the script has replies.
+        """
         self._runs += 1
         home, log = self._home, self._home / f"log-{self._runs}"
         (home / "script.json").write_text(json.dumps(script), encoding="utf-8")
@@ -35,8 +38,9 @@ class Driver:
         command = [self._shared / "tools/loopback-only", sys.executable, driver, client]
         command += [home, home / "script.json", "--log", log, "--bin", self._programs / PROGRAMS[client]]
         command += [f"--env={name}={os.environ[name]}" for name in ("HF_HUB_CACHE", "STARTED_BY_TEST")]
-        done = subprocess.run([*command, *options], capture_output=True, text=True, timeout=300)
-        assert done.returncode == 0, done.stdout + done.stderr
+        variables = os.environ | {"PYTHONPATH": str(self._shared / "clients")}
+        done = subprocess.run([*command, *options], env=variables, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0 or not strict, done.stdout + done.stderr
         lines = (log / "requests.jsonl").read_bytes().splitlines() if (log / "requests.jsonl").exists() else []
         return [json.dumps(request["body"]) for request in map(json.loads, lines) if not request["side"]]
 

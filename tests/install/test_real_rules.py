@@ -1,7 +1,7 @@
 """Rules reach the model in each real client, and none is made unasked. See CONTRIBUTING.md for how to run it."""
 
-import json
 import sys
+from itertools import pairwise
 
 import pytest
 
@@ -9,7 +9,7 @@ from mempalace_mcp import Palace
 from mempalace_mcp.install.agents import AGENTS
 from tests.install.driving import APPROVE, AT_WORK, PROGRAMS, delegating, writing
 from tests.released import Released
-from tests.support import cli, repository
+from tests.support import cli, end_our_processes, eventually, repository
 
 pytestmark = [pytest.mark.on_demand, pytest.mark.parametrize("client", PROGRAMS)]
 
@@ -27,11 +27,13 @@ DONE = {"text": "Done."}
 
 
 @pytest.fixture
-def wired(drive, home, client):
+def wired(home, client):
     repository(home / "project")
     cli("install", client)
-    if client == "codex":
-        drive(client, APPROVE, "--tui")
+
+
+def at_work(client):
+    return [f"{AT_WORK[client][0]} --dangerously-bypass-hook-trust"] if client == "codex" else AT_WORK[client]
 
 
 def add_rules(home):
@@ -45,23 +47,29 @@ def states(home):
         return [rule.state for rule in palace.rules.listed()]
 
 
+def captured():
+    """Return the calls that are stored as blocked, and all that is stored of the sessions."""
+    with Palace() as palace:
+        eventually(lambda: not palace.status().pending and palace.work.sessions())
+        with palace.store.read() as db:
+            held = [row[0] for row in db.execute("SELECT text FROM actions WHERE status = 'blocked' ORDER BY at")]
+            rows = [tuple(row) for table in ("actions", "messages") for row in db.execute(f"SELECT * FROM {table}")]
+    return held, str(rows)
+
+
 def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired):
     add_rules(home)
     stamp, edit = {"shell": "touch stamp"}, writing(client, home / "project/schema.sql", "-- new")
     look = {"shell": "ls >> ../seen; echo -- >> ../seen"}
     replies = [stamp, edit, look, stamp, edit, look, {"shell": "mkdir docs"}, {"shell": "ls samples"}, DONE]
-    requests = drive(client, [{"user": "Stamp the schema.", "replies": replies}], *AT_WORK[client])
+    requests = drive(client, [{"user": "Stamp the schema.", "replies": replies}], *at_work(client))
     assert (home / "seen").read_text(encoding="utf-8").split() == ["--", "schema.sql", "stamp", "--"]
     assert requests[0].count(STANDING) == 1
-    gained = [[text for text in RULES if b.count(text) > a.count(text)] for a, b in zip(requests, requests[1:])]  # noqa: B905, RUF007
+    gained = [[text for text in RULES if b.count(text) > a.count(text)] for a, b in pairwise(requests)]
     assert gained == [[BEFORE], [PATH], [], [], [], [], [AFTER], [LESSON]]
     assert requests[-1].count("mempalace held this call") == 2
 
-    with Palace(project=home / "project") as palace:
-        palace.work.sessions()
-        with palace.store.read() as db:
-            held = [row[0] for row in db.execute("SELECT text FROM actions WHERE status = 'blocked' ORDER BY at")]
-            stored = str([tuple(row) for table in ("actions", "messages") for row in db.execute(f"SELECT * FROM {table}")])
+    held, stored = captured()
     assert len(held) == 2 and held[0] == "touch stamp"
     assert "Stamp the schema." in stored and [text for text in RULES if text in stored] == []
 
@@ -69,13 +77,10 @@ def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired
 def test_a_subagent_is_given_the_standing_rules(drive, home, client, wired):
     add_rules(home)
     replies = [*delegating(client, "Count the quokkas."), DONE]
-    requests = drive(client, [{"user": "Have them counted.", "replies": replies}], *AT_WORK[client])
+    requests = drive(client, [{"user": "Have them counted.", "replies": replies}], *at_work(client))
     own = [one for one in requests if "Count the quokkas." in one and "Have them counted." not in one]
     assert own and own[0].count(STANDING) == 1
-    with Palace(project=home / "project") as palace:
-        palace.work.sessions()
-        with palace.store.read() as db:
-            stored = str([tuple(row) for table in ("actions", "messages") for row in db.execute(f"SELECT * FROM {table}")])
+    _, stored = captured()
     assert "Have them counted." in stored and STANDING not in stored
 
 
@@ -83,17 +88,15 @@ def test_a_subagent_is_given_the_standing_rules(drive, home, client, wired):
 def test_a_call_goes_through_when_we_fail(drive, home, client, wired, fault):
     add_rules(home)
     if fault == "damaged":
-        cli("worker", "stop")
+        end_our_processes()
         (home / ".mempalace-mcp/palace.db").write_bytes(b"not a database" * 1000)
     else:
-        # Codex approves a hook by its text, so the program behind that text is what changes.
         program, hooks = home / "python", AGENTS[client]().hooks_file
         hooks.write_text(hooks.read_text(encoding="utf-8").replace(sys.executable, str(program)), encoding="utf-8")
         if fault == "hung":
             program.write_text("#!/bin/sh\ngrep -q stamp && exec sleep 20\necho {}\n", encoding="utf-8")
             program.chmod(0o755)
-    options = [AT_WORK[client][0] + " --dangerously-bypass-hook-trust"] if client == "codex" else AT_WORK[client]
-    drive(client, [{"user": "Go on.", "replies": [{"shell": "touch stamp"}, DONE]}], *options)
+    drive(client, [{"user": "Go on.", "replies": [{"shell": "touch stamp"}, DONE]}], *at_work(client))
     assert (home / "project/stamp").exists()
 
 
@@ -105,12 +108,17 @@ def test_no_rule_comes_into_force_with_nobody_to_ask(drive, home, client, tmp_pa
     # OpenCode ends the turn when a tool is refused.
     replies = [ADD, *[DONE] * (was_unasked or client != "opencode")]
     # Claude Code asks even where the user has allowed the whole server.
-    drive(client, [{"user": TYPED, "replies": replies}], *["--args=--allowedTools=mcp__mempalace"] * (client == "claude-code"))
+    drive(
+        client,
+        [{"user": TYPED, "replies": replies}],
+        *["--args=--allowedTools=mcp__mempalace"] * (client == "claude-code"),
+    )
     assert states(home) == ["proposed"] * was_unasked
 
 
 def test_words_of_this_turn_make_a_rule_once_the_person_agrees_and_they_are_shown_it(drive, home, client, wired):
-    script = [{"user": TYPED, "replies": [ADD, DONE], "approve": True}]
-    drive(client, script, "--tui", *["--args=-m gemini-2.5-pro"] * (client == "gemini"))
+    trusting = {"codex": APPROVE, "copilot": [{"keys": "\r"}]}.get(client, [])
+    script = [*trusting, {"user": TYPED, "replies": [ADD], "wait": 8}, {"keys": "\r", "wait": 25}]
+    drive(client, script, "--tui", *["--args=-m gemini-2.5-pro"] * (client == "gemini"), strict=False)
     assert states(home) == ["active"]
     assert "mempalacehasanewrule" in "".join(drive.screen().split())

@@ -55,7 +55,9 @@ class GeminiInstaller(Agent):
     def runs_unasked(self, tool: str) -> bool:
         is_trusted = as_dict(self.server_entry()).get("trust")
         rules = as_parts(settings_files.read_toml(self._policy_file).unwrap().get("rule"))
-        return bool(is_trusted) and not any(one.get("toolName") == tool and one.get("decision") != "allow" for one in rules)
+        return bool(is_trusted) and not any(
+            one.get("toolName") == tool and one.get("decision") != "allow" for one in rules
+        )
 
     def _edits(self, settings: Document, policy: str | None) -> list[Edit]:
         return [
