@@ -67,7 +67,7 @@ def _answer(folder: str, client: str | None, name: str | None) -> str:
         from mempalace_mcp.hook import guard
 
         try:
-            reply.add("", guard.news(folder))
+            reply.news = guard.news(folder)
         except (OSError, PalaceError) as error:
             _report(folder, error)
     return worded(sender, name, reply)

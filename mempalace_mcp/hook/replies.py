@@ -11,6 +11,8 @@ class Reply:
     def __init__(self, text: str = "", message: str = "", arguments: dict[str, object] | None = None) -> None:
         # `arguments` replace those of a call that goes ahead.
         self.text, self.message, self.arguments = text, message, arguments
+        # The new rules that the person must be shown.
+        self.news = ""
 
     def add(self, text: str, message: str) -> None:
         self.text = "\n".join(filter(None, (self.text, text)))
@@ -25,12 +27,13 @@ def worded(client: clients.Client, event: str, reply: Reply) -> str:
     if reply.text:
         fields |= denial if is_before else {"additionalContext": reply.text}
     if client is clients.COPILOT:
-        # It shows the person a denial's reason, and otherwise only lines of progress.
-        shown = [{"type": "progress", "message": line} for line in reply.message.splitlines() if not is_before]
+        # It has no field for a message, but it shows lines of progress.
+        shown = [{"type": "progress", "message": line} for line in reply.news.splitlines()]
         return "\n".join(map(json.dumps, [*shown, fields]))
     if reply.arguments:
         fields["tool_input"] = reply.arguments
     whole: dict[str, object] = {"hookSpecificOutput": {"hookEventName": event, **fields}} if fields else {}
     if client is clients.GEMINI and is_before and reply.text:
         whole = {"decision": "deny", "reason": reply.text}
-    return json.dumps(whole | ({"systemMessage": reply.message} if reply.message else {}))
+    message = "\n".join(filter(None, (reply.message, reply.news)))
+    return json.dumps(whole | ({"systemMessage": message} if message else {}))

@@ -77,7 +77,7 @@ def note_wired(store: Store, agents: Sequence[Agent], is_wired: bool) -> None:
 def runs_unasked(client: str | None, tool: str) -> bool:
     """Say whether a client may have run the tool with no question to the person. Unreadable settings count as that."""
     try:
-        return client in AGENTS and AGENTS[client]().runs_unasked(tool)
+        return client in AGENTS and AGENTS[str(client)]().runs_unasked(tool)
     except ConfigError:
         return True
 

@@ -6,10 +6,12 @@ from itertools import pairwise
 import pytest
 
 from mempalace_mcp import Palace
+from mempalace_mcp.install import setup
 from mempalace_mcp.install.agents import AGENTS
+from tests.commands import command
 from tests.install.driving import APPROVE, AT_WORK, PROGRAMS, delegating, writing
 from tests.released import Released
-from tests.support import cli, end_our_processes, eventually, repository
+from tests.support import end_our_processes, eventually, repository
 
 pytestmark = [pytest.mark.on_demand, pytest.mark.parametrize("client", PROGRAMS)]
 
@@ -27,9 +29,10 @@ DONE = {"text": "Done."}
 
 
 @pytest.fixture
-def wired(home, client):
+def wired(home, client, monkeypatch):
     repository(home / "project")
-    cli("install", client)
+    monkeypatch.setattr(setup, "prove", lambda palace: "")
+    command("install", client)
 
 
 def at_work(client):
@@ -101,9 +104,12 @@ def test_a_call_goes_through_when_we_fail(drive, home, client, wired, fault):
 
 
 @pytest.mark.parametrize("release", ["1.1", "today"])
-def test_no_rule_comes_into_force_with_nobody_to_ask(drive, home, client, tmp_path, release):
-    repository(home / "project")
-    (cli if release == "today" else Released(tmp_path / "release", release).cli)("install", client)
+def test_no_rule_comes_into_force_with_nobody_to_ask(drive, home, client, tmp_path, release, request):
+    if release == "today":
+        request.getfixturevalue("wired")
+    else:
+        repository(home / "project")
+        Released(tmp_path / "release", release).cli("install", client)
     was_unasked = release != "today" and client in ("gemini", "opencode")
     # OpenCode ends the turn when a tool is refused.
     replies = [ADD, *[DONE] * (was_unasked or client != "opencode")]
