@@ -4,13 +4,16 @@ import json
 import resource
 import sqlite3
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from itertools import count, islice
 from pathlib import Path
 from statistics import median
 
-from eval.common import table
+from eval.common import file_in_bulk, git, table
 from eval.history import History
 from eval.stdio import Sandbox, sandbox
+from mempalace_mcp import Palace
 
 _HOOK_RUNS = 61
 _FILE = """
@@ -72,3 +75,34 @@ def stop_hook(other: Path) -> str:
             ours, theirs, floor = (median(one[n] for one in own) * 1000 for own in zip(*rounds, strict=True))
             rows.append([f"{size}, ms {clock}", f"{ours:.1f}", f"{ours / theirs:.2f}", f"{ours / floor:.2f}"])
     return table(["Transcript", "Median", "Ratio to the last release", "Ratio to `python -c pass`"], rows)
+
+
+def before_hook(rules: int = 200, drawers: int = 100_000) -> str:
+    """Time the hook before calls that no rule matches, in turn with an interpreter that does nothing."""
+    calls = {
+        "A command": {"tool_name": "Bash", "tool_input": {"command": "git status --short && pytest -q 2>&1 | tail"}},
+        "An edit": {"tool_name": "Edit", "tool_input": {"file_path": "src/totals.py"}},
+    }
+    with sandbox() as box:
+        git(box.home, "init", "project")
+        (folder := box.home / ".mempalace-mcp").mkdir(mode=0o700)
+        (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
+        with Palace(folder, project=box.home / "project") as palace:
+            for n, trigger in enumerate(islice(_triggers(), rules)):
+                palace.rules.add(f"Keep to rule {n}.", **trigger)
+            file_in_bulk(palace, (("project", "notes", f"Invoice {n} was sent.") for n in range(drawers)))
+        hook = [sys.executable, "-P", "-m", "mempalace_mcp", "hook", "--client", "claude-code"]
+        event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(box.home / "project")}
+        runs = [(box, hook, json.dumps(event | call).encode()) for call in calls.values()]
+        rounds = [[timed(*run)[1] for run in [*runs, (box, [sys.executable, "-c", "pass"])]] for _ in range(_HOOK_RUNS)]
+    *ours, floor = (median(own) * 1000 for own in zip(*rounds, strict=True))
+    rows = [[name, f"{one:.1f}", f"{one / floor:.2f}"] for name, one in zip(calls, ours, strict=True)]
+    return table(["Before", "Median ms of CPU", "Ratio to `python -c pass`"], rows)
+
+
+def _triggers() -> Iterator[dict[str, str]]:
+    yield {"before_command": "git commit", "unless_edited": "CHANGELOG.md"}
+    yield {"before_command": "git push --force"}
+    for n in count():
+        yield {"before_command": f"tool{n} deploy", "unless_ran": f"tool{n} lint"}
+        yield from ({"before_command": f"tool{n} publish"}, {"path": f"generated{n}/**"}, {"path": f"*.kind{n}"})

@@ -11,7 +11,16 @@ from mempalace_mcp.install.launch import Launch
 
 pytestmark = pytest.mark.pure
 
-PLACES = ("session_start", "user_prompt_submit", "stop", "pre_compact", "session_end", "post_tool_use")
+PLACES = (
+    "session_start",
+    "user_prompt_submit",
+    "stop",
+    "pre_compact",
+    "session_end",
+    "post_tool_use",
+    "pre_tool_use",
+    "subagent_start",
+)
 
 
 @pytest.fixture
