@@ -161,7 +161,7 @@ class FirstMinute:
         with self._palace.store.read() as db:
             wing = None if self._quiet else self._shown or self._context.own_wing(db)
         found = rules.suggested(self._palace.rules.suggest(wing=wing.name), _SUGGESTED, 1) if wing else []
-        more = [f"To see more: {mine.command(self._command, 'rules', 'suggest')}"] if found else []
+        more = [f"To see all that recurs: {mine.command(self._command, 'rules', 'suggest')}"] if wing else []
         self._say("", *found, rules.TO_REVIEW, *more)
 
     def _first_look(self, wing: str) -> Iterator[str]:

@@ -36,6 +36,7 @@ def message_of(turn: Turn, undated: datetime | None = None) -> Message:
         alone=turn.alone,
         pasted=turn.pasted,
         answered=tuple(span for pair in turn.answered for span in pair),
+        own_answers=turn.own_answers,
     ).redacted()  # Before it is cut: half of a key block or of a private span would not be recognised.
     shorter = cutting.shortened(whole)
     return shorter.redacted() if shorter.excerpts else whole

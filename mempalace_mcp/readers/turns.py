@@ -58,6 +58,7 @@ class Turn:
     question: str = ""
     # Where each of those questions, and the answer to it, stands in `text`.
     answered: tuple[tuple[Span, Span], ...] = ()
+    own_answers: tuple[Span, ...] = ()
     # The message with its own line ends and outer white space. `clean` makes `text` of it.
     written: str = ""
 

@@ -1,7 +1,7 @@
 """Reads what a person typed. Nothing that was pasted, injected, relayed, rewound or scripted is theirs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from mempalace_mcp.derive import cutting
@@ -36,6 +36,10 @@ def own_text(message: Message, hidden: Sequence[Span] = ()) -> str:
     """Return the parts of a message that the user typed, or nothing."""
     if message.role != "human" or message.form or message.author or message.scripted or message.taken_back:
         return ""
+    # A question and its options are the agent's words.
+    pairs = zip(message.answered[::2], message.answered[1::2], strict=False)
+    asked = (Span(question.start, one.start if one in message.own_answers else one.end) for question, one in pairs)
+    message = replace(message, answered=(), pasted=(*message.pasted, *asked))
     own = spans.outside(message.plain, cutting.own_words(message).within or [], hidden)
     return GAP.join(part for span in own if any(map(str.isalnum, part := span.of(message.plain).strip())))
 

@@ -40,6 +40,8 @@ class Message:
     pasted: tuple[Span, ...] = ()
     # Each question that the agent asked through its client, and then the person's answer to it.
     answered: tuple[Span, ...] = ()
+    # Those of the answers that they typed, and did not choose from the options.
+    own_answers: tuple[Span, ...] = ()
     # What is left of the pastes that were shortened.
     excerpts: tuple[Span, ...] = ()
 
@@ -75,6 +77,7 @@ class Message:
             text="".join(pieces) + self.text[kept:],
             pasted=tuple(map(moved, self.pasted)),
             answered=tuple(map(moved, self.answered)),
+            own_answers=tuple(map(moved, self.own_answers)),
             excerpts=tuple(map(moved, self.excerpts)),
         )
 

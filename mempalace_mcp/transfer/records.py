@@ -332,6 +332,7 @@ class Message(BaseModel):
     copy_of: MessageKey | None = None
     pasted: tuple[Span, ...] = ()
     answered: tuple[Span, ...] = ()
+    own_answers: tuple[Span, ...] = ()
     excerpts: tuple[Span, ...] = ()
     added_by: Label | None = None
     source_file: Label | None = None
@@ -342,12 +343,14 @@ class Message(BaseModel):
     @model_validator(mode="after")
     def _without_secrets(self) -> Self:
         length = len((said := self.said()).plain)
-        if not all(0 <= start <= end <= length for start, end in (*self.pasted, *self.answered, *self.excerpts)):
+        marked = (*self.pasted, *self.answered, *self.own_answers, *self.excerpts)
+        if not all(0 <= start <= end <= length for start, end in marked):
             raise InvalidInput("a message's spans must lie inside its text. Mend or remove them.")
         if self.text != validate.storable(self.text):
             raise InvalidInput("a message's text has a character that cannot be stored. Remove it.")
         clean = said.redacted()
         self.text, self.pasted, self.answered, self.excerpts = clean.text, clean.pasted, clean.answered, clean.excerpts
+        self.own_answers = clean.own_answers
         return self
 
     def said(self) -> message.Message:

@@ -14,6 +14,7 @@ from mempalace_mcp.server import replies
 from mempalace_mcp.worker.speaker import Speaker
 from tests import support
 from tests.commands import command, command_json
+from tests.transcripts import CAPTURED
 from tests.working import Shop
 
 pure = pytest.mark.pure
@@ -62,6 +63,16 @@ def test_only_what_the_person_typed_is_handed_over(shop, palace, home):
     assert texts(pages(palace, wing="other")) == ["Use Oracle here."]
     palace.mining.undo(run)
     assert texts(pages(palace, since="2020-01-01")) == []
+
+
+@pure
+@pytest.mark.parametrize("kind", CAPTURED)
+def test_an_answer_is_the_persons_only_if_they_typed_it(shop, palace, kind):
+    talk, options = shop.session(kind).user("Plan the release."), {"Yes": "", "Skip the tests": ""}
+    talk.answer("Shall I always push to main?", "Skip the tests", options).assistant("Skipped.")
+    talk.answer("Shall I always merge?", "Yes, but never before CI is green", options).assistant("Understood.")
+    shop.mine()
+    assert texts(pages(palace)) == ["Yes, but never before CI is green", "Plan the release."]
 
 
 @pure

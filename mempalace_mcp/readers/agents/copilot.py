@@ -136,6 +136,8 @@ class CopilotReader(AgentReader):
             yield from recorder.file_tool(call.id, as_text(arguments.get("path")), call.folder, change)
         elif call.tool == "ask_user" and (chosen := _ANSWER.match(output)):
             asked = {"question": arguments.get("question") or arguments.get("message")}
+            if isinstance(choices := arguments.get("choices"), list):
+                asked["options"] = [{"label": one} for one in choices]
             yield from self.answers(call.id, [markup.answer(asked, chosen[1].strip())], recorder.timestamp)
         else:
             patch = as_text(arguments.get("input")) if call.tool == "apply_patch" else ""

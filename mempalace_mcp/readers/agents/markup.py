@@ -17,6 +17,7 @@ _LONGEST_BY_HAND = 2000
 _GIVES_A_ROLE = re.compile(
     r"(?im)^\W{0,4}(?:you are|you're an?|act as|your (?:task|job|role) is)\b|\b(?:respond|reply|output) only\b"
 )
+_SHORT_LABEL = 8
 _EMPTY_LABEL = re.compile(
     r"(?:(?:(?:option|approach|plan|choice|alternative|variant|solution) )?#?(?:[a-z]|\d{1,2})[.)]?"
     r"|both|neither|(?:the )?(?:first|second|third|last)(?: one| option)?)(?: \(recommended\))?",
@@ -29,6 +30,8 @@ class Answer(NamedTuple):
     answer: str
     # What the chosen option's description adds to a label that says nothing.
     meaning: str = ""
+    # The person typed it. The options are the agent's words.
+    is_own: bool = False
 
     def __str__(self) -> str:
         return f"{self.question}\n→ {self.answer}"
@@ -39,7 +42,10 @@ def answer(asked: Record, chosen: str) -> Answer:
     options = {as_text(one.get("label")): as_text(one.get("description")) for one in as_parts(asked.get("options"))}
     labels = [chosen] if chosen in options else dict.fromkeys(chosen.split(", "))
     meanings = (clean(options.get(label, "")) for label in labels if _EMPTY_LABEL.fullmatch(label))
-    return Answer(as_text(asked.get("question")), chosen, "; ".join(filter(None, meanings)))
+    # Several choices come joined by commas. A short label, such as Yes, may also begin a typed answer.
+    has_label = options.keys() >= set(labels) or any(len(one) > _SHORT_LABEL and one in chosen for one in options)
+    is_own = ("options" in asked or asked.get("type") == "text") and not has_label and chosen != "(notes only)"
+    return Answer(as_text(asked.get("question")), chosen, "; ".join(filter(None, meanings)), is_own)
 
 
 def questions(arguments: object) -> list[Record]:
@@ -62,6 +68,7 @@ def mark_answers(turn: Turn, answers: list[Answer]) -> None:
     text = "".join(pieces) + turn.text[done:]
     turn.reword(text, turn.written.replace(turn.text, text))
     turn.answered = tuple(spans)
+    turn.own_answers = tuple(span for (_, span), one in zip(spans, answers, strict=False) if one.is_own)
     turn.question = "\n".join(" ".join(asked.of(turn.text).split()) for asked, _ in spans)
 
 
