@@ -35,10 +35,10 @@ class Told:
             path = os.path.join(self._folder, kind + mark)
             try:
                 self._create(path) if mark in new else os.unlink(path)
-            except (FileExistsError, FileNotFoundError):
-                continue  # A call that runs at the same time got there first.
             except OSError:
-                return False
+                # A call that runs at the same time may have got there first.
+                if os.path.exists(path) != (mark in new):
+                    return False
         return True
 
     def forget_old_sessions(self) -> None:

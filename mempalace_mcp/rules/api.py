@@ -190,6 +190,8 @@ class Rules:
             piece = watch.folded(rule.on_error or "")
             if found in errors and piece not in watch.folded(found.text):
                 raise InvalidInput(f"on_error must be a literal piece of that error, which reads: {found.text[:300]}")
+            if found in errors and old and not old.on_error:
+                raise InvalidInput(f"An error cannot overrule {old.id}. Quote what the user said about it.")
             rule = replace(rule, quote=quote, source=found.key, session=found.session, said_at=found.at)
             [alike] = self._likeness().saying(db, [rule], [] if found in errors else said)
         met = {one.session for one in errors if piece in watch.folded(one.text)}

@@ -21,7 +21,9 @@ NO_TEXT = {
     *("scanned_decisions", "re_derivations", "mined_files", "sightings", "tokens", "sync_files"),
     *("capture_settings", "caught_up", "covered", "folder_marks"),
 }
-NO_TEXT_FILES = re.compile(r"config\.toml|.*\.lock|worker\.(json|sock)|told|windows|chroma-index|palace\.db-shm")
+NO_TEXT_FILES = re.compile(
+    r"config\.toml|.*\.lock|worker\.(json|sock)|told|rule-log\.jsonl|rules-shown\.txt|windows|chroma-index|palace\.db-shm"
+)
 
 
 def markers(seed):
@@ -132,6 +134,7 @@ def everything_else(palace, folder, m):
     with Palace(palace.path, project=folder) as there:
         there.mining.init(folder, rooms={"src": m()}), there.mining.project(folder)
         note = there.remember(decided, room=m(), source_file=m(), session_id=(session := m())).drawer_id
+        there.rules.add(f"Tell {m()}.", before_command=m(), path=m(), on_error=m())
         there.trust.challenge(note, f"It is {m()} now."), there.facts.add(m(), "uses", m())
         there.remember(f"The {m()} retries are 3.", wing=(other := m())), there.upkeep.merge_wings(other, folder.name)
         there.recall(decided, session_id=session)
