@@ -75,6 +75,12 @@ class Rules:
         self._catch_up()
         return pages.suggestions(self._context, since, wing)
 
+    def related(self, rule_id: str) -> Sequence[results.Related]:
+        """Return the rules in force that one repeats, contradicts or resembles."""
+        with self._context.store.read() as db:
+            rule = rules.require(db, rule_id)
+            return self._likeness().related(rule, [one for one in rules.in_force(db, [rule.wing]) if one != rule])
+
     def problem(self, wing: str | None = None) -> str | None:
         """Say so if the rules do not fit at a session's start."""
         return self._standing(wing).problem
@@ -162,7 +168,7 @@ class Rules:
 
     def _places(self, db: Connection, wing: str | None) -> Sequence[int] | None:
         """Return the wings that a call is about, or None for all."""
-        if wing == ALL or (not wing and (self._context.is_outside or self._context.as_listed)):
+        if wing == ALL or (not wing and self._context.is_outside):
             return None
         return [named.id] if (named := self._context.wing(db, wing)) else reach.wings_of(db, self._context.project)
 

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 
 from mempalace_mcp.errors import InvalidInput, NotFound, PalaceError
 from mempalace_mcp.palace import Palace
-from mempalace_mcp.web import actions, api, overview, pages, review, work
+from mempalace_mcp.web import actions, api, overview, pages, review, rules, work
 from mempalace_mcp.web import request as requests
 from mempalace_mcp.web.access import Guard, Keys
 from mempalace_mcp.web.render import failure
@@ -25,6 +25,8 @@ View = Callable[[Palace, requests.Asked], Response]
 READS: dict[str, View] = {
     "/": overview.show,
     "/search": pages.search,
+    "/rules": rules.listing,
+    "/rules/{id}": rules.one,
     "/wings": pages.wings,
     "/drawers": pages.drawers,
     "/drawers/{id}": pages.drawer,
@@ -47,6 +49,9 @@ WRITES: dict[str, View] = {
     "/conflicts/{id}/settle": actions.settle,
     "/conflicts/{id}/reopen": actions.reopen,
     "/stale/{id}/{action}": actions.change_group,
+    "/rules": rules.save,
+    "/rules/{id}": rules.save,
+    "/rules/{id}/{action}": rules.change,
     "/briefing": overview.mark,
     "/pulse/scan": actions.scan,
     "/pulse/pairs/{id}": actions.mark,

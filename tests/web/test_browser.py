@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from scripts.browsing import CHROMIUM, chromium, pages, serving
 from tests import support
+from tests.capturing import stop
 from tests.memory.test_judge import NEW, OLD, judging, save_pair, verdict
 from tests.transcripts import ClaudeCode
 from tests.web.answers import ANSWER, CODE, HOSTILE, ROWS
@@ -154,6 +155,30 @@ def test_a_memory_is_found_and_corrected_without_javascript(sample, browser, ent
     page.get_by_role("link", name="Back to the list").click()
     expect(page.locator(":target")).to_contain_text("cached at the edge")
     page.close()
+
+
+def test_a_rule_is_tried_added_edited_removed_and_brought_back(palace, enter, home):
+    stop(palace, ClaudeCode(home / "t.jsonl").user("Ship it.").run("git push --force # <b>now</b>"))
+    go(page := enter(palace), "/rules")
+    page.get_by_label("What every agent should do").fill(text := "Never force <i>a push</i>.")
+    page.get_by_label("Before the command").fill("git push.*")
+    press(page, "Add")
+    expect(page.get_by_role("alert")).to_contain_text("not a pattern")
+    page.get_by_label("Before the command").fill("git push --force")
+    press(page, "Try it on past sessions")
+    expect(page.get_by_role("status")).to_contain_text("<b>now</b>")
+    assert not palace.rules.listed()
+    press(page, "Add")
+    expect(page.locator("p.text")).to_have_text(text)
+    page.get_by_label("Block every").check()
+    press(page, "Save")
+    expect(page.locator(".badge")).to_have_text("blocks")
+    press(page, "Remove")
+    expect(page.get_by_role("status")).to_contain_text("Removed")
+    assert not palace.rules.listed()
+    press(page, "Undo")
+    expect(page.get_by_role("status")).to_contain_text("Undone")
+    assert [(one.text, one.strength) for one in palace.rules.listed()] == [(text, "block")]
 
 
 def test_the_work_is_followed_from_the_briefing_to_a_file(sample, enter):

@@ -63,6 +63,10 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.method !== "post") return;
   event.preventDefault();
+  // `submit` sends no button, so the one that was pressed goes along as a field.
+  const { name, value } = event.submitter ?? {};
+  form.querySelector("[data-pressed]")?.remove();
+  if (name) form.appendChild(Object.assign(document.createElement("input"), { type: "hidden", name, value })).dataset.pressed = "";
   if (await isServed(form)) form.submit();
   else stopped.scrollIntoView({ block: "nearest" });
 });
