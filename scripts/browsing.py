@@ -65,6 +65,9 @@ def pages(palace: Palace) -> dict[str, str]:
             found["work"] = address("/session", id=one.session_id)
     for note in palace.browse.drawers(kind="note", size=1).items:
         found["note"] = f"/drawers/{note.id}"
+    found["rules"] = "/rules"
+    for rule in palace.rules.listed()[:1]:
+        found["rule"] = f"/rules/{rule.id}"
     for entity in palace.browse.entities(size=1).items:
         found["entity"] = address("/entity", name=entity.name)
     return found

@@ -122,6 +122,9 @@ def furnish(folder: Path, scratch: Path) -> None:
         present[0] = today
         for subject, predicate, value, began, ended in FACTS:
             palace.facts.add(subject, predicate, value, valid_from=ago(began), valid_to=ago(ended))
+        with Palace(folder, project=project) as own:
+            own.rules.add("Run the linter before you commit.", before_command="git commit", unless_ran="ruff check")
+            own.rules.add("Never run the e2e tests unasked, since they cost money.")
         palace.staleness.catch_up()
         palace.wait_until_indexed()
         palace.metrics.scan(weeks=8)

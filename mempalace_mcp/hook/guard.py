@@ -104,9 +104,9 @@ def after(
 
 
 def compacted(folder: str, session: str | None) -> None:
-    """Start the holds again, since the agent may have forgotten their reasons."""
     marks = (memory := told.Told(folder, session)).marks(_MARK)
-    memory.change(_MARK, marks, {mark for mark in marks if not mark.startswith(f"{watch.HELD}--")})
+    (following := watch.Watch([], set(marks), watch.Place())).forget_holds()
+    memory.change(_MARK, marks, following.marks)
 
 
 def news(folder: str) -> str:

@@ -26,7 +26,7 @@ def undo(db: Connection, actor: Actor, rule: Rule) -> None:
     before = rules.EVENTS[history[-2].kind] if history[1:] else rules.PROPOSED
     if history[-1].kind == rules.ACCEPT and (replaced := rules.find(db, history[-1].other)):
         accept(db, actor, replaced)
-    elif before == rules.PROPOSED:
+    elif before == rules.PROPOSED and history[-1].at != rule.at:  # One that was accepted as it was made is removed.
         rules.record(db, actor, rules.REOPEN, rule.id)
     else:
         (accept if before == rules.ACTIVE else remove)(db, actor, rule)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mempalace_mcp.store.rules import Rule
 
 # A mark is one of these words and a rule's id. Those of a hold are one agent's, since a subagent has its own context.
-HELD, _UNTRIED = "held", "untried"
+_HELD, _UNTRIED = "held", "untried"
 _RAN, _EDITED, _USED = "ran", "edited", "used"
 _HARMLESS = ("2>&1", ">/dev/null", "> /dev/null")
 
@@ -57,14 +57,14 @@ class Watch:
                     (met if self._is_satisfied(later, rule, command) else unmet).append(rule)
         unmet = list({rule.id: rule for rule in unmet}.values())
         call = zlib.crc32(line.encode("utf-8", "replace"))
-        if turned := [rule for rule in unmet if rule.block or self._own(HELD, rule) not in self.marks]:
+        if turned := [rule for rule in unmet if rule.block or self._own(_HELD, rule) not in self.marks]:
             for rule in (one for one in turned if not one.block):
-                self.marks |= {self._own(HELD, rule), f"{self._own(_UNTRIED, rule)}-{call}"}
+                self.marks |= {self._own(_HELD, rule), f"{self._own(_UNTRIED, rule)}-{call}"}
             self.unheeded = []
             return turned
         untried = (rule for rule in unmet if line and f"{self._own(_UNTRIED, rule)}-{call}" in self.marks)
         self.unheeded = list({rule.id: rule for rule in (*untried, *filter(is_check, unmet))}.values())
-        later -= {self._own(HELD, rule) for rule in (*met, *unmet) if is_check(rule)}
+        later -= {self._own(_HELD, rule) for rule in (*met, *unmet) if is_check(rule)}
         self.marks.clear()
         self.marks |= {mark for mark in later if not mark.startswith(f"{_UNTRIED}-{self._agent}-")}
         return []
@@ -79,6 +79,10 @@ class Watch:
                 matching = (one for one in _split(line) if one.matches(rule.after_command))
                 found += [rule] if any(self._place.applies(rule, one.folder) for one in matching) else []
         return found
+
+    def forget_holds(self) -> None:
+        """Start the holds again after a compaction, since the agent may have lost their reasons."""
+        self.marks -= {mark for mark in self.marks if mark.startswith(f"{_HELD}-{self._agent}-")}
 
     def _commands(self, line: str) -> Iterator[Command]:
         wanted = (trigger for rule in self._rules for trigger in (rule.before_command, rule.unless_ran) if trigger)
