@@ -1,5 +1,7 @@
 """Shows the rules, and carries out what their forms ask."""
 
+from typing import Any
+
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
@@ -46,10 +48,11 @@ def one(palace: Palace, asked: Asked, problem: str | None = None, tried: Added |
 def save(palace: Palace, asked: Asked) -> Response:
     """Add a rule or a new version of one. To try it, or if it is refused, the form comes back as it was typed."""
     again, wing = one if asked.text("id") else listing, asked.text("wing")
+    triggers: dict[str, Any] = {name: asked.text(name) for name in TRIGGERS}
     try:
         added = palace.rules.add(
             asked.text("text") or "",
-            **{name: asked.text(name) for name in TRIGGERS},
+            **triggers,
             block=asked.flag("block"),
             everywhere=asked.flag("everywhere"),
             supersedes=asked.text("id"),
