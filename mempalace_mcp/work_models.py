@@ -79,7 +79,7 @@ class Handoff(Session):
     folder: str | None = None
     checked_out: str | None = None
     uncommitted: tuple[str, ...] = ()
-    # The sessions that led up to it through `continue`, oldest first. The handoff covers them too.
+    # The sessions that led up to it through `continue` or a plan, oldest first. The handoff covers them too.
     continues: tuple[str, ...] = ()
     rest: str | None = None
 

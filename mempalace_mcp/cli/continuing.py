@@ -109,6 +109,9 @@ def _opening(client: clients.Client, prompt: str, readable: str) -> tuple[list[s
 
 def _run(command: list[str], where: str, variables: dict[str, str]) -> int:
     """Run the client on this terminal, and outlive it, so that the handoff's file is always removed."""
+    # Windows runs such a program through cmd.exe, which would read these in the name of the temporary folder.
+    if command[0].lower().endswith((".cmd", ".bat")) and set("".join(command[1:])) & set('&|<>^%!"'):
+        raise InvalidInput("The temporary folder's path has a character that cmd.exe acts on. Set TMP to a plain one.")
     sys.stdout.flush()
     try:
         child = subprocess.Popen(command, cwd=where, env={**variables, **os.environ, "PWD": where})

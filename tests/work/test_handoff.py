@@ -145,6 +145,14 @@ def test_continuing_twice_keeps_the_first_request_and_nests_nothing(shop, palace
     assert "nvoice" not in printed() and "MemPalace" not in printed()
 
 
+def test_a_session_that_opens_with_a_plan_has_the_requests_that_led_to_it(shop, palace):
+    shop.session().user(TASK).plan(PLAN, approved=False)
+    shop.session().user(f"Implement the following plan:\n\n{PLAN}").edit("part1.py")
+    shop.mine()
+    found = palace.work.handoff()
+    assert (found.session_id[:2], found.requests, found.plan_approved) == ("s2", (TASK,), True)
+
+
 def test_a_session_that_no_hook_told_of_is_captured_first(shop, palace, home):
     shop.session().user("Rename the ledger's columns.").edit("old.py")
     shop.mine()
@@ -167,3 +175,10 @@ def test_each_mistake_has_an_error_that_names_the_fix(shop, home, monkeypatch):
     assert "PATH" in error("other", "--in", "codex")
     monkeypatch.setattr(clients._Codex, "program", "true")
     assert "not on this machine" in error("other", "--in", "codex")
+    for folder in ("gone", "a&b"):
+        (home / folder).mkdir()
+    (home / "codex.cmd").touch(0o700)
+    monkeypatch.setattr(clients._Codex, "program", str(home / "codex.cmd"))
+    assert "Cannot start" in error("other", "--in", "codex")
+    monkeypatch.setattr("tempfile.tempdir", str(home / "a&b"))
+    assert "cmd.exe" in error("other", "--in", "codex") and not list((home / "a&b").iterdir())
