@@ -12,8 +12,8 @@ from pathlib import Path
 
 import mempalace_mcp
 from mempalace_mcp import config
+from mempalace_mcp.derive import calls, cutting, failures, shapes, triggers
 from mempalace_mcp.derive import commands as stored_commands
-from mempalace_mcp.derive import cutting, failures
 from mempalace_mcp.derive.claims import choices, numeric
 from mempalace_mcp.derive.speech import clarity, commit_messages, constraints, gists
 from mempalace_mcp.errors import PalaceError
@@ -174,15 +174,13 @@ def _errors(text: str) -> object:
 
 def _stored_command(text: str) -> object:
     kept = stored_commands.kept(text)
-    steps = [(stored_commands.shape(one), stored_commands.only_looks(one)) for one in stored_commands.steps(kept)]
-    checks = list(map(stored_commands.gist, stored_commands.checks(kept)))
-    return (
-        steps,
-        checks,
-        stored_commands.is_unsafe(kept),
-        stored_commands.brief(kept),
-        list(stored_commands.removed(f"rm {kept}")),
-    )
+    judged = calls.judge(calls.COMMAND, kept, None, "0", True), [shapes.spelled(one) for one in shapes.acts(kept, ".")]
+    return judged, stored_commands.brief(kept), list(stored_commands.removed(f"rm {kept}"))
+
+
+def _triggers(text: str) -> object:
+    found = [(one.matches("git push --force"), one.written) for one in triggers.commands(text)]
+    return found, triggers.matches_path("**/a*b/**/*.py", text), triggers.words_of(text[:200])
 
 
 def _gists(text: str) -> object:
@@ -213,6 +211,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "shell lines and their output": lambda text: list(commands.steps(f"{text}\ngit commit", "/a", "0", text)),
     "error output": _errors,
     "stored commands": _stored_command,
+    "a rule's triggers": _triggers,
     "titles and constraints": _gists,
     "commit messages": commit_messages.without_trailers,
     "chat exports": _chats,

@@ -151,7 +151,9 @@ def texts(recall):
 def files_holding(folder, needle):
     """Read by another process: closing a file here would drop this one's SQLite locks."""
     found = subprocess.run(["grep", "-rlaiF", "--", needle, folder], capture_output=True, text=True)
-    assert found.returncode in (0, 1), found.stderr
+    # A backup's draft may go while it is being read.
+    assert all(line.endswith("No such file or directory") for line in found.stderr.splitlines()), found.stderr
+    assert Path(folder).exists()
     holding = set(found.stdout.splitlines())
     for path in [*Path(folder).rglob("palace.db*"), *Path(folder).rglob("*.db.zst")]:
         held = subprocess.run(["cat", path], capture_output=True).stdout

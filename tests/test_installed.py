@@ -13,7 +13,7 @@ import urllib.request
 import pytest
 
 from tests import support
-from tests.released import COMMIT
+from tests.released import COMMITS
 from tests.transcripts import DECISION, ClaudeCode
 from tests.working import NO_MODULE
 
@@ -85,7 +85,7 @@ def test_it_upgrades_a_wired_release_1_and_does_the_whole_job(source, sources, d
         return run("sh", "-c", settings["hooks"][event][0]["hooks"][0]["command"], input=json.dumps(sent | fields))
 
     run("uv", "venv", "--python", sys.executable, home / "venv")
-    install(f"git+{support.ROOT.as_uri()}@{COMMIT}")
+    install(f"git+{support.ROOT.as_uri()}@{COMMITS['1.1']}")
     program = home / "venv" / "bin" / "mempalace"
     (home / ".claude").mkdir()
     run(program, "install", "claude-code")

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from mempalace_mcp import clients, home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import scrubbing
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.errors import ConfigError, PalaceBusy, PalaceError, SyncError
 from mempalace_mcp.memory import judge, novelty_tags
 from mempalace_mcp.progress import unwatched
@@ -118,7 +118,12 @@ class Runner:
             return
         try:
             with suppress(PalaceBusy):  # Whoever has the lock is doing the same.
-                scrubbing.scrub(store, settings.backup, wait=0)
+                with store.read() as db:
+                    is_erased = erasure.is_due(db)
+                if is_erased:
+                    from mempalace_mcp.erase import scrubbing  # It loads the readers.
+
+                    scrubbing.scrub(store, settings.backup, wait=0)
                 if backups.is_due(store, settings.backup):
                     backups.take(store, settings.backup.keep, wait=0)
         except PalaceError as error:

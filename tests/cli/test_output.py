@@ -38,8 +38,8 @@ def test_commands_print_only_through_output():
         if isinstance(node, ast.Call)
         and ((called := ast.unparse(node.func)).rpartition(".")[2] in printers or called.endswith(streams))
     }
-    # The hook and the plugin print their usage, and the backfill's process writes an escaped error to its log.
-    assert direct == {"output.py", "entry.py", "plugin.py", "__main__.py"}
+    # The hook and the plugin print their usage, and the process of bulk work writes an escaped error to its log.
+    assert direct == {"output.py", "entry.py", "plugin.py", "background.py"}
 
 
 @pytest.fixture

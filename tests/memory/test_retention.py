@@ -32,6 +32,7 @@ def test_retention_follows_importance_emotion_recalls_and_repeats(palace, clock)
     assert (salience(note), salience(preference)) == (100, 200)
     palace.rate(note, importance=50, emotion="critical")
     assert salience(note) == 150
+    palace.wait_until_indexed()  # A search does not wait to log itself while vectors are being written.
     palace.recall("quokka", wing="project")
     assert salience(note) == 150 * 1.3
     for _ in range(20):

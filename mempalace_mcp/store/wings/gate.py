@@ -83,7 +83,8 @@ def off_times(db: Connection, project: Project | None) -> Callable[[datetime | N
     was_off = [False, *(_mode(db, json.loads(row["listed"]), project, "") == OFF for row in rows)]
     # The last settings are the present ones, and a time in whole seconds may stand for the end of that second.
     was_off[-1] = False
-    return lambda at: bool(at and was_off[bisect_right(starts, at + timedelta(seconds=not at.microsecond))])
+    now = times.now()
+    return lambda at: bool(at and was_off[bisect_right(starts, min(at, now) + timedelta(seconds=not at.microsecond))])
 
 
 def strictest(modes: Iterable[str]) -> str:
