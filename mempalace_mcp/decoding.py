@@ -2,12 +2,16 @@
 
 
 def decode(data: bytes) -> str:
+    return data.decode(encoding_of(data), "replace")
+
+
+def encoding_of(data: bytes) -> str:
     import chardet  # It takes a tenth of a second and 30 MB, which most processes never need.
 
     found = chardet.detect(
         data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1, prefer_superset=True
     )
-    return data.decode(found["encoding"] or "utf-8", "replace")
+    return found["encoding"] or "utf-8"
 
 
 def plain_text(data: bytes) -> str:

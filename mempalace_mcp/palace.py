@@ -48,6 +48,7 @@ from mempalace_mcp.worker.handle import WorkerHandle
 
 if TYPE_CHECKING:
     from mempalace_mcp.ingest.api import Mining
+    from mempalace_mcp.instructions.api import Instructions
     from mempalace_mcp.metrics.api import Metrics
     from mempalace_mcp.transfer.api import Transfer
     from mempalace_mcp.upkeep.api import Upkeep
@@ -96,10 +97,16 @@ class Palace:
         )
         self.unasked = Unasked(context, self.staleness.checker, self.work._catch_up)
         self.rules = Rules(context, self.worker, self.work._catch_up, self._live)
-        for part in ("metrics", "mining", "transfer", "upkeep"):
+        for part in ("instructions", "metrics", "mining", "transfer", "upkeep"):
             vars(self).pop(part, None)
 
     # These load on first use. A server needs none of them, and they would slow its start.
+    @cached_property
+    def instructions(self) -> "Instructions":
+        from mempalace_mcp.instructions.api import Instructions
+
+        return Instructions(self._context, self.worker, self.worker.await_capture)
+
     @cached_property
     def metrics(self) -> "Metrics":
         from mempalace_mcp.metrics.api import Metrics

@@ -11,7 +11,7 @@ from mempalace_mcp.cli import output
 TASKS = {
     "Look at what is remembered": "search sessions session why pitfalls wake-up show ui status",
     "Carry on and report": "continue digest",
-    "Add to it and correct it": "rules add forget pin dismiss restore revert verify stale conflicts",
+    "Add to it and correct it": "rules add forget pin dismiss restore revert verify stale conflicts instructions",
     "Set it up": "install doctor completion uninstall",
     "File projects and past conversations": "mine init extract runs undo",
     "Back it up and move it": "sync export import repair",

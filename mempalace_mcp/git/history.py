@@ -3,6 +3,7 @@
 Only a hash or a checked name reaches git as a revision, and a path goes after "--", to be taken literally.
 """
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ _BOT = re.compile(r"(?i)\[bot\]|(?:^|[\s_-])bot(?:@|$)")
 _LAST_SECOND = 250_000_000_000
 _SUBJECT, _MESSAGE = 200, 20_000
 _RECENT_MOVES, _CONTEXT = 200, 10
-_MOST_CHANGED_LINES = 2000
+_MOST_CHANGED_LINES, _MOST_DELETIONS = 2000, 2000
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,35 @@ class Repository:
             elif line.startswith(("+", "-", "Binary")) and line[1:].strip() and not line.startswith(("+++ ", "--- ")):
                 found.add((file, line.rstrip()))
         return found
+
+    def origins(self, path: str) -> dict[str, tuple[str, datetime]]:
+        """Return the commit that wrote each line of a committed file, and when, by the line's text."""
+        blame = ("blame", "--line-porcelain", "--no-textconv", "--no-ignore-revs-file", "-w", "-M", "HEAD", "--", path)
+        entry = r"^([0-9a-f]{40,64}) \d+ \d+.*\n(?:.*\n){2}author-time (\d*)\n(?:[^\t].*\n)*\t\ufeff?(.*)"
+        found = re.findall(entry, self._git(*blame, allowed=(128,)), re.MULTILINE)
+        return {text.strip(): (sha, _moment(seconds)) for sha, seconds, text in found}
+
+    def deleted(self) -> dict[str, str]:
+        """Return each path that was deleted or moved on this branch, with the last commit that did so, latest first."""
+        options = (f"-n{_MOST_DELETIONS}", "--no-renames", "--diff-filter=D", "HEAD")
+        found: dict[str, str] = {}
+        for commit in self._log(options) if self.head() else ():
+            found |= {path: commit.sha for path in commit.paths if path not in found}
+        return found
+
+    def renamed(self, sha: str) -> dict[str, str]:
+        """Return the new path of each file that a commit moved, by its old one."""
+        fields = self._git("show", *_PLAINLY, "-z", "-M", "--diff-filter=R", "--name-status", "--format=", sha, "--")
+        return dict(zip(fields.split("\0")[1::3], fields.split("\0")[2::3], strict=False))
+
+    def ignores(self, path: str) -> bool:
+        """Say whether git ignores a file or a folder at this path. It need not exist."""
+        found = git.read(self.tree, "check-ignore", "--", f"./{path}", wait=self._wait, allowed=(1, 128))
+        is_there = os.path.lexists(os.path.join(self.tree, path))
+        return bool(found) or (not is_there and bool(git.ask(self.tree, "check-ignore", "--", f"./{path}/_")))
+
+    def is_shallow(self) -> bool:
+        return self._git("rev-parse", "--is-shallow-repository").strip() == "true"
 
     def _log(self, options: Sequence[str], *paths: str) -> list[GitCommit]:
         found = self._git("log", *_PLAINLY, "-z", "--root", "--name-status", _FORMAT, *options, "--", *paths)

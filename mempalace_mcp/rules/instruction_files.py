@@ -23,10 +23,10 @@ from mempalace_mcp.text import jsonc, words
 
 MOST_BYTES = 1_000_000
 _MOST_BYTES_IN_ALL, _MOST_FILES, _MOST_FOLDERS, _MOST_HOPS = 2_000_000, 300, 300, 4
-_CODEX_BYTES, _MEMORY_BYTES, _MEMORY_LINES = 32 * 1024, 25_000, 200
+CODEX_BYTES, _MEMORY_BYTES, _MEMORY_LINES = 32 * 1024, 25_000, 200
 
 _FENCE = re.compile(r"[\s>]*+(?:(?:[-*+]|\d+\.)\s++)?(`{3,}+(?!.*`)|~{3,}+)(.*)")
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
+FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTALL)
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s\\#])++)")
 _ITEM = re.compile(r"^\s*+(?:[-*+]\s|\d++[.)]\s|#++\s|\|)")
 _SENTENCE = re.compile(r"\S.*?(?:[.!?][*_]{0,2}(?=\s)|[\u3002\uff01\uff1f]|$)")
@@ -76,8 +76,10 @@ def read(client: str | None, project: Project, cwd: str | None = None) -> list[L
     return [line for lines in by_file(client, project, cwd).values() for line in lines]
 
 
-def by_file(client: str | None, project: Project, cwd: str | None = None) -> dict[Path, list[Line]]:
-    """Return the same lines by their file. An empty file is listed too."""
+def by_file(
+    client: str | None, project: Project, cwd: str | None = None, from_top: bool = True
+) -> dict[Path, list[Line]]:
+    """Return the same lines by their file. Without `from_top`, only the files of `cwd` are read."""
     found: dict[Path, list[Line]] = {}
     if client is None or client not in _SOURCES or not project.folder:
         return found
@@ -87,6 +89,9 @@ def by_file(client: str | None, project: Project, cwd: str | None = None) -> dic
     waiting: list[tuple[_Source, int]] = []
     with suppress(OSError, ValueError, NotImplementedError):
         waiting.extend((source, 0) for source in _SOURCES[client](folders, Path(project.folder)))
+    waiting = [one for one in waiting if from_top or one[0].path.is_relative_to(here)]
+    # Claude Code asks before it imports from outside the session's folder. The others keep to the repository.
+    reach = here if client == clients.CLAUDE_CODE.name and from_top and here.is_relative_to(top) else top
     for source, hops in islice(waiting, _MOST_FILES * 10):
         path = real_path(str(source.path))
         if path in found or len(found) >= _MOST_FILES or room <= 0 or (data := _bytes(path)) is None:
@@ -97,8 +102,7 @@ def by_file(client: str | None, project: Project, cwd: str | None = None) -> dic
             for line in lines:
                 for named in imports(line):
                     target = real_path(os.path.join(path.parent, os.path.expanduser(named)))
-                    # A client asks or refuses before it lets a repository import what is outside it.
-                    if target.is_relative_to(top) or not path.is_relative_to(top):
+                    if target.is_relative_to(reach) or not path.is_relative_to(top):
                         waiting.append((_Source(target, _always if line.at_start else _never, True), hops + 1))
     return found
 
@@ -140,6 +144,15 @@ def imports(line: Line) -> list[str]:
     return [named.replace("\\ ", " ") for named in _IMPORT.findall(prose)]
 
 
+def fence_after(line: str, fence: tuple[str, str] | None) -> tuple[str, str] | None:
+    """Return the opening marks and the language of the fenced code that is open after this line."""
+    if not (mark := _FENCE.match(line)):
+        return fence
+    if fence is None:
+        return mark[1], mark[2].strip().lower()
+    return None if mark[1].startswith(fence[0]) and not mark[2].strip() else fence
+
+
 def top_of(project: Project) -> Path:
     return real_path(project.tree or project.folder)
 
@@ -162,21 +175,20 @@ def _bytes(path: Path) -> bytes | None:
 
 def _lines(path: Path, data: bytes, source: _Source) -> list[Line]:
     text = decoding.plain_text(data) if data else ""
-    front = _FRONT_MATTER.match(text)
+    front = FRONT_MATTER.match(text)
     skipped = front[0].count("\n") if front else 0
     # The clients read UTF-8, so they get nothing out of a file in UTF-16.
     is_loaded = bool(source.at_start(front[1] if front else "")) and b"\0" not in data[:4]
     lines, used, fence, in_comment = [], 0, None, False
     for number, line in enumerate(text.split("\n"), 1):
         used += len(line.encode(errors="replace")) + 1
-        mark = _FENCE.match(line)
         if number <= skipped:
             continue
         if in_comment or (fence is None and line.lstrip().startswith("<!--")):
             _, end, line = line.partition("-->")
             in_comment = not end
-        elif mark and (fence is None or (mark[1].startswith(fence[0]) and not mark[2].strip())):
-            fence = None if fence else (mark[1], mark[2].strip().lower())
+        elif (following := fence_after(line, fence)) != fence:
+            fence = following
             continue
         if line.strip():
             at_start = is_loaded and used <= source.bytes + 1 and number <= source.lines
@@ -211,15 +223,18 @@ def _memories(folder: Path, index: str) -> Iterator[_Source]:
     yield from (_Source(path, _never, is_memory=True) for path in _below(folder, "*.md"))
 
 
+def _rule_folders(folders: list[Path], follows_imports: bool) -> Iterator[_Source]:
+    for path in (path for folder in folders for path in _below(folder / "rules", "*.md")):
+        yield _Source(path, lambda front: not re.search(r"(?m)^paths:", front), follows_imports)
+
+
 def _claude_code(folders: list[Path], main: Path) -> Iterator[_Source]:
     own, folders = Path(clients.CLAUDE_CODE.folder()), [*reversed(folders[0].parents), *folders]
     files = [one / name for one in folders for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")]
     if not any(os.path.isfile(path) and path != own / "CLAUDE.md" for path in files):
         files = [one / name for one in folders for name in ("AGENTS.md", ".claude/AGENTS.md")]
     yield from (_Source(path, follows_imports=True) for path in (*files, own / "CLAUDE.md"))
-    for folder in (*(one / ".claude" for one in folders), own):
-        for path in _below(folder / "rules", "*.md"):
-            yield _Source(path, lambda front: not re.search(r"(?m)^paths:", front), follows_imports=True)
+    yield from _rule_folders([*(one / ".claude" for one in folders), own], follows_imports=True)
     yield from _memories(own / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(main)) / "memory", "MEMORY.md")
 
 
@@ -227,7 +242,7 @@ def _codex(folders: list[Path], main: Path) -> Iterator[_Source]:
     own, names = Path(clients.CODEX.folder()), ("AGENTS.override.md", "AGENTS.md")
     others = _names(_setting(own / "config.toml", "project_doc_fallback_filenames"))
     chosen = _setting(own / "config.toml", "project_doc_max_bytes")
-    room = chosen if isinstance(chosen, int) else _CODEX_BYTES
+    room = chosen if isinstance(chosen, int) else CODEX_BYTES
     for path in (path for one in folders for path in _first(one, *names, *others)):
         yield _Source(path, bytes=room)
         room -= path.stat().st_size
@@ -248,10 +263,11 @@ def _gemini(folders: list[Path], main: Path) -> Iterator[_Source]:
 
 def _copilot(folders: list[Path], main: Path) -> Iterator[_Source]:
     own = Path(clients.COPILOT.folder())
-    names = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", ".github/copilot-instructions.md")
+    names = ("AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md")
     yield from (_Source(one / name, follows_imports=True) for one in folders for name in names)
     yield from (_Source(one / "GEMINI.md") for one in folders)
     yield _Source(own / "copilot-instructions.md")
+    yield from _rule_folders([one / ".claude" for one in folders], follows_imports=False)
     for folder in (*(one / ".github" for one in folders), own):
         for path in _below(folder / "instructions", "*.instructions.md"):
             yield _Source(path, lambda front: not re.search(r"(?m)^applyTo:(?!\s*['\"]?\*\*(/\*)?['\"]?\s*$)", front))
@@ -289,3 +305,12 @@ _SOURCES: dict[str, Callable[[list[Path], Path], Iterator[_Source]]] = {
     clients.CURSOR.name: _cursor,
 }
 READERS = tuple(_SOURCES)
+# What a project keeps for each client, the usual file first.
+OWN = {
+    clients.CODEX.name: ("AGENTS.md", "AGENTS.override.md"),
+    clients.OPENCODE.name: ("AGENTS.md",),
+    clients.CLAUDE_CODE.name: ("CLAUDE.md", ".claude/CLAUDE.md"),
+    clients.GEMINI.name: ("GEMINI.md",),
+    clients.COPILOT.name: (".github/copilot-instructions.md",),
+    clients.CURSOR.name: (".cursorrules", ".cursor/rules"),
+}

@@ -41,7 +41,7 @@ sub/CLAUDE.md sub/AGENTS.md sub/AGENTS.override.md other/AGENTS.md"""
         (
             "copilot",
             "~/.copilot/copilot-instructions.md AGENTS.md CLAUDE.md GEMINI.md .github/copilot-instructions.md "
-            "sub/AGENTS.md sub/CLAUDE.md",
+            "sub/AGENTS.md sub/CLAUDE.md .claude/rules/a/b.md",
         ),
         ("claude-desktop", ""),
         (None, ""),

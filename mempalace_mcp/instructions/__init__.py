@@ -1,0 +1,1 @@
+"""Checks the instruction files of a project, and keeps its rules in them."""

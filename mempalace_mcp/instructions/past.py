@@ -1,0 +1,34 @@
+"""Tells when each line of an instruction file was written, and what the repository held then."""
+
+import os
+from datetime import UTC, datetime
+from functools import cache, cached_property
+from pathlib import Path
+
+from mempalace_mcp.git.history import Repository
+from mempalace_mcp.git.trees import Commit, WorkingTree
+from mempalace_mcp.rules.instruction_files import Line
+
+_WAIT = 60.0
+
+
+class Past:
+    """Reads one repository. Its methods raise Unreadable."""
+
+    def __init__(self, top: Path) -> None:
+        self.top, self.now, self.repository = top, WorkingTree(str(top)), Repository(str(top), _WAIT)
+        self._origins = cache(self.repository.origins)
+        self._commit = cache(lambda sha: Commit(str(top), sha))
+        self._before = cache(self.now.commit_before)
+
+    @cached_property
+    def deleted(self) -> dict[str, str]:
+        return self.repository.deleted()
+
+    def written(self, line: Line) -> tuple[Commit | None, datetime]:
+        """Return the commit that wrote a line, and when. For any other line, its file's last change tells."""
+        path = line.path.relative_to(self.top).as_posix() if line.path.is_relative_to(self.top) else None
+        if path and (origin := self._origins(path).get(line.text.strip())):
+            return self._commit(origin[0]), origin[1]
+        changed = os.path.getmtime(line.path)
+        return self._before(changed), datetime.fromtimestamp(changed, UTC)
