@@ -70,6 +70,7 @@ class Branches(Repository):
         # What has been reported: hashes, and subjects with the time at which they were written, which a rebase keeps.
         self._told: set[str] = set()
         self._written: dict[str, list[datetime]] = defaultdict(list)
+        self._merged: dict[str, datetime] = {}
 
     def fates(self, known: Sequence[Made]) -> Iterator[Fate]:
         """Yield each branch's commits, each only once. `known` has those that sessions made in the period."""
@@ -142,7 +143,9 @@ class Branches(Repository):
         if name != self.trunk and any(one.sha not in self._told for one in merges.values()):
             self._told.update(one.sha for one in merges.values())
             yield Fate(name, MERGED, left[:cut], merges[cut - 1])
-        if elsewhere := [one for one in left[cut:] if not self.resolve(one.sha)]:
+        # What is missing from a branch that was merged afterwards had been amended or squashed on it.
+        later = (one for one in left[cut:] if name not in self._merged or one.at > self._merged[name])
+        if elsewhere := [one for one in later if not self.resolve(one.sha)]:
             yield Fate(name, COMMITTED, elsewhere)
 
     def _naming(self, subject: str, at: datetime, commit: GitCommit | None = None) -> GitCommit | None:
@@ -167,6 +170,7 @@ class Branches(Repository):
     def _fate(self, name: str, state: str, commits: list[GitCommit], merge: GitCommit | None = None) -> Iterator[Fate]:
         if commits:
             self._told.update(one.sha for one in [*commits, *filter(None, [merge])])
+            self._merged |= {name: merge.committed} if merge else {}
             for one in commits:
                 self._written[one.subject].append(one.authored)
             yield Fate(name, state, [Made(name, one.sha, one.subject, one.authored) for one in commits[::-1]], merge)

@@ -103,13 +103,12 @@ def _some(items: Sequence[str]) -> str:
 
 
 def _decided(db: Connection, place: Wing, stories: Sequence[Story], since: str, wing: str | None) -> Iterator[Decided]:
-    """Yield the decisions that the person stated, approved or had saved. The agent's own are for search."""
+    """Yield the decisions that the person stated or had saved, and the plans that they approved."""
     branch_of = {one.session.id: one.branch for one in stories}
-    approved = f"SELECT 1 FROM standing o WHERE o.drawer = d.n AND o.source_key LIKE '%:{forms.APPROVAL}'"
     for one in drawers.select(
         db,
         f"d.wing = ? AND r.name = ? AND d.recorded_at >= ? AND {visible()}"
-        f" AND (d.origin != 'assistant' OR EXISTS ({approved})) ORDER BY d.recorded_at",
+        f" AND (d.origin != 'assistant' OR d.form = '{forms.PLAN}') ORDER BY d.recorded_at",
         [place.id, cues.DECISIONS, since],
     ):
         text = (one.form == forms.PLAN and gists.heading(one.text)) or shorten(one.text, _DECISION)

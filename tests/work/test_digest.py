@@ -81,10 +81,20 @@ def test_a_commit_of_another_clone_is_merged_if_the_trunk_names_it_and_is_never_
     }
 
 
+def test_a_commit_that_was_amended_elsewhere_before_its_branch_was_merged_is_not_waiting(shop, palace):
+    talk = shop.talk("early", 5)
+    talk.branch = "refunds"
+    talk.user("Please see to the refunds.").commit("Draft the refunds table", "abc1def")
+    shop.mine()
+    shop.git("merge", "--no-ff", "refunds", minute=30)
+    assert fates(palace.work.digest(SINCE)) == {("merged", "refunds"): SUBJECTS}
+
+
 def test_the_note_has_open_work_and_the_persons_decisions_of_this_project_as_plain_text(shop, home):
     shop.write("a.py", "x = 1\n").commit("Show `<b>` and <img src=x> as [text](http://localhost)", 21)
     talk = shop.session("open", 25).user("We decided to keep totals in cents because floats drift.")
     talk.assistant("I decided to use a decimal column because it is exact.")
+    talk.plan("# Split the ledger by year\n\nThe ledger table is too large to vacuum, so each year gets a partition.")
     (home / "acme").mkdir()
     other = ClaudeCode(shop.transcripts / "acme.jsonl", "acme", home / "acme")
     other.user("We decided to buy Zanzibar because it is cheap.").commit("Buy Zanzibar")
@@ -92,7 +102,8 @@ def test_the_note_has_open_work_and_the_persons_decisions_of_this_project_as_pla
     note = command("digest", "--since", SINCE).stdout
     assert "- **refunds**\n  - Add the refunds table\n" in note and "uncommitted: totals.py" in note
     assert r"Show `<b>` and \<img src=x> as [text\](http" in note
-    assert "in cents" in note and "decimal column" not in note and "Zanzibar" not in note
+    assert "in cents" in note and "  - Split the ledger by year\n" in note.partition("## Decisions")[2]
+    assert "decimal column" not in note and "Zanzibar" not in note
     there = command_json("digest", "--since", SINCE, "--wing", "acme")
     assert (
         there["committed"][0]["commits"][0]["subject"] == "Buy Zanzibar" and "cents" not in str(there) and there["note"]
