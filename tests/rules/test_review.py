@@ -180,3 +180,12 @@ def test_the_prompt_is_the_skill_and_the_tool_answers(shop, server):
     assert set(client.call("review")) >= {"rules", "repeated", "messages", "failures", "next"}
     with pytest.raises(AssertionError, match="not a date or a span"):
         client.request("prompts/get", name="review", arguments={"since": "x"})
+
+
+@pure
+def test_the_hook_shows_the_reminder_with_an_empty_briefing(shop, palace):
+    repeat(shop)
+    for line in palace.unasked.lines():
+        palace.unasked.dismiss(line.id)
+    reply = support.hook("SessionStart")
+    assert set(reply) == {"systemMessage"} and "review my rules" in reply["systemMessage"]
