@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mempalace_mcp.cli import output, transfer
+from mempalace_mcp.cli import output, rules, transfer
 from mempalace_mcp.cli.common import folder, open_palace, wait_for_index
 from mempalace_mcp.cli.output import AsJson, DryRun, emit
 from mempalace_mcp.errors import InvalidInput
@@ -119,6 +119,9 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Hide what a mine or an import filed, and bring back what it retired. Nothing is erased."""
+    if run and run.startswith(rules.PREFIX) and not dry_run:
+        rules.change(open_palace(context).rules.undo, run, as_json)
+        return
     with output.progress("Undoing") as report:
         done = open_palace(context).mining.undo(run, dry_run=dry_run, progress=report)
     outcome = f"{counted(done.hidden, 'drawer')} hidden, {done.brought_back:,} brought back"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mempalace_mcp.rules.results import Added, Rule
     from mempalace_mcp.rules.review.models import Suggestions
 
-PREFIX = "r_"
+PREFIX = "rule_"
 
 commands, group = typer.Typer(), typer.Typer()
 commands.add_typer(group, name="rules")

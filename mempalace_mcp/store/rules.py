@@ -13,7 +13,7 @@ from mempalace_mcp.store.events import Actor
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import validate
 
-PREFIX = "r_"
+PREFIX = "rule_"
 MAX_TEXT, MAX_TRIGGER, MAX_QUOTE = 500, 200, 1_000
 TRIGGERS = ("before_command", "unless_ran", "unless_edited", "after_command", "path", "on_error")
 ACTIVE, PROPOSED, REMOVED = "active", "proposed", "removed"

@@ -110,7 +110,7 @@ def strike(db: Connection, path: Path) -> list[int] | None:
     for line in lines:
         # An event is written again afterwards, without its note.
         fields = b"id|target|other" if b'"note"' in line else b"id|target"
-        named = re.findall(rb'"(?:%s)": ?"([drt]_[0-9a-f]{14})"' % fields, line)
+        named = re.findall(rb'"(?:%s)": ?"((?:d|t|rule)_[0-9a-f]{14})"' % fields, line)
         if any(tombstones.holds(db, one.decode()) for one in named) or _is_spent(db, line):
             with suppress(ValueError, RecursionError):  # A line that is not JSON has no marks.
                 struck += marks(records.parse(json.loads(line), path.name))

@@ -126,7 +126,7 @@ Remark = Annotated[str, AfterValidator(_prose("a note", validate.MAX_REMARK))]
 Instant = Annotated[str, BeforeValidator(_instant)]
 Count = Annotated[int, AfterValidator(_count)]
 DrawerId = Annotated[str, Field(pattern=r"^d_[0-9a-f]{14}$")]
-RuleId = Annotated[str, Field(pattern=r"^r_[0-9a-f]{14}$")]
+RuleId = Annotated[str, Field(pattern=r"^rule_[0-9a-f]{14}$")]
 Trigger = Annotated[str, AfterValidator(_prose("a trigger", rules.MAX_TRIGGER))]
 MessageKey = Annotated[str, Field(pattern=r"^[0-9A-Za-z._-]{1,200}$")]
 _TODO_LIST = TypeAdapter(list[tuple[str, str, bool]])
@@ -257,7 +257,7 @@ class Event(BaseModel):
             validate.choice("emotion", self.value, tuple(retention.EMOTIONS))
         elif self.kind in facts.PERIOD_EVENTS:
             self.value = periods.from_file("value", self.value)
-        elif self.kind == "purge" and not re.fullmatch(r"[drt]_[0-9a-f]{14}", self.target):
+        elif self.kind == "purge" and not re.fullmatch(r"(?:d|t|rule)_[0-9a-f]{14}", self.target):
             raise InvalidInput("a purge must name a drawer, a fact or a rule.")
         return self
 

@@ -138,7 +138,7 @@ def test_a_rule_that_could_never_fire_is_refused(palace, options):
 @pytest.mark.pure
 def test_a_removal_and_an_edit_can_be_undone(palace):
     old = support.cli_json("rules", "add", "Use npm.", "--before", "yarn")["rule_id"]
-    new = palace.rules.add("Use pnpm.", supersedes=old[:8]).rule_id
+    new = palace.rules.add("Use pnpm.", supersedes=old[:11]).rule_id
     assert states(palace) == {"Use pnpm.": "active", "Use npm.": "removed"}
     palace.rules.undo(new)
     assert states(palace) == {"Use pnpm.": "removed", "Use npm.": "active"}
