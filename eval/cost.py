@@ -6,6 +6,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from statistics import median
@@ -14,6 +15,9 @@ from eval.common import file_in_bulk, git, table
 from eval.history import History
 from eval.stdio import Sandbox, sandbox
 from mempalace_mcp import Palace
+from mempalace_mcp.rules import drafts, states
+from mempalace_mcp.store import rules as stored_rules
+from mempalace_mcp.store.events import Actor
 
 _HOOK_RUNS = 61
 _FILE = """
@@ -82,14 +86,14 @@ def before_hook(rules: int = 200, drawers: int = 100_000) -> str:
     calls = {
         "A command": {"tool_name": "Bash", "tool_input": {"command": "git status --short && pytest -q 2>&1 | tail"}},
         "An edit": {"tool_name": "Edit", "tool_input": {"file_path": "src/totals.py"}},
+        "A command that has to be parsed": {"tool_name": "Bash", "tool_input": {"command": "grep commit log > found"}},
     }
     with sandbox() as box:
         git(box.home, "init", "project")
         (folder := box.home / ".mempalace-mcp").mkdir(mode=0o700)
         (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
         with Palace(folder, project=box.home / "project") as palace:
-            for n, trigger in enumerate(islice(_triggers(), rules)):
-                palace.rules.add(f"Keep to rule {n}.", **trigger)
+            _add_rules(palace, rules)
             file_in_bulk(palace, (("project", "notes", f"Invoice {n} was sent.") for n in range(drawers)))
         hook = [sys.executable, "-P", "-m", "mempalace_mcp", "hook", "--client", "claude-code"]
         event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(box.home / "project")}
@@ -100,8 +104,17 @@ def before_hook(rules: int = 200, drawers: int = 100_000) -> str:
     return table(["Before", "Median ms of CPU", "Ratio to `python -c pass`"], rows)
 
 
+def _add_rules(palace: Palace, total: int) -> None:
+    """Store them directly, since `rules.add` would compare each with all the others."""
+    first = palace.rules.add("Update the changelog.", before_command="git commit", unless_edited="CHANGELOG.md")
+    with palace.store.write() as db:
+        model = replace(stored_rules.require(db, first.rule_id), before_command=None, unless_edited=None)
+        for n, trigger in enumerate(islice(_triggers(), total - 1)):
+            stored_rules.add(db, rule := replace(model, id=drafts.new_id(), text=f"Keep to rule {n}.", **trigger))
+            states.accept(db, Actor(None, model.at), rule)
+
+
 def _triggers() -> Iterator[dict[str, str]]:
-    yield {"before_command": "git commit", "unless_edited": "CHANGELOG.md"}
     yield {"before_command": "git push --force"}
     for n in count():
         yield {"before_command": f"tool{n} deploy", "unless_ran": f"tool{n} lint"}

@@ -167,6 +167,10 @@ def _split(line: str) -> Iterator[Command]:
 
 
 def _is_file(glob: str, path: str) -> bool:
+    # The matcher is slow to load, and most files lack a plain piece of the glob.
+    plain = glob.partition("{")[0].partition("[")[0].replace("*", "/").replace("?", "/")
+    if not all(piece in path for piece in plain.split("/") if piece != "."):
+        return False
     from mempalace_mcp.derive import triggers
 
     return triggers.matches_path(glob, path)

@@ -94,7 +94,7 @@ def test_the_user_sees_what_was_recalled(client, drive, home):
     assert "mempalacerecalled1decision" in "".join(drive.screen().split())
 
 
-def test_codex_runs_the_hooks_that_it_approved_for_release_1_and_asks_only_about_the_new_one(drive, home, tmp_path):
+def test_codex_runs_the_hooks_that_it_approved_for_release_1_and_asks_only_about_new_ones(drive, home, tmp_path):
     release_1 = Released(tmp_path / "release", "1.0")
     repository(home / "project")
     release_1.cli("install", "codex")
@@ -108,9 +108,9 @@ def test_codex_runs_the_hooks_that_it_approved_for_release_1_and_asks_only_about
     eventually(lambda: "Alembic" in cli("search", "migrations").stdout)
 
     drive("codex", APPROVE, "--tui")
-    assert re.search(r"(?<!\d)1 hook is new", drive.screen())
-    [new] = approvals(home).items() - approved.items()
-    assert len(approved) == 5 and ":post_tool_use:" in new[0]
+    assert re.search(r"(?<!\d)3 hooks are new", drive.screen())
+    new = {hook.split(":")[1] for hook, _ in approvals(home).items() - approved.items()}
+    assert len(approved) == 5 and new == {"post_tool_use", "pre_tool_use", "subagent_start"}
     assert [one["state"] for one in cli_json("doctor")["checks"] if one["name"] == "codex"] == ["ok"]
 
 
