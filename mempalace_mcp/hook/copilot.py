@@ -1,7 +1,5 @@
 """Puts Copilot CLI's hook events into the shape that the other clients send."""
 
-import json
-import re
 from contextlib import suppress
 
 from mempalace_mcp import clients
@@ -18,11 +16,16 @@ def translated(name: str, sent: dict[str, object]) -> dict[str, object] | None:
             return None
         event |= {"session_id": parent, "agent_id": sent.get("agentId")}
     arguments = sent.get("toolArgs")
-    with suppress(ValueError):
-        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    if isinstance(arguments, str):
+        import json
+
+        with suppress(ValueError):
+            arguments = json.loads(arguments)
     # A patch comes as bare text.
     event["tool_input"] = arguments if isinstance(arguments, dict) else {"input": arguments}
     if isinstance(result := sent.get("toolResult"), dict):
+        import re
+
         # A command that fails counts as a success, and only its last line tells.
         output = str(result.get("textResultForLlm") or "")
         printed, _, last = output.rpartition("\n")

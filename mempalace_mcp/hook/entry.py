@@ -1,15 +1,14 @@
 """Run `mempalace hook`. Whatever happens, it prints JSON and exits 0: exit 2 would block the agent."""
 
-import json
 import os
 import sys
 import time
+from types import SimpleNamespace
 
 from mempalace_mcp import clients, home
 from mempalace_mcp.clients import HOOKED
 from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.hook.replies import Reply, worded
-from mempalace_mcp.store import spool
 
 _USAGE = f"Usage: mempalace [--palace DIR] hook --client {{{','.join(HOOKED)}}} [--event NAME] < EVENT.json"
 _STDIN_WAIT = 2.0
@@ -172,6 +171,8 @@ def _may_be_on(folder: str, setting: bytes) -> bool:
 
 
 def _point(folder: str, client: str | None, kind: str, cwd: str, event: dict[str, str]) -> None:
+    from mempalace_mcp.store import spool
+
     settings = _tail(os.path.join(folder, home.CONFIG))
     lines = (b"".join(line.split()).replace(b"'", b'"') for line in settings.splitlines())
     may_be_off = any(b'="off"' in line and not line.startswith(b"#") for line in lines)
@@ -266,7 +267,7 @@ def _tail(path: str) -> bytes:
 def _read_event() -> dict[str, object]:
     data = _read_stdin()
     try:
-        event = json.loads(data)
+        event = _parsed(data)
     except UnicodeDecodeError as error:
         raise InvalidInput(
             f"its input was not a JSON object in UTF-8: byte {error.start + 1:,} is of another encoding. "
@@ -278,6 +279,23 @@ def _read_event() -> dict[str, object]:
         what = "not a JSON object" if data.strip() else "empty"
         raise InvalidInput(f"its input was {what}. Run 'mempalace install' to wire it again.")
     return event
+
+
+def _parsed(data: bytes) -> object:
+    """Parse JSON. Importing `json` loads `re` and takes a quarter of the hook's time, so its C scanner goes first."""
+    how = {"strict": True, "object_hook": None, "object_pairs_hook": None}
+    try:
+        from _json import make_scanner
+
+        scan = make_scanner(SimpleNamespace(**how, parse_int=int, parse_float=float, parse_constant=float))  # type: ignore[arg-type]
+        value, end = scan(text := data.decode().strip(), 0)
+        if end == len(text):
+            return value
+    except Exception:  # noqa: BLE001 - `json` reads other encodings too, and names what is wrong
+        pass
+    import json
+
+    return json.loads(data)
 
 
 def _read_stdin() -> bytes:
@@ -301,6 +319,8 @@ def _option(arguments: list[str], name: str) -> str | None:
 
 
 def _report(folder: str | None, error: BaseException) -> None:
+    from mempalace_mcp.store import spool
+
     # Only our own messages are known to hold none of the user's text.
     problem = str(error) if isinstance(error, PalaceError | OSError) else f"{type(error).__name__}."
     try:

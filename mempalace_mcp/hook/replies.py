@@ -1,7 +1,5 @@
 """Puts what the hook has to say into each client's form. No reply allows a call, or asks about one."""
 
-import json
-
 from mempalace_mcp import clients
 
 
@@ -21,6 +19,10 @@ class Reply:
 
 def worded(client: clients.Client, event: str, reply: Reply) -> str:
     """Return the hook's whole output."""
+    if not (reply.text or reply.message or reply.arguments or reply.news):
+        return "{}"
+    import json
+
     is_before = client.events[event][0] == clients.BEFORE
     denial = {"permissionDecision": "deny", "permissionDecisionReason": reply.text}
     fields: dict[str, object] = {}

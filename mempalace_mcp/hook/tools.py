@@ -1,14 +1,13 @@
 """Reads what a tool is about to do, or has done, from its event. It runs round most tools, so it loads little."""
 
 import os
-import re
 
 from mempalace_mcp import clients, home
 
 _MOST_FILES = 5
 _PATH_FIELDS = ("file_path", "notebook_path", "path", "filePath")
 _PATCH_FIELDS = ("command", "input", "patchText")
-_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)"
+_PATCHED = ("*** Add File", "*** Update File", "*** Delete File", "*** Move to")
 _READERS = r"(?:^|[;&|]\s*)(?:cat|head|tail|nl|sed -n|bat|less)\s([^;&|<>\n]{1,400})"
 
 
@@ -31,11 +30,14 @@ def edited_by(client: clients.Client, event: dict[str, object]) -> list[str]:
         patches = [one for field in _PATCH_FIELDS if isinstance(one := arguments.get(field), str)]
     elif "apply_patch" in (command := command_of(client, event)):
         patches = [command]
-    return list(dict.fromkeys([*named, *(path.strip() for patch in patches for path in re.findall(_PATCHED, patch))]))
+    lines = (line.strip().partition(": ") for patch in patches for line in patch.split("\n"))
+    return list(dict.fromkeys([*named, *(path for verb, _, path in lines if verb in _PATCHED and path)]))
 
 
 def outcome(client: clients.Client, kind: str, event: dict[str, object]) -> tuple[str, bool | None]:
     """Return what a command printed, and whether it failed. That is None where the client does not say."""
+    import re  # The hook before a call does without it.
+
     output = _text(event.get("error") or event.get("tool_response"))
     status = re.search(r"^Exit Code: (\d+)", output[-400:], re.MULTILINE) if "Exit Code: " in output[-400:] else None
     failed = kind == clients.TOOL_FAILED or event.get("failed") is True or bool(status and status[1] != "0")
@@ -50,6 +52,8 @@ def known_error(folder: str, client: clients.Client, kind: str, event: dict[str,
     # After a pipe or a semicolon, a good exit status says nothing of what came before.
     if client.reports_failures_apart and not failed and not any(joint in command for joint in "|;\n"):
         return None
+    import re
+
     from mempalace_mcp.derive import calls
 
     output = re.sub(r"\A(?:<untrusted_context>\s*)?Output: ", "", output)
@@ -62,6 +66,8 @@ def known_error(folder: str, client: clients.Client, kind: str, event: dict[str,
 
 def files_of(client: clients.Client, event: dict[str, object]) -> list[str]:
     """Return the paths that a tool opened, as it named them."""
+    import re
+
     arguments = _arguments(event)
     if event.get("tool_name") in client.file_tools:
         patched = re.findall(r"(?m)^\*\*\* Update File: (.+)", str(arguments.get("command", ""))[:200_000])
