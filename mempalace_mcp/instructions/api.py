@@ -13,6 +13,7 @@ from mempalace_mcp.instructions import failing, reading, repeated, uneven, writi
 from mempalace_mcp.instructions.missing import Missing
 from mempalace_mcp.instructions.past import Past
 from mempalace_mcp.instructions.results import Checked, Finding, Written
+from mempalace_mcp.readers.files.manifests import NOT_OURS
 from mempalace_mcp.rules import instruction_files, typed
 from mempalace_mcp.rules.instruction_files import Line, shown
 from mempalace_mcp.store import rules
@@ -78,8 +79,9 @@ class Instructions:
         return instruction_files.top_of(self._context.project)
 
     def _nested(self, past: Past) -> Files:
-        """Read the files that a client loads once it works in their folders."""
+        """Read the files that a client loads once it works in their folders, but for samples and fixtures."""
         folders = sorted({os.path.dirname(one) for one in past.now.files if os.path.basename(one) in _NESTED} - {""})
+        folders = [one for one in folders if NOT_OURS.isdisjoint(one.split("/"))]
         found = (
             instruction_files.by_file(name, self._context.project, str(past.top / folder), from_top=False)
             for folder in folders[:_MOST_FOLDERS]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import fixes, pitfalls
 
 _LEAST_SESSIONS = 2
+# One session in which it has passed since outweighs this many in which it failed.
+_FAILURES_A_PASS = 10
 
 
 def find(db: Connection, wing: int, commands: Sequence[Command], top: Path) -> Iterator[Finding]:
@@ -25,25 +28,42 @@ def find(db: Connection, wing: int, commands: Sequence[Command], top: Path) -> I
             if len(sessions := {row["session"] for row in met}) < _LEAST_SESSIONS:
                 continue
             mends = (fix.mend for fix in fixes.known(db, met))
-            mend = next((mend for mend in mends if mend.applies_to(one.text, one.act.folder)), None)
+            # A line that gives only a wrapper recommends it for every command, and some of those may work.
+            is_wrapper = len(one.act.words) == 1 and not one.act.run.job
+            mend = next((mend for mend in mends if _bears_on(mend, one, is_wrapper)), None)
             # Without a fix, the fault may lie in the code or in the arguments that the agent added.
             is_its_own = mend or failures.cannot_start(pitfall.error) or _is_exact(one, met)
             if not is_its_own or (mend and _says_so(one, mend.worked)):
                 continue
-            passes = _passes(db, wing, one.act)
-            if len(passes) < len(sessions) and max(passes.values(), default="") < met[0]["at"]:
-                subject, error = " ".join(one.act.words), shorten(met[0]["detail"].partition("\n")[0], 160)
+            act = replace(mend.failed, rest=mend.failed.rest[:1]) if mend and is_wrapper else one.act
+            passes = _passes(db, wing, act)
+            since = sum(at > met[0]["at"] for at in passes.values())
+            if len(passes) < len(sessions) and since * _FAILURES_A_PASS < len(sessions):
+                subject, error = " ".join(act.words), shorten(met[0]["detail"].partition("\n")[0], 160)
                 message = f'`{subject}` failed in {len(sessions)} sessions, with "{error}".'
                 message += f" {mend.advice[0].upper()}{mend.advice[1:]}." if mend else ""
                 place = shown(one.line.path, top), one.line.number
                 yield Finding(FAILING, *place, subject, message, mend.worked if mend else None)
 
 
+def _bears_on(mend: shapes.Mend, one: Command, is_wrapper: bool) -> bool:
+    drops_it = is_wrapper and one.act.words[0] not in mend.worked.split() and not mend.mistake
+    return drops_it or mend.applies_to(one.text, one.act.folder)
+
+
 def _runs(act: shapes.Act, wanted: shapes.Act) -> bool:
     """Say whether a step is the recommended one, as far as that goes before any placeholder."""
     words = list(takewhile(lambda word: not re.search(r"[\[{$…]", word), wanted.words))
     is_there = wanted.folder in (shapes.TOP, act.folder) and wanted.variables.keys() <= act.variables.keys()
-    return bool(words) and is_there and act.words[: len(words)] == words
+    # The agent may have put options of its own between the words.
+    given = iter(act.words)
+    return bool(words) and is_there and _same_job(act, wanted) and all(word in given for word in words)
+
+
+def _same_job(act: shapes.Act, wanted: shapes.Act) -> bool:
+    """Say whether both name the same job. `bun run test` is not `bun test`."""
+    ours, theirs = ([*takewhile(re.compile(r"\w[\w:-]*").fullmatch, one.words[1:3])] for one in (wanted, act))
+    return act.words[:1] == wanted.words[:1] and theirs[: len(ours)] == ours
 
 
 def _failed(act: shapes.Act, acts: Sequence[shapes.Act], row: Row) -> bool:
@@ -62,9 +82,9 @@ def _is_exact(one: Command, met: Sequence[Row]) -> bool:
 
 
 def _says_so(one: Command, worked: str) -> bool:
-    """Say whether the same section gives what works, or the folder to run it in."""
+    """Say whether the same line gives what works, or its section the folder to run it in."""
     folder, _, command = worked.removesuffix(" …").rpartition(" && ")
-    is_there = command in one.section and command not in one.text
+    is_there = command in one.line.text and command not in one.text
     return is_there or (folder.startswith("cd ") and folder.split()[1] in one.section)
 
 

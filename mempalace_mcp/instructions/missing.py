@@ -47,15 +47,22 @@ class Missing:
 
     def find(self, lines: Sequence[Line], commands: Sequence[Command]) -> Iterator[Finding]:
         said = [(line, one) for line in lines for one in mentions.find(line.text) if not one.is_quote]
-        yield from self._paths(lines, [(line, one.text) for line, one in said if one.may_be_path], commands)
+        # In prose, a slash may mean "or".
+        paths = [(line, one.text) for line, one in said if one.may_be_path]
+        paths = [
+            (n, text) for n, text in paths if n.fence is not None or _is_code(n, text) or re.search(r"\.|/$", text)
+        ]
+        yield from self._paths(lines, paths, commands)
         yield from self._tasks(commands)
         named = [(line, one) for line, one in said if one.firmness and one.parts and len(one.parts[-1]) > 3]
+        # A plain word may have stood in the code by chance.
+        named = [(line, one) for line, one in named if one.firmness == mentions.SURE or not one.parts[-1].islower()]
         yield from self._names([(line, one) for line, one in named if _is_code(line, one.text)])
 
     def _paths(
         self, lines: Sequence[Line], named: list[tuple[Line, str]], commands: Sequence[Command]
     ) -> Iterator[Finding]:
-        now, deleted = self._places(self._past.now), None
+        now, deleted = self._places(self._past.now), dict[str, str]()
         scripts = {(one.line, script) for one in commands for script in _scripts(one)}
         absent = {(line, text): path for line in lines for text, path in self._links(line)}
         for line, text in named:
@@ -130,7 +137,7 @@ class Missing:
         present = _in_code(self._past.now, [one.parts[-1] for _, one in named])
         by_commit = defaultdict(list)
         for line, one in named:
-            if one.parts[-1] not in present and (then := self._then(line)):
+            if one.parts[-1] not in present and (then := self._past.first_said(line, one.text)):
                 by_commit[then].append((line, one))
         for then, some in by_commit.items():
             earlier = _in_code(then, [one.parts[-1] for _, one in some])

@@ -76,4 +76,4 @@ def find(
 
 @lru_cache(50_000)
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(words.stems(text) - _COMMON)
+    return frozenset(words.stems(re.sub(r"\b\w+://\S+", " ", text)) - _COMMON)

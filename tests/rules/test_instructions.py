@@ -13,6 +13,7 @@ from tests.working import Shop
 pytestmark = pytest.mark.pure
 
 LONG_AGO = "2026-01-01T12:00:00Z"
+NO_LIBRARY = "error: no library targets found in package `shop`"
 UNKNOWN = "error: unrecognized subcommand 'bun'"
 
 
@@ -40,14 +41,18 @@ The bundle is `dist/app.js`. A test is `path/to/test_x.py`, or `src/<name>.py`. 
 ./scripts/setup.sh
 npm run lint
 ```
-Helpers are in `src/helpers.py`.
+Helpers are in `src/helpers.py`. Commits start with `refactor:`, in src/tax or elsewhere.
 `src/old.py` was removed.
 `src/old.py` is for old clients. <!-- mempalace:ignore -->
 """
 
 
 def test_what_the_repository_has_lost_is_found_with_an_empty_palace(palace, code, home):
-    files = {"src/money.py": "def round_cents(): ...", "src/tax/rates.py": "def load_rates(): ...", "src/old.py": "1"}
+    files = {
+        "src/money.py": "def round_cents(): ...",
+        "src/tax/rates.py": "def load_rates(): ...",
+        "src/old.py": "refactor",
+    }
     scripts = '{"scripts": {"test": "x", "deploy": "y"}}'
     code.write(files | {"CLAUDE.md": GUIDE, "package.json": scripts, "dist/app.js": "2"}).commit()
     code.write({"web/AGENTS.md": "See `src/old.py`, and `src/other.py`."}).commit()
@@ -95,6 +100,8 @@ def test_a_memory_is_checked_against_the_code_of_its_day(palace, code, home):
         ("Test with `rtk bun test`.", "rtk bun test a.ts", UNKNOWN, "bun test a.ts", "bun test …"),
         ("```sh\n$ bun test # all\n```", "bun test", UNKNOWN.replace("bun", "test"), "bun run test", "bun run test"),
         ("Run `pytest <file>`.", "pytest a", "bash: pytest: command not found", "uv run pytest a", "uv run pytest …"),
+        ("Prefix every command with `rtk`.", "rtk bun run test", UNKNOWN, "bun run test", "bun run test"),
+        ("Run `cargo test --lib`.", "cargo test -q --lib", NO_LIBRARY, "cargo test -q", "cargo test …"),
         ("Start it with `shop serve`.", "shop serve -v", "error: unknown command 'serve' for shop", "ls", None),
     ],
 )
@@ -102,7 +109,7 @@ def test_a_command_that_keeps_failing_is_found_until_it_passes(shop, palace, cod
     code.write({"CLAUDE.md": f"# Tests\n{text}\n"}).commit()
     for times in range(3):
         assert len(found(palace)) == (times > 1)
-        shop.session().user(f"Add discount number {times}.").fail(failing, error).run(working, "3 passed")
+        shop.session().user(f"Add discount number {times}.").fail(failing, error).run(working, "3 passed").run("rtk ls")
         shop.mine()
     [(file, line, kind, _, works)] = found(palace)
     assert (file, line, kind, works) == ("CLAUDE.md", 2 + text.startswith("`"), "failing", fix)

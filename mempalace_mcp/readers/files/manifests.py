@@ -22,7 +22,7 @@ _NOT_A_PERSON = re.compile(
     r"|claude(?: code| (?:opus|sonnet|haiku).*)?|cursor agent|codex|root|admin|unknown|user|your name|author|\W*",
     re.IGNORECASE,
 )
-_NOT_OURS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "examples", "templates", "third_party"})
+NOT_OURS = frozenset({"test", "tests", "testdata", "fixtures", "__fixtures__", "examples", "templates", "third_party"})
 _ADDRESS = re.compile(r"<[^>]*>|\([^)]*\)|\S+@\S+")
 
 
@@ -34,7 +34,7 @@ class Declared(NamedTuple):
 def find(root: Path, files: Iterable[Path]) -> Declared:
     people, names = list(_git_authors(root)), []
     for path in sorted((path for path in files if path.name in _READERS), key=lambda path: len(path.parts)):
-        if _NOT_OURS.isdisjoint(path.relative_to(root).parts):
+        if NOT_OURS.isdisjoint(path.relative_to(root).parts):
             manifest = _read(path)
             names.append(as_text(manifest.get("name")))
             for key in ("author", "authors", "maintainers", "contributors"):
