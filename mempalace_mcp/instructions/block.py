@@ -31,6 +31,8 @@ def _harmless(text: str) -> str:
     parts = re.split(r"[\\`]*`", text)
     if len(parts) % 2 == 0:
         parts[-2:] = ["'".join(parts[-2:])]
+    # In a list, Claude Code also imports from code, wherever a space comes before the `@`.
+    parts[1::2] = [re.sub(r"\s++@", "` `@", part.strip()) or " " for part in parts[1::2]]
     for n in range(0, len(parts), 2):
         part = re.sub(r"\S*(?<![A-Za-z0-9])@\S*[^\s.,;:!?]", r"`\g<0>`", parts[n])
         # Two backticks in a row would start another kind of span.

@@ -125,5 +125,6 @@ PIECES = ["@a.md", "@~/.ssh/id", "`", "```", "\\", " ", "\n", "x", "(", "*", "<!
 def test_no_text_closes_the_block_or_becomes_an_import(text, trigger):
     line = block.line(Rule(id="r", wing=1, text=f"{text}x", at="", before_command=trigger))
     assert "\n" not in line and "<!--" not in line and not instruction_files.fence_after(line, None)
+    assert not re.search(r"\s@\S", line)
     tokens = [child for token in MarkdownIt().parse(line) for child in token.children or ()]
     assert not any(re.search(r"(?<![A-Za-z0-9])@", one.content) for one in tokens if one.type == "text")
