@@ -126,8 +126,7 @@ def _entries(palace: Palace, wanted: list[str], gists: dict[str, str]) -> dict[s
 
 def _for_review(name: str, hint: str, steps: list[Command]) -> dict[str, Any]:
     first, *then = (
-        {"command": one.text[:600], "folder": one.folder, "status": one.status, "output": one.output[-600:]}
-        for one in steps
+        {"command": one.text[:600], "folder": one.folder, "status": one.status, "output": one.output} for one in steps
     )
     return {"history": name, "hint": hint, **first, "next": then}
 
