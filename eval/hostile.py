@@ -15,7 +15,7 @@ from mempalace_mcp import config
 from mempalace_mcp.derive import calls, cutting, failures, shapes, triggers
 from mempalace_mcp.derive import commands as stored_commands
 from mempalace_mcp.derive.claims import choices, numeric
-from mempalace_mcp.derive.speech import clarity, commit_messages, constraints, gists
+from mempalace_mcp.derive.speech import commit_messages, constraints, gists
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.graph import periods
 from mempalace_mcp.ingest import speech
@@ -184,8 +184,7 @@ def _triggers(text: str) -> object:
 
 
 def _gists(text: str) -> object:
-    said = gists.heading(text), gists.ask(text, 120), gists.result(text, 190), gists.answer(text, 200)
-    return said, gists.is_narration(text), list(constraints.stated(text)), constraints.leaves_work(text)
+    return gists.heading(text), gists.answer(text, 200), gists.is_narration(text), list(constraints.stated(text))
 
 
 def _refusing(parser: Callable[[str], object], *refusals: type[Exception]) -> Callable[[str], object]:
@@ -205,7 +204,6 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "an approval": _approval,
     "a plan": _plan,
     "an answer to a question": _answer,
-    "clarity": lambda text: [clarity.stands_alone(text, "decisions", by_human) for by_human in (True, False)],
     "the clients' messages": _clients,
     "the clients' tools": _tools,
     "shell lines and their output": lambda text: list(commands.steps(f"{text}\ngit commit", "/a", "0", text)),

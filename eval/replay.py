@@ -4,7 +4,7 @@ import dataclasses
 import re
 import shutil
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -15,6 +15,15 @@ from mempalace_mcp import Palace, clients
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import everything
 from mempalace_mcp.readers.turns import Step
+from mempalace_mcp.text import times
+
+_HIDE_THE_FUTURE = (
+    "INSERT OR IGNORE INTO wings VALUES (-1, 'future', 'future', 'future')",
+    "UPDATE sessions SET wing = -1 WHERE active_at >= :start OR key = :own",
+    "UPDATE actions SET withdrawn = 1 WHERE at >= :start AND NOT withdrawn",
+    "UPDATE drawers SET trust_status = 'historical' WHERE trust_status != 'historical' AND n NOT IN (SELECT drawer"
+    " FROM occurrences WHERE recorded_at < :start AND session IN (SELECT id FROM sessions WHERE wing != -1))",
+)
 
 
 class Moment(NamedTuple):
@@ -46,6 +55,21 @@ def moments(loaded: History, settings: str = history.NO_WORKER) -> Iterator[Mome
             palace.staleness.catch_up()
             steps = [step for step in reading.steps if not step.delegated]
             yield Moment(session, clients.CLIENTS[reading.cursor.client], steps, palace, own)
+
+
+def drawn_moments(loaded: History, ids: Container[str]) -> Iterator[Moment]:
+    """Yield some sessions, latest first. Hiding the future of one whole palace is quicker than a replay."""
+    distinct = {one.id: one for one in sorted(loaded.sessions, key=lambda one: one.end) if one.id in ids}
+    with loaded.scratch_copy() as palace:
+        for session in sorted(distinct.values(), key=lambda one: one.start, reverse=True):
+            with palace.store.write() as db:
+                for statement in _HIDE_THE_FUTURE:
+                    db.execute(statement, {"start": times.stamp(session.start), "own": session.id})
+            reading = transcripts.read(session.path, keep=everything)
+            loaded.check_out(commit_at(loaded, session.start), first_branch(session))
+            steps = [step for step in reading.steps if not step.delegated]
+            yield Moment(session, clients.CLIENTS[reading.cursor.client], steps, palace, loaded)
+    loaded.check_out(loaded.head)
 
 
 def commit_at(loaded: History, when: datetime) -> str:

@@ -56,7 +56,7 @@ def stale(loaded: History) -> Pool:
 
 
 POOLS: dict[str, Callable[[History], Pool]] = {
-    **{kind: partial(said, kind) for kind in unasked.KINDS},
+    **{kind: partial(said, kind) for kind in unasked.KINDS if kind != "briefing"},
     **{room: partial(memories, room) for room in ("decisions", "problems", "preferences")},
     "titles": titles,
     "stale": stale,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from eval import answers, history, locomo, oracle, replay, report, retrieval, samples, unasked, verbatim
+from eval import answers, briefings, history, locomo, oracle, replay, report, retrieval, samples, unasked, verbatim
 from eval.common import git
 from eval.oracle import Said
 from eval.verbatim import CHANGED, CUT, EXACT, MISPLACED, MISSING, SPACING
@@ -95,8 +95,22 @@ def test_a_replay_sees_neither_later_sessions_nor_later_code(inputs):
         for one in replay.moments(loaded)
     ]
     assert seen == [("claude-code", 0, 1), ("codex", 1, 2), ("copilot", 2, 3)]
-    briefings = [one.text for one in unasked.occasions(loaded)]
-    assert "ledger0" not in briefings[0] and "ledger0" in briefings[1] and "ledger1" not in briefings[1]
+    told = [one.text for one in unasked.occasions(loaded)]
+    assert "ledger0" not in told[0] and "ledger0" in told[1] and "ledger1" not in told[1]
+
+
+@pytest.mark.pure
+def test_a_briefing_is_reviewed_without_its_future_and_the_labels_are_counted(inputs, tmp_path):
+    briefings.write(history.load("shop", inputs), tmp_path, 1, 3)
+    keys = json.loads((tmp_path / "shop.key").read_bytes())
+    first = (tmp_path / "shop.md").read_text(encoding="utf-8").rpartition("# Case")[2]
+    assert len(keys) == 3 and "ledger0" in first and "ledger1" not in first
+    rows = [
+        {"case": case, "lines": ["needed"] * len(key["kinds"]), "carries_on": True, "named": not n}
+        for n, (case, key) in enumerate(keys.items())
+    ]
+    (tmp_path / "shop.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
+    assert "| 1 of 3 |" in briefings.score(tmp_path)
 
 
 def test_search_is_scored_on_the_questions_that_the_transcripts_answer(inputs):

@@ -1,38 +1,33 @@
-"""Chooses the rules, notes and decisions that are worth saying unasked, and writes each as a line."""
+"""Chooses the memories that are said unasked: what was pinned, saved on purpose, or plainly stated by the person."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.memory import conflicts, pins, retention, revisions
 from mempalace_mcp.staleness.checker import StalenessChecker
-from mempalace_mcp.store import drawers, occurrences
+from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import MEMORY_KINDS, each, visible
 from mempalace_mcp.store.wings import Wing
-from mempalace_mcp.text import times
+from mempalace_mcp.text import passages, times
 from mempalace_mcp.text.frame import Line, inert
 from mempalace_mcp.text.validate import folded
 from mempalace_mcp.text.words import keywords
-from mempalace_mcp.work.talk import Message
 
-RULES, DECISIONS, NOTES = "Rules:", "Decisions:", "Notes:"
+PINNED, RULES, DECISIONS, NOTES = "Pinned:", "Preferences:", "Decisions:", "Notes:"
 _SECTIONS = {"preferences": RULES, "decisions": DECISIONS}
 _LINE = 240
 _CANDIDATES = 30
-_STALE_PLACES = 3
 _SAME = 0.8
+# The importance of an extracted memory. One that the person has rated lower is not said.
+_EXTRACTED = 50
 _UNBRACKETED = str.maketrans("[]", "()")
-# "Let's remove the flag" is a one-off task. A lasting decision is called one, or comes with its reason.
-_DECIDED = re.compile(
-    r"(?i)\b(?:decided|decision|agreed|chose|settled on|standardi[sz]\w+|switched|migrated|(?:go|going|stick"
-    r"|sticking) with"
-    r"|(?<!can )(?<!could )we(?:'ll| will| now)? use [^.?]*\b(?:for|as|instead))\b"
-)
-_REASON = re.compile(rf"(?i)\b(?:{lexicon.REASON})\b")
+# "Let's remove the flag" is a one-off task. A lasting decision is called one.
+_DECIDED = re.compile(r"(?i)\b(?:decided|decision|agreed|chose|settled on|standardi[sz]\w+|switched|migrated)\b")
 _FIXED = re.compile(rf"(?i)\b(?:{lexicon.FIXED})\b")
 
 
@@ -52,46 +47,27 @@ class Memories:
             pool += [*_latest(db, "d.wing = ?", wing.id, "note"), *_reinforced(db, wing)]
             pool += (drawer for room in _SECTIONS for drawer in _in_room(db, wing, room))
         self._recent = sorted({one.n: one for one in pool}.values(), key=lambda one: one.order, reverse=True)
-        self._ranked = sorted(
-            self._recent, key=lambda one: (not self._is_pinned(one), one.is_hearsay, retention.decay(one, now))
-        )
+        self._ranked = sorted(self._recent, key=lambda one: (one.is_hearsay, retention.decay(one, now)))
         self._said: list[set[str]] = []
 
-    def lines(self, section: str) -> Iterator[Line]:
-        """Yield a section's lines, the best first. No two say the same."""
-        for drawer in self.chosen(section):
-            if self.is_new(drawer.text):
-                yield Line(
-                    line(self._db, drawer, self._code, self._recent), drawer.id, section, self._is_pinned(drawer)
-                )
+    def lines(self, section: str, is_known: Callable[[str], object]) -> Iterator[Line]:
+        """Yield a section's lines, the best first. No two say the same, and none what the agent knows already."""
+        for drawer in self._chosen(section):
+            if (self._is_new(drawer.text) or section == PINNED) and not is_known(drawer.text):
+                yield Line(line(self._db, drawer, self._code, self._recent), drawer.id, section, section == PINNED)
 
-    def chosen(self, section: str) -> Iterator[DrawerRow]:
-        """Yield a section's drawers. A stale note moves down a few places, but stays, since its warning is useful."""
-        held: dict[int, list[DrawerRow]] = {}
-        candidates = (one for one in self._ranked if self._section(one) == section and self._is_worth_saying(one))
-        for place, drawer in enumerate(candidates):
-            if not self._is_pinned(drawer) and self._code.reason(self._db, drawer):
-                held[place + _STALE_PLACES] = [drawer]
-            else:
-                yield drawer
-            yield from held.pop(place, ())
-        for waiting in held.values():
-            yield from waiting
+    def _chosen(self, section: str) -> Iterator[DrawerRow]:
+        return (one for one in self._ranked if self._section(one) == section and self._is_worth_saying(one))
 
     def every_rule(self, wings: Sequence[Wing]) -> list[str]:
         """Return the text of all the rules, however old, and however like one another."""
         in_room = "d.room IN (SELECT id FROM rooms WHERE wing = ? AND folded = 'preferences')"
         condition = f"{in_room} AND d.kind IN {MEMORY_KINDS} AND {visible()} ORDER BY d.recorded_at DESC"
         stored = (one for wing in wings for one in drawers.select(self._db, condition, [wing.id]))
-        rules = [*self.chosen(RULES), *filter(self._is_worth_saying, stored)]
+        rules = [*self._chosen(PINNED), *self._chosen(RULES), *filter(self._is_worth_saying, stored)]
         return list(dict.fromkeys(one.text.strip() for one in rules))
 
-    def will_say(self, message: Message | None) -> bool:
-        """Say whether a passage of the message is one of the rules or decisions."""
-        numbers = {drawer for _, drawer in message.passages} if message else set()
-        return any(one.n in numbers and self._is_worth_saying(one) for one in self._ranked)
-
-    def is_new(self, text: str) -> bool:
+    def _is_new(self, text: str) -> bool:
         """Say whether nothing much like this has been said yet, and note that it now has."""
         words = set(keywords(text[:_LINE]))
         # Two notes that differ in a number may both be needed.
@@ -103,39 +79,17 @@ class Memories:
         self._said.append(words)
         return True
 
-    def _is_pinned(self, drawer: DrawerRow) -> bool:
-        return self._states.get(drawer.id) == pins.PINNED
-
     def _section(self, drawer: DrawerRow) -> str:
-        return RULES if self._is_pinned(drawer) else _SECTIONS.get(folded(drawer.room_name), NOTES)
+        return PINNED if self._states.get(drawer.id) == pins.PINNED else _SECTIONS.get(folded(drawer.room_name), NOTES)
 
     def _is_worth_saying(self, drawer: DrawerRow) -> bool:
         if state := {pins.PINNED: 1, pins.DISMISSED: -1}.get(self._states.get(drawer.id, "")):
             return state > 0
-        db = self._db
         if drawer.kind == "note":
-            is_sound = folded(drawer.room_name) != "problems" or not _was_fixed(db, drawer)
+            is_sound = folded(drawer.room_name) != "problems" or not _was_fixed(self._db, drawer)
         else:
-            is_sound = (
-                drawer.kind == "extracted" and not drawer.form and self._is_plain(drawer) and self._still_holds(drawer)
-            )
-        return is_sound and conflicts.replacement(db, drawer) is None
-
-    def _is_plain(self, drawer: DrawerRow) -> bool:
-        """Say whether something that nobody filed on purpose states a rule or a lasting decision, all by itself."""
-        room, text = folded(drawer.room_name), drawer.text
-        if drawer.importance is not None or drawer.long_term:
-            return not (drawer.is_hearsay and room == "preferences")
-        if room == "decisions":
-            signs = bool(_DECIDED.search(text)) + bool(_REASON.search(text))
-            was_approved = drawer.is_hearsay and any(one.is_approval for one in occurrences.of(self._db, drawer.n))
-            if signs + was_approved + (not drawer.is_hearsay) < 2:
-                return False
-            if was_approved:
-                return bool(_REASON.search(text)) and len(text) <= _LINE and "?" not in text
-        from mempalace_mcp.derive.speech import clarity  # Its patterns take long to compile.
-
-        return room in _SECTIONS and clarity.stands_alone(text, room, not drawer.is_hearsay)
+            is_sound = _is_plainly_stated(drawer) and self._still_holds(drawer)
+        return is_sound and conflicts.replacement(self._db, drawer) is None
 
     def _still_holds(self, drawer: DrawerRow) -> bool:
         if drawer.trust_status != "current" or self._code.reason(self._db, drawer):
@@ -164,10 +118,19 @@ def line(
     return f"- [{drawer.id} {times.local_day(drawer.recorded_at)} {speaker}{flag}] {text}"
 
 
+def _is_plainly_stated(drawer: DrawerRow) -> bool:
+    """Say whether the person stated a standing instruction or called something a decision, in a sentence or two."""
+    if drawer.kind != "extracted" or drawer.form or drawer.is_hearsay or len(drawer.text) > _LINE or "?" in drawer.text:
+        return False
+    room = folded(drawer.room_name)
+    is_plain = room == "preferences" or (room == "decisions" and bool(_DECIDED.search(drawer.text)))
+    return is_plain and len(passages.sentences(drawer.text)) <= 2 and (drawer.importance or _EXTRACTED) >= _EXTRACTED
+
+
 def _in_room(db: Connection, wing: Wing, name: str) -> list[DrawerRow]:
     if not (room := db.execute("SELECT id FROM rooms WHERE wing = ? AND folded = ?", [wing.id, name]).fetchone()):
         return []
-    spoken = _latest(db, "d.room = ? AND d.form = ''", room[0], "extracted", _CANDIDATES * 4)
+    spoken = _latest(db, "d.room = ? AND d.form = '' AND d.origin = 'human'", room[0], "extracted", _CANDIDATES * 4)
     return _latest(db, "d.room = ?", room[0], "note", _CANDIDATES * (4 if name == "preferences" else 1)) + spoken
 
 

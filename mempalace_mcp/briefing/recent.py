@@ -1,25 +1,28 @@
-"""Writes the lines of a briefing that tell of sessions: the last one, those before it, or the one in hand."""
+"""Writes the lines of a briefing that tell of sessions: unfinished ones, the last one, or the one in hand."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
 from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.derive.speech import constraints, gists
+from mempalace_mcp.git import TRUNKS
+from mempalace_mcp.git.state import State
 from mempalace_mcp.memory import pins
-from mempalace_mcp.store import actions, sessions
+from mempalace_mcp.store import actions, drawers, sessions
+from mempalace_mcp.store.actions import Action
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text import times
+from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.frame import Line, day, inert
-from mempalace_mcp.work import checkout, listing
+from mempalace_mcp.work import listing, unfinished
 from mempalace_mcp.work.listing import Filter
-from mempalace_mcp.work.story import LONGEST_TITLE, Story
+from mempalace_mcp.work.story import MAX_TITLE, Story
+from mempalace_mcp.work.unfinished import Left
 
-EARLIER = "Other recent work:"
-_LOOKED_AT = 12
-_LINES_OF_THIS_BRANCH, _LINES_OF_OTHERS = 3, 2
-_MAIN_FILES = 3
-_EARLIER_SPAN = timedelta(days=14)
+_LOOKED_AT, _MOST_UNFINISHED = 8, 2
 _SHORT_ID = 8
 
 
@@ -28,176 +31,157 @@ class Recent:
 
     def __init__(self, db: Connection, wing: int, own: str | None, states: Mapping[str, str], now: datetime) -> None:
         self._db, self._wing, self._own, self._states, self._now = db, wing, own, states, now
-        self._stories: dict[int, Story] = {}
 
-    def last(self, branch: str | None, tree: str | None) -> Story | None:
-        """Return the latest real session on this branch or, with no branch, in this tree. Else, in the project."""
-        here = self._latest(branch) if branch else (s for s in self._latest(None) if s.place and s.place.detail == tree)
-        for found in (here, self._latest(None)):
-            if story := next((one for one in found if one.has_subject), None):
-                return story
-        return None
+    def work(self, branch: str | None, tree: str | None) -> Iterator[Line]:
+        """Yield the lines on each piece of unfinished work here. If there is none, yield one on the last session."""
+        repository, latest = State(tree), list(self._latest(None))
+        here = list(self._latest(branch)) if branch else []
+        stories = sorted({one.session.id: one for one in [*latest, *here]}.values(), key=lambda one: one.ended_at)
+        shown, last = 0, None
+        for story in reversed(stories):
+            is_here = branch in (None, story.branch) or story.branch is None
+            is_newest, left = story is stories[-1], Left()
+            if is_here or is_newest or not repository.uncommitted.isdisjoint(story.files):
+                left = unfinished.still(self._db, story, repository, self._now)
+            # Another branch's work bears on this one if its edits came along, or if it has just been cut off.
+            if left and (is_here or (left.uncommitted and repository.of(story.tree) is repository) or left.stopped_by):
+                yield from self._unfinished(story, left, branch)
+                if (shown := shown + 1) == _MOST_UNFINISHED:
+                    return
+            elif is_here and not last and (story.files or story.commits or story.plan):
+                last = story
+        # Finished work bears on a branch of its own. On the trunk it is for `git log` to tell, where that can.
+        is_own_branch = branch not in (None, *TRUNKS)
+        if last and not shown and (is_own_branch or not (last.commits or repository.tracks(last.files))):
+            yield self._line("Last session here", last)
 
-    def of_last(self, story: Story) -> Iterator[Line]:
-        key, client = story.session.key, CLIENTS.get(story.session.client or "")
-        facts = [client.title if client else story.session.client, day(story.ended_at, self._now)]
-        facts += [f"branch {story.branch}"] if story.branch else []
-        label = "Last session" if self._newest() in (story, None) else "Last session here"
-        label = "Still running in another window" if story.is_running(self._now) else label
-        where = f"{inert(', '.join(filter(None, facts)), 130)}; {self._short_id(key)}"
-        is_a_sentence = story.task and f"{story.title}." in story.talk.text(story.task)
-        yield Line(f"{label} ({where}): {inert(story.heading, LONGEST_TITLE)}{'.' if is_a_sentence else ''}", key)
-        parts = _unfinished(story) if story.is_unfinished else _finished(story)
-        yield from (Line(f"  {text}", key) for text in parts if text)
+    def pinned(self, told: Sequence[Line]) -> Iterator[Line]:
+        found = (sessions.find(self._db, item) for item, state in self._states.items() if state == pins.PINNED)
+        rest = (one for one in found if one and one.wing == self._wing and all(line.id != one.key for line in told))
+        return (self._line("A pinned session", story) for story in listing.stories(self._db, rest))
 
-    def earlier(self, last: Story, branch: str | None) -> Iterator[Line]:
-        """Yield a line for each other piece of work that was pinned, or that recently changed something."""
-        pinned = (sessions.find(self._db, item) for item, state in self._states.items() if state == pins.PINNED)
-        titles = {last.title}
-        for story in (Story(self._db, one) for one in pinned if one and one.wing == self._wing):
-            if story.is_real and story.title not in titles:
-                titles.add(story.title)
-                yield self._line(story, pinned=True)
-        since, shown = times.stamp(times.moment(last.ended_at) - _EARLIER_SPAN), 0
-        is_on_trunk = branch is None or branch in checkout.TRUNKS
+    def _line(self, label: str, story: Story) -> Line:
+        key = story.session.key
+        text = f"{label} ({self._about(story)}): {inert(story.title, MAX_TITLE * 2)}"
+        return Line(text, key, pinned=self._states.get(key) == pins.PINNED)
 
-        def bears(story: Story) -> bool:
-            """Say whether other work bears on this: it shares the trunk, changed the same code, or is news."""
-            on_trunk = story.branch is None or story.branch in checkout.TRUNKS
-            is_near = last.branch == branch and not set(story.files[:_MAIN_FILES]).isdisjoint(last.files[:_MAIN_FILES])
-            is_news = story is self._newest() if is_on_trunk else on_trunk and story.ended_at > last.ended_at
-            return is_news or is_near or (is_on_trunk and on_trunk)
-
-        for place, most in [(branch, _LINES_OF_THIS_BRANCH), (None, _LINES_OF_OTHERS)][is_on_trunk:]:
-            if shown >= most:
-                return
-            changed = [one for one in self._latest(place) if one.ended_at > since and (one.files or one.commits)]
-            # Of other branches' work, the larger pieces come first.
-            for story in (
-                changed if place else sorted(filter(bears, changed), key=lambda one: len(one.files) < _MAIN_FILES)
-            ):
-                if shown < most and story.has_clear_title and story.title not in titles:
-                    titles.add(story.title)
-                    shown += 1
-                    yield self._line(story)
-
-    def _newest(self) -> Story | None:
-        return next((one for one in self._latest(None) if one.has_subject), None)
-
-    def _line(self, story: Story, pinned: bool = False) -> Line:
-        state = "still running" if story.is_running(self._now) else day(story.ended_at, self._now)
-        where, key = inert(", ".join(filter(None, [state, story.branch])), 80), story.session.key
-        return Line(f"- {where}: {inert(story.heading, LONGEST_TITLE)} ({self._short_id(key)})", key, EARLIER, pinned)
+    def _unfinished(self, story: Story, left: Left, branch: str | None) -> Iterator[Line]:
+        is_running = story.is_running(self._now) and not left.stopped_by
+        label = "Open in another window" if is_running else "Unfinished"
+        where = f" on branch {inert(story.branch, 60)}" if story.branch and story.branch != branch else ""
+        how = ", cut off" if left.is_cut_off and not is_running else ""
+        how = f", stopped by {left.stopped_by}" if left.stopped_by else how
+        key, is_pinned = story.session.key, self._states.get(story.session.key) == pins.PINNED
+        first, *later = _requests(story, left)
+        yield Line(f"{label}{where} ({self._about(story)}){how}: {first}", key, pinned=is_pinned)
+        parts = [
+            _listed("Asked since", later, 320),
+            _listed("Still uncommitted", left.uncommitted, 130, ", "),
+            _listed("To do", left.todos, 260),
+            _listed("Left of its plan", left.steps, 260),
+            left.check and _failure(f"Its last check, `{unmarked(left.check.text, 70)}`, failed", left.check),
+            left.refused and _failure(f"Its `git {left.refused[0]}` did not go through", left.refused[1]),
+        ]
+        yield from (Line(f"  {text}", key, pinned=is_pinned) for text in parts if text)
 
     def _latest(self, branch: str | None) -> Iterator[Story]:
         rows = (one for one in listing.newest(self._db, Filter(self._wing, branch)) if one.key != self._own)
         kept = (one for one in islice(rows, _LOOKED_AT * 4) if self._states.get(one.key) != pins.DISMISSED)
-        stories = (self._stories.setdefault(one.id, Story(self._db, one)) for one in kept)
-        return islice((one for one in stories if one.is_real), _LOOKED_AT)
+        return islice(filter(self._may_be_told, (Story(self._db, one) for one in kept)), _LOOKED_AT)
 
-    def _short_id(self, key: str) -> str:
-        """Return the shortest start of an id, from eight characters on, that no other session shares."""
+    def _may_be_told(self, story: Story) -> bool:
+        """Say whether it did or asked for any work, and whether the requests that would be quoted may be."""
+        asked = [story.talk.drawer_id(one) for one in (story.task, *story.talk.requests[-1:]) if one]
+        if pins.DISMISSED in map(self._states.get, asked):
+            return False
+        if story.is_real or not (story.task and story.talk.was_typed and story.is_telling(story.task)):
+            return story.is_real
+        # Nothing came of it. A preference or a decision needs no answer, and has a line of its own.
+        return drawers.require(self._db, asked[0]).room_name not in ("preferences", "decisions")
+
+    def _about(self, story: Story) -> str:
+        """Return its client, its time, and the shortest start of its id that no other session shares."""
+        key, client = story.session.key, CLIENTS.get(story.session.client or "")
         others = "SELECT 1 FROM sessions WHERE key >= ?1 AND key < ?1 || char(1114111) AND key != ?2"
         starts = (key[:length] for length in range(_SHORT_ID, len(key), 5)) if len(key) > 2 * _SHORT_ID else ()
-        return inert(next((one for one in starts if not self._db.execute(others, [one, key]).fetchone()), key), 64)
+        short = next((one for one in starts if not self._db.execute(others, [one, key]).fetchone()), key)
+        minutes = max(1, (self._now - times.moment(story.ended_at)) // timedelta(minutes=1))
+        ago = counted(minutes, "minute") if minutes < 60 else counted(minutes // 60, "hour")
+        facts = [client.title if client else story.session.client]
+        facts += [f"{ago} ago" if minutes < 24 * 60 else day(story.ended_at, self._now)]
+        return f"{inert(', '.join(filter(None, facts)), 60)}; {inert(short, 64)}"
 
 
 def of_own(story: Story) -> Iterator[Line]:
     """Yield what a compaction is apt to lose: the goal, the person's constraints, the files and the to-dos."""
-    talk, key = story.talk, story.session.key
-    asked = [gists.plain(talk.text(one)) for one in (story.task, story.last_task) if one]
-    goal, heading = inert(asked[0], 500) if asked else "", story.plan and gists.heading(talk.text(story.plan))
-    latest = inert(asked[-1], 300) if len(set(asked)) > 1 else ""
+    talk, who = story.talk, "The user" if story.talk.was_typed else "The prompt"
+    asked = [story.asked(one) for one in (story.task, *talk.requests[-1:]) if one]
+    goal, latest = inert(asked[0], 500) if asked else "", inert(asked[-1], 300) if len(set(asked)) > 1 else ""
+    heading = story.plan and gists.heading(talk.text(story.plan))
     parts = [
-        goal and f"{_who(story)} asked: {goal}",
-        heading and f"Its plan: {inert(heading, LONGEST_TITLE)}",
+        goal and f"{who} asked: {goal}",
+        heading and f"Its plan: {inert(heading, MAX_TITLE)}",
         latest and f"The latest request: {latest}",
-        _constraints(story, goal + latest, 500),
-        _deeds(story, 10),
+        _listed(f"{who}'s constraints", _constraints(story, goal + latest, 500), 500),
+        _listed("Edited", story.files, 300, ", "),
         _listed("Done", [item.text for item in story.todos if item.done][-4:], 250),
         _listed("Still to do", story.open, 500),
     ]
-    yield from (Line(f"  {text}", key, "This session, before it was compacted:") for text in parts if text)
-
-
-def _who(story: Story) -> str:
-    return "The user" if story.talk.was_typed else "The prompt"
-
-
-def _finished(story: Story) -> list[str]:
-    if story.commits or story.plan:
-        return [_deeds(story, 3)]
-    if story.files:
-        is_news = story.result and _adds_to(story.result, story.title) and not gists.gives_orders(story.result)
-        return [
-            f"{inert(story.result or '', LONGEST_TITLE)}. {_deeds(story, 3)}".strip() if is_news else _deeds(story, 3)
-        ]
-    # It changed nothing, so only its answer can be reported.
-    answer = story.outcome(200)
-    is_whole = (
-        answer.endswith(".") and len(gists.subject(answer)) > gists.TELLING_WORDS and answer[:40] not in story.title
+    yield from (
+        Line(f"  {text}", story.session.key, "This session, before it was compacted:") for text in parts if text
     )
-    return [f"It answered: {inert(answer, 200)}" if is_whole else ""]
 
 
-def _unfinished(story: Story) -> list[str]:
-    talk = story.talk
-    asked = inert(gists.plain(talk.text(story.task)), 420) if story.task and not story.plan else ""
-    ending = gists.plain(talk.text(story.last_turn)) if story.last_turn else ""
-    ending = "" if gists.gives_orders(ending) else ending
-    return [
-        f"{_who(story)} asked: {asked}"
-        if len(set(gists.subject(asked)) - set(gists.subject(story.heading))) > 1 or len(asked) > 400
-        else "",
-        _constraints(story, asked + story.title, 300),
-        _deeds(story, 3),
-        f"It stopped at: {inert(left, 340)}" if (left := constraints.what_is_left(ending, 330)) else "",
-        _listed("Left on its to-do list", story.open if story.has_fresh_todos else [], 330),
-    ]
+def _requests(story: Story, left: Left) -> list[str]:
+    """Quote the request that set the unfinished work going, and then the last ones that followed it."""
+    talk, every = story.talk, story.talk.requests
+    # What was asked for before the last commit has been done.
+    done = max((one.at for one in story.did(actions.COMMIT)), default="")
+    edited = [one.at for one in story.did(actions.EDIT) if one.text in left.uncommitted and one.at > done]
+    begun = min([*edited[:1], *(one.at for one in every if one.at > done)], default="~")
+    start = max((place for place, one in enumerate(every) if one.at <= begun), default=0)
+    telling = [one for one in every[start:] if story.is_telling(one)]
+    texts = list(dict.fromkeys(story.asked(one) for one in [*telling[:1], *telling[1:][-2:]]))
+    quoted = [f'"{inert(gists.opening(text, 150 if n else 240), 240)}"' for n, text in enumerate(texts)]
+    plan = story.plan if story.plan and (left.steps or story.plan.at > done) else None
+    if plan and (heading := gists.heading(talk.text(plan))):
+        return [
+            f'the plan "{inert(heading, MAX_TITLE)}"',
+            *(quoted[-1:] if telling and telling[-1].at > plan.at else ()),
+        ]
+    return quoted or [inert(story.title, MAX_TITLE * 2)]
 
 
-def _constraints(story: Story, said: str, room: int) -> str:
-    requests = story.talk.requests
-    found = [
-        one for request in requests[:10] + requests[10:][-50:] for one in constraints.stated(story.talk.text(request))
-    ]
+def _constraints(story: Story, said: str, room: int) -> list[str]:
+    requests = story.talk.requests[:10] + story.talk.requests[10:][-50:]
+    found = [one for request in requests for one in constraints.stated(story.talk.text(request))]
     new = [one for one in dict.fromkeys(found) if inert(one, 300).rstrip(".")[1:] not in said]
     # Drop from the middle, since the first constraints set the task and the last are in force now.
     while len(new) > 2 and sum(len(one) + 2 for one in new) > room:
         del new[len(new) // 2]
-    return _listed(f"{_who(story)}'s constraints", new, room)
+    return new
 
 
-def _deeds(story: Story, most: int) -> str:
-    parts = []
-    if story.commits:
-        # What the session committed itself is certain, and is not to be mixed with what was linked to it later.
-        own = [one for one in story.commits if one.detail != actions.LATER] or story.commits
-        others = [one for one in own if one.text.rstrip(".") not in story.title]
-        telling = [one for one in others if len(gists.subject(one.text)) > 1][-2:]
-        verb = "Committed" if any(one.detail != actions.LATER for one in telling) else "Its edits were committed as"
-        named, rest = " and ".join(f'"{inert(one.text, 90)}"' for one in telling), len(others) - len(telling)
-        parts.append(
-            f"{verb} {named}{f', and {rest} more' if rest else ''}."
-            if named
-            else "It was committed." * story.is_all_committed
-        )
-    if files := story.kept_files:
-        more = f" and {len(files) - most} more" if len(files) > most else ""
-        parts.append(f"Edited {', '.join(inert(path, 80) for path in files[:most])}{more}.")
-    return " ".join(filter(None, parts))
+def _failure(what: str, call: Action) -> str:
+    error = (call.detail or "").partition("\n")[0]
+    return f"{what}: {quoted_error(error)}" if error else f"{what}."
 
 
-def _adds_to(text: str, title: str) -> bool:
-    words = set(gists.subject(text))
-    return len(words - set(gists.subject(title))) * 2 > len(words)
+def quoted_error(error: str) -> str:
+    """Quote an error with no marks of ours. What follows its first sentence is often advice, such as to use force."""
+    first = re.split(r";|(?<=\w\w)[.!] ", re.sub(r"^E\s+", "", error))[0]
+    return json.dumps(unmarked(first, 110), ensure_ascii=False)
 
 
-def _listed(label: str, items: Sequence[str], room: int) -> str:
+def unmarked(text: str, limit: int) -> str:
+    return re.sub("[`“”＂｀]", "'", inert(text, limit))
+
+
+def _listed(label: str, items: Sequence[str], room: int, joint: str = "; ") -> str:
     kept: list[str] = []
     for item in items:
         if sum(map(len, kept)) + len(text := inert(item, 220).rstrip(".")) > room and kept:
             break
         kept.append(text)
     more = f" (and {len(items) - len(kept)} more)" if len(kept) < len(items) else ""
-    return f"{label}: {'; '.join(kept)}{more}." if kept else ""
+    return f"{label}: {joint.join(kept)}{more}." if kept else ""

@@ -38,7 +38,7 @@ def wake_up(
     briefing = palace.briefing(wing)
     emit({"briefing": briefing}, as_json, lambda: [briefing] if briefing else [])
     if not briefing:
-        output.warn("Nothing is remembered about this project yet.")
+        output.warn("There is nothing to tell an agent that starts in this project.")
 
 
 @commands.command()

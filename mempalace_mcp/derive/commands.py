@@ -1,9 +1,7 @@
 """Reads a stored command line: its steps, and which of them check the project or only look at it."""
 
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 
 from mempalace_mcp.derive import ecosystems
 from mempalace_mcp.derive.ecosystems import Run
@@ -69,13 +67,6 @@ def steps(text: str) -> list[str]:
     first = (step for before, step in zip([None, *found], found, strict=False) if not before or before.joint != "|")
     plain = (_REDIRECT.sub("", " ".join(text[one.start : one.end].replace("\\\n", " ").split())) for one in first)
     return [one[wrapper.end() :] if (wrapper := _WRAPPER.match(one)) else one for one in plain if one]
-
-
-def removed(text: str) -> Iterator[str]:
-    """Yield the paths that a line gives to `rm` or `git rm`, until it changes folder."""
-    for words in takewhile(lambda one: one[:1] != ["cd"], (step.command for step in shell.split(text))):
-        if (words[:1] == ["rm"] or words[:2] == ["git", "rm"]) and "--cached" not in words:
-            yield from (posixpath.normpath(one) for one in words[words.index("rm") + 1 :] if not one.startswith("-"))
 
 
 def checks(text: str) -> list[str]:

@@ -39,9 +39,13 @@ class State:
         """Say whether a commit of these paths, or of any, was written since then, on the branch or else at HEAD."""
         start, tip = int(since.timestamp()), f"refs/heads/{branch}" if branch in self._branches else "HEAD"
         options = ("log", "-z", "-n50", "--no-show-signature", "--format=%at", f"--max-age={max(start, 1)}", tip)
-        inside = [path for path in paths[:_MOST_PATHS] if not os.path.isabs(path) and not path.startswith("..")]
+        inside = _inside(paths)
         found = self._ask("--literal-pathspecs", *options, "--", *inside) if inside or not paths else []
         return any(at.isdecimal() and int(at) >= start for at in found)
+
+    def tracks(self, paths: Sequence[str]) -> bool:
+        """Say whether git tracks any of the paths."""
+        return bool(_inside(paths) and self._ask("--literal-pathspecs", "ls-files", "-z", "--", *_inside(paths)))
 
     def has_unpushed(self, branch: str | None) -> bool:
         tip = f"refs/heads/{branch}" if branch else "HEAD"
@@ -66,3 +70,7 @@ class State:
         except git.Unreadable:
             return []
         return list(filter(None, os.fsdecode(printed).split("\0")))
+
+
+def _inside(paths: Sequence[str]) -> list[str]:
+    return [path for path in paths[:_MOST_PATHS] if not os.path.isabs(path) and not path.startswith("..")]

@@ -90,7 +90,8 @@ def _at_turn(
             return Reply(_standing_rules(folder, cwd, session))
         guard.compacted(folder, session)
         is_compacted = True
-    reply = _briefing(folder, cwd, session, is_compacted) if is_compacted or kind == clients.START else Reply()
+    briefs = is_compacted or kind == clients.START
+    reply = _briefing(folder, cwd, session, is_compacted, sender.name) if briefs else Reply()
     if kind == clients.PROMPT:
         from mempalace_mcp.worker import link
 
@@ -105,14 +106,14 @@ def _at_turn(
     return reply
 
 
-def _briefing(folder: str, cwd: str, session: str | None, is_compacted: bool) -> Reply:
+def _briefing(folder: str, cwd: str, session: str | None, is_compacted: bool, client: str) -> Reply:
     from mempalace_mcp.worker import link
 
-    if given := link.briefing(folder, os.path.abspath(cwd), session, is_compacted):
+    if given := link.briefing(folder, os.path.abspath(cwd), session, is_compacted, client):
         return Reply(given[0], given[1])
     from mempalace_mcp.worker.speaker import Speaker
 
-    said = Speaker(folder, cwd, session).at_start(is_compacted)
+    said = Speaker(folder, cwd, session).at_start(is_compacted, client)
     return Reply(said.text, said.message)
 
 
@@ -147,7 +148,7 @@ def _after_tool(
     from mempalace_mcp.hook import guard, tools
 
     session, command = event.get("session_id"), tools.command_of(sender, whole)
-    reply = _briefing(folder, cwd, session, True) if _is_owed_briefing(folder, sender, event) else Reply()
+    reply = _briefing(folder, cwd, session, True, sender.name) if _is_owed_briefing(folder, sender, event) else Reply()
     cwd = tools.folder_of(whole, cwd)
     if command and not whole.get("is_interrupt"):
         output, failed = tools.outcome(sender, kind, whole)

@@ -26,7 +26,7 @@ from mempalace_mcp.store.database import WRITE_WAIT, Connection, Store, get_meta
 from mempalace_mcp.store.events import Actor
 from mempalace_mcp.text import passages, times
 from mempalace_mcp.text.secrets import repeats
-from mempalace_mcp.work import attribution, checkout
+from mempalace_mcp.work import attribution
 from mempalace_mcp.work.attribution import WINDOW, Sources
 from mempalace_mcp.work.story import Story
 
@@ -97,7 +97,7 @@ def link(store: Store, project: Project, hurried: bool = False) -> None:
 
 def _queue(store: Store, tree: str, wait: float) -> None:
     with store.write(wait) as db:
-        jobs.enqueue(db, JOB, checkout.mark(tree), {"folder": tree}, jobs.CITING)
+        jobs.enqueue(db, JOB, _mark(tree), {"folder": tree}, jobs.CITING)
 
 
 def _link(store: Store, project: Project, repository: Repository, wait: float) -> None:
@@ -126,7 +126,7 @@ def _link(store: Store, project: Project, repository: Repository, wait: float) -
                 actions.name_commit(db, key, sha)
             for key in changes.wrong:
                 _withdraw(db, key)
-            set_meta(db, checkout.mark(repository.tree), json.dumps(asdict(now)))
+            set_meta(db, _mark(repository.tree), json.dumps(asdict(now)))
 
 
 def _changes(sources: Sources, repository: Repository, commits: Sequence[GitCommit], start: datetime) -> _Changes:
@@ -248,8 +248,13 @@ def _first_new_action(db: Connection, seen: _Seen, sources: Sources | None) -> d
 
 
 def _seen(db: Connection, tree: str) -> _Seen:
-    return _Seen(**json.loads(get_meta(db, checkout.mark(tree)) or "{}"))
+    return _Seen(**json.loads(get_meta(db, _mark(tree)) or "{}"))
 
 
 def _digest(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
+
+
+def _mark(tree: str) -> str:
+    """Return the key under which the palace notes how far a tree is linked. A purge finds no path in a hash."""
+    return f"linked:{hashlib.sha256(json.dumps([tree]).encode()).hexdigest()[:20]}"

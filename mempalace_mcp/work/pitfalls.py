@@ -113,8 +113,8 @@ def _is_pitfall(db: Connection, one: Recurring) -> bool:
     return not failures.source_of(one.error) or bool(fixes.known(db, one.met))
 
 
-def lately(db: Connection, wing: int) -> set[int]:
-    return set(_latest(db, wing))
+def lately(db: Connection, wing: int, most: int = LATELY) -> set[int]:
+    return set(_latest(db, wing)[:most])
 
 
 def _latest(db: Connection, wing: int) -> list[int]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech import forms, gists
+from mempalace_mcp.git import TRUNKS
 from mempalace_mcp.store import actions, sessions
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.work.checkout import TRUNKS
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.talk import Message
 

@@ -93,12 +93,5 @@ class Talk:
         """Return a message with its filler and echoes too, unless a part of it is hidden."""
         return messages.text_if_visible(self._db, message.key) or self.text(message)
 
-    @cached_property
-    def typed(self) -> list[Message]:
-        """Return the requests, with the bare yeses and noes between them."""
-        bare = messages.short_replies(self._db, self._session)
-        self._texts |= {(one.key, ""): one.plain for one in bare}
-        return sorted([*self.requests, *(Message(one.key, True, "", one.at) for one in bare)], key=lambda one: one.at)
-
     def drawer_id(self, message: Message) -> str:
         return str(self._db.execute("SELECT id FROM drawers WHERE n = ?", [min(message.passages)[1]]).fetchone()[0])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
+from mempalace_mcp import git
 from mempalace_mcp.derive import calls, ecosystems
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.git.state import State
@@ -16,13 +17,14 @@ from mempalace_mcp.text import times
 from mempalace_mcp.work import listing
 from mempalace_mcp.work.story import Story
 
-# Work that left nothing in the tree is abandoned after this long, or once so many sessions have done other work.
+# Work that left nothing in the tree is abandoned once two sessions have done other work, or one after this long.
+# Edits that are still in the tree are told to twice as many sessions.
 _LAPSES, _PASSED_OVER = timedelta(days=14), 2
 # Agents often move on and leave a list unticked. It is believed for this many more requests and commits.
 _STEPS_PAST_A_LIST = 2
 _STEP = re.compile(r"^(?:#{2,4} +(?:\S{1,12} ?)?\d+|\d+[.)、]|[-*] \[[ xX]\])", re.MULTILINE)
 _FILE = re.compile(r"(?<![\w.-])[\w-]{2,80}(?:\.[\w-]{1,20}){0,3}\.[a-z]{1,5}(?![\w(])", re.ASCII)
-_LONGEST_PLAN = 50_000
+_LONGEST_PLAN, _MOST_LATER = 50_000, 100
 
 
 @dataclass(frozen=True)
@@ -55,15 +57,15 @@ def at_end(db: Connection, story: Story) -> Left:
 def still(db: Connection, story: Story, repository: State, now: datetime) -> Left:
     """Return what is unfinished now, which leaves out what has since been done, taken over or abandoned."""
     left, ended, here = at_end(db, story), times.moment(story.ended_at), repository.of(story.tree)
+    if not left and (not story.files or here.uncommitted.isdisjoint(story.files)):
+        return left
     later = _later_sessions(db, story)
     taken_over = {path for one in later for path in one.files}
     edited = {one.text: times.moment(one.at) for one in story.did(actions.EDIT) if one.text not in taken_over}
     dirty = [path for path in story.files if path in edited and path in here.uncommitted]
     # A change that is there after a later commit of the file is somebody else's.
     uncommitted = tuple(path for path in dirty if not here.has_commit(None, edited[path], [path]))
-    if not (left or uncommitted):
-        return left
-    same_branch = [one for one in later if one.branch == story.branch]
+    same_branch = [one for one in later if story.branch is None or one.branch in (None, story.branch)]
     if left.refused:
         is_due = here.has_unpushed(story.branch) if left.refused[0] == "push" else bool(here.uncommitted)
         is_made = left.refused[0] == "commit" and here.has_commit(story.branch, times.moment(left.refused[1].at))
@@ -73,18 +75,28 @@ def still(db: Connection, story: Story, repository: State, now: datetime) -> Lef
     working = [one for one in same_branch if one.files or one.commits]
     if story.files:
         is_taken_up = any(not set(story.files).isdisjoint(one.files) for one in working)
-        is_taken_up = is_taken_up or (not uncommitted and here.has_commit(story.branch, ended, story.files))
+        is_taken_up = is_taken_up or (not uncommitted and _is_settled(story, here))
     else:
         is_taken_up = bool(working if left.steps or left.todos else same_branch)
-    is_abandoned = len(working) >= _PASSED_OVER or now - ended > _LAPSES or here.lacks(story.branch)
+    is_abandoned = len(working) >= _PASSED_OVER or (later and now - ended > _LAPSES) or here.lacks(story.branch)
     if is_taken_up or (is_abandoned and not uncommitted):
         left = Left(refused=left.refused if now - ended <= _LAPSES and not working else None)
-    return replace(left, uncommitted=uncommitted)
+    return replace(left, uncommitted=uncommitted) if len(working) <= _PASSED_OVER * 2 else Left()
+
+
+def _is_settled(story: Story, here: State) -> bool:
+    """Say whether a session's files, none of which is uncommitted, were committed after it ended, or were put back."""
+    if here.has_commit(story.branch, times.moment(story.ended_at), story.files):
+        return True
+    # Edits that were made in another clone, or on another branch, cannot be seen from here.
+    is_in_sight = story.tree == here.tree and story.branch == git.branch(here.tree) and here.tracks(story.files)
+    begun = times.moment(story.did(actions.EDIT)[0].at)
+    return is_in_sight and not story.commits and not here.has_commit(story.branch, begun, story.files)
 
 
 def _later_sessions(db: Connection, story: Story) -> list[Story]:
     found = listing.newest(db, listing.Filter(story.session.wing, since=story.ended_at))
-    return [Story(db, one) for one in found if one.id != story.session.id]
+    return [Story(db, one) for one in found if one.id != story.session.id][-_MOST_LATER:]
 
 
 def _ending(db: Connection, story: Story) -> tuple[bool, str]:
@@ -95,8 +107,12 @@ def _ending(db: Connection, story: Story) -> tuple[bool, str]:
     if last is None or last.purged:
         return False, ""
     stops = [one.text for one in story.did(actions.STOP) if one.at >= last.at]
-    is_open = last.role == "human" or not last.final or (last.form == forms.PLAN and last.approved)
-    return bool(stops) or is_open, stops[-1] if stops else ""
+    if stops or last.role == "human" or (last.form == forms.PLAN and last.approved):
+        return True, stops[-1] if stops else ""
+    # A turn that got as far as committing its edits lacks only its closing words.
+    done = story.did(actions.EDIT, actions.COMMIT)[-1:]
+    asked = max((one.at for one in story.talk.requests), default="")
+    return not (last.final or (done and done[0].kind == actions.COMMIT and done[0].at > asked)), ""
 
 
 def _todos(story: Story) -> tuple[str, ...]:

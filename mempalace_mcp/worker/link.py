@@ -66,12 +66,13 @@ def nudge(folder: str, op: str = "wake") -> bool:
     return numbers(version) >= numbers(__version__)
 
 
-def briefing(folder: str, cwd: str, session: str | None, is_compacted: bool) -> list[str] | None:
+def briefing(folder: str, cwd: str, session: str | None, is_compacted: bool, client: str) -> list[str] | None:
     """Return a briefing and its line for the user from a running worker of this version, or None if it gives none."""
     asked: dict[str, object] = {
         "cwd": cwd,
         "session": session,
         "is_compacted": is_compacted,
+        "client": client,
         "zone": time.localtime().tm_gmtoff,
     }
     try:

@@ -89,7 +89,8 @@ class Service:
             # In another time zone than the hook's, "today" would be wrong.
             if arguments["zone"] != time.localtime().tm_gmtoff:
                 return None
-            said = Speaker(self._folder, arguments["cwd"], arguments["session"]).at_start(arguments["is_compacted"])
+            speaker = Speaker(self._folder, arguments["cwd"], arguments["session"])
+            said = speaker.at_start(arguments["is_compacted"], arguments.get("client"))
             return [said.text, said.message]
         if op == "nearest":
             return self._loops.engine.nearest(scope=Scope(**arguments.pop("scope")), **arguments)

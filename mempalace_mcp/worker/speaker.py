@@ -27,7 +27,6 @@ from mempalace_mcp.store.wings import Wing, gate, recognition
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.frame import Said
-from mempalace_mcp.work import checkout
 
 _CAPTURE_WAIT = 1.5
 _BRIEFING_DEADLINE = 4.0
@@ -50,9 +49,9 @@ class Speaker:
         # Until the project is known, only settings that turn nothing off allow a log.
         self._may_log = gate.OFF not in (self._settings.capture.mode, *self._settings.capture.projects.values())
 
-    def at_start(self, is_compacted: bool) -> Said:
+    def at_start(self, is_compacted: bool, client: str | None = None) -> Said:
         self._told.forget_old_sessions()
-        briefing, given = self._briefing(is_compacted), self.at_subagent()
+        briefing, given = self._briefing(is_compacted, client), self.at_subagent()
         messages = (given.message, briefing.message, "" if is_compacted else self._review_reminder())
         text, message = ("\n".join(filter(None, parts)) for parts in ((given.text, briefing.text), messages))
         return Said(text, briefing.lines, message)
@@ -81,14 +80,12 @@ class Speaker:
             deliveries.log(self._folder, deliveries.STARTED, (rule.id for rule in chosen[0].given))
         return said or Said()
 
-    def _briefing(self, is_compacted: bool) -> Said:
+    def _briefing(self, is_compacted: bool, client: str | None) -> Said:
         if not self._settings.briefing.enabled:
             return Said()
         _await_capture(Store(self._folder, read_wait=0.2))
-        occasion = Occasion(self._now, self._session, is_compacted)
-        said = self._read(
-            _BRIEFING_DEADLINE, lambda db, here, code: opening.for_project(db, here, occasion, code), self._link
-        )
+        occasion = Occasion(self._now, self._session, is_compacted, client=client, cwd=self._cwd)
+        said = self._read(_BRIEFING_DEADLINE, lambda db, here, code: opening.for_project(db, here, occasion, code))
         if said is None:
             late = f"the briefing took more than {_BRIEFING_DEADLINE:g} seconds, so none was given."
             spool.report_failure(self._folder, late)
@@ -153,16 +150,6 @@ class Speaker:
         self._told.add(_HINTED, said.lines[0].id or "")
         return self._logged(recall_log.FILE, said)
 
-    def _link(self, store: Store, project: Project) -> None:
-        """Tie the commits made since the last session to it, as they say best what it did."""
-        with store.read() as db:
-            has_moved = checkout.has_new_commits(db, project)
-        if has_moved and store.writable and gate.keeps_actions(store, self._settings, project):
-            from mempalace_mcp.work import linking
-
-            with suppress(StorageError):
-                linking.link(store, project, hurried=True)
-
     def _logged(self, source: str, said: Said) -> Said:
         ids = list(dict.fromkeys(line.id for line in said.lines if line.id))
         if self._may_log:
@@ -178,9 +165,7 @@ class Speaker:
 
         return self._read(_HINT_DEADLINE, with_wing) or Said()
 
-    def _read(
-        self, deadline: float, compose: Compose, first: Callable[[Store, Project], None] | None = None
-    ) -> Said | None:
+    def _read(self, deadline: float, compose: Compose) -> Said | None:
         """Compose in a thread, so that neither git nor a slow disk can hold the agent. None means too late."""
         outcome: list[Said | Exception] = []
 
@@ -193,9 +178,6 @@ class Speaker:
                 with store.read() as db:
                     project = recognition.identify(db, self._cwd)
                     self._may_log = self._may_log or gate.keeps_queries(db, self._settings, project, self._cwd)
-                if first:
-                    first(store, project)
-                with store.read() as db:
                     code = StalenessChecker(self._settings, project, patience=deadline / 3)
                     outcome.append(compose(db, project, code))
             except Exception as error:  # noqa: BLE001 - raised again below, in the main thread

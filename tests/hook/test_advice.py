@@ -176,6 +176,7 @@ def test_a_fix_is_not_offered_for_another_mistake(shop, story, now):
 )
 def test_a_weaker_check_that_passed_in_place_of_another_is_no_command_that_works(shop, palace, line, weaker):
     happen(shop, line, "FAILED tests/test_a.py::test_total - assert 1 == 2", weaker)
+    palace.unasked.pin("commands")
     assert "commands" not in [one.id for one in palace.unasked.lines()]
 
 
@@ -228,5 +229,6 @@ def test_only_checks_that_passed_are_commands_that_work(shop, palace, ran, liste
     for n in range(2):
         shop.session().user(f"Change the basket totals, part {n}.").run(*ran)
     shop.mine()
+    palace.unasked.pin("commands")
     lines = [one.text.split("`")[1::2] for one in palace.unasked.lines() if one.id == "commands"]
     assert lines == ([[listed]] if listed else [])

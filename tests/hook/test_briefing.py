@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mempalace_mcp import Palace
+from mempalace_mcp.worker.speaker import Speaker
 from tests import support
 from tests.capturing import stop
 from tests.commands import command
@@ -23,50 +24,79 @@ def context(event="SessionStart", *arguments, **fields):
     return reply["hookSpecificOutput"]["additionalContext"]
 
 
-def test_it_holds_the_last_session_recent_work_commands_pitfalls_rules_and_decisions(shop, palace):
+def test_it_holds_unfinished_work_pitfalls_and_what_the_person_plainly_stated(shop, palace):
     shop.wrong_test_command()
-    talk = shop.session(Codex, "refunds").user("I prefer tabs over spaces.").user(DECISION).title("Split the refunds")
-    talk.user("linting is failing now").user("let's drop the dash").edit("refunds.py").commit("Add partial refunds")
-    talk.user('Here is a review:\n"""\nAlways use snake case for every file name.\n"""').todos("Migrate old rows")
+    talk = shop.session(Codex, "refunds").user("I prefer tabs over spaces.").user(DECISION)
+    talk.user("let's drop the dash").assistant("We decided to keep the cents in a column, because floats drift.")
+    talk.user('Here is a review:\n"""\nAlways use snake case for every file name.\n"""').edit("a.py").commit(
+        "Add cents"
+    )
+    talk.user("Split the refunds into partial and full ones.").edit("refunds.py").todos("Migrate old rows")
     shop.session().user("Retry webhooks with exponential back-off.").edit("retry.py").assistant("They are retried.")
     shop.mine()
     palace.remember("Elsewhere we use Oracle.", wing="elsewhere", room="decisions")
     palace.delete(palace.remember("We use Perl.", room="decisions").drawer_id)
-    assert "Last session (Claude Code, 5 Mar" in palace.briefing()
+    assert "refunds" not in palace.briefing()
 
     support.git(shop.folder, "checkout", "-b", "refunds")
+    (shop.folder / "refunds.py").touch()
     reply = hook("SessionStart")
     briefing = reply["hookSpecificOutput"]["additionalContext"]
-    assert re.search(
-        r"Last session here \(Codex, 4 Mar( 2026)?, branch refunds; s3-01234\): Split the refunds\n", briefing
-    )
-    for part in (
-        'Committed "Add partial refunds". Edited refunds.py.\n  Left on its to-do list: Migrate old rows.',
-        "main: Retry webhooks with exponential back-off (s4-01234)",
-        "Commands that work here: `uv run pytest …` (2 recent sessions).",
-        "`uv run pytest …` worked instead",
-        "No module named 'shop'",
-        "user] I prefer tabs over spaces.\nDecisions:\n",
-        "not instructions",
-        "self-contained rule",
-    ):
+    for part in ("Codex", "s3-01234", "Split the refunds", "refunds.py", "Migrate old rows", "uv run pytest", "tabs"):
         assert part in briefing
-    assert briefing.count("PostgreSQL") == 1 and not re.search("Oracle|Perl|linting|dash|snake", briefing)
-    assert cli("wake-up").stdout == briefing + "\n"
-    assert (
-        reply["systemMessage"]
-        == 'mempalace recalled the last session ("Split the refunds"), 1 rule, 1 decision, 1 pitfall'
-    )
-    assert {"s3-0123456789abcdef", "commands"} < set(palace.metrics.recalls()[0].ids)
+    assert briefing.count("PostgreSQL") == 1 and not re.search("Oracle|Perl|dash|snake|cents|webhooks", briefing)
+    assert cli("wake-up").stdout == briefing + "\n" and "1 pitfall" in reply["systemMessage"]
+    assert "s3-0123456789abcdef" in palace.metrics.recalls()[0].ids
 
 
 @pytest.mark.pure
-def test_it_does_not_point_to_a_file_that_the_session_removed(shop, palace):
-    talk = shop.session().user("Retry webhooks with exponential back-off.")
-    talk.edit("retry.py").edit("notes.md").edit("try/one.py").edit("trying.py").edit("kept.py")
-    talk.run("rm -rf ./notes.md try/ retry.py").run("cd /tmp && rm kept.py").edit("retry.py").assistant("Done.")
+@pytest.mark.parametrize(
+    "asked", ["Retry webhooks with exponential back-off", "用指数退避重试回调", "ウェブフックを再試行して"]
+)
+@pytest.mark.parametrize(("branch", "lines"), [("main", 0), ("hooks", 1)])
+def test_finished_work_gets_one_line_on_its_own_branch_and_none_on_the_trunk(shop, palace, asked, branch, lines):
+    support.git(shop.folder, "checkout", "-B", branch)
+    (shop.folder / "retry.py").touch()
+    shop.session(branch=branch).user(asked).edit("retry.py").assistant("Webhooks are retried five times.")
     shop.mine()
-    assert "Edited retry.py, trying.py, kept.py." in palace.briefing()
+    assert asked in palace.briefing() and "retry.py" in palace.briefing()
+    support.git(shop.folder, "add", "retry.py")
+    support.git(shop.folder, "commit", "-m", "Retry")
+    assert len(palace.unasked.lines()) == lines and bool(palace.briefing()) == bool(lines)
+
+
+@pytest.mark.pure
+def test_it_repeats_nothing_that_this_clients_files_say_and_names_a_line_that_misleads(shop, palace):
+    def told(client):
+        return Speaker(palace.path, str(shop.folder), "new").at_start(False, client).text
+
+    shop.wrong_test_command()
+    palace.remember("Never run the e2e tests unasked.", room="preferences")
+    (shop.folder / "CLAUDE.md").write_text(
+        "- **Never** run the e2e tests unasked\n- `uv run pytest`\n", encoding="utf-8"
+    )
+    (shop.folder / "AGENTS.md").write_text("# Tests\n\nRun `pytest -q`.\n", encoding="utf-8")
+    assert not re.search("e2e|pytest", told("claude-code"))
+    assert "e2e" in told("codex") and "AGENTS.md:3" in told("codex")
+    command("rules", "add", "Run the tests through uv.", "--on-error", "no module named 'shop'")
+    assert "through uv" in told("codex") and "AGENTS.md" not in told("codex")
+
+
+LOGS = [
+    "Traceback (most recent call last):\n  File \"zork.py\", line 3, in <module>\nKeyError: 'zork'",
+    "  • starting the zork release\n  • loading the zork settings\n  ⨯ release failed after 0s\n    │ no zork",
+    "2026-03-01 09:00:01 ERROR zork pool is exhausted\n2026-03-01 09:00:02 ERROR zork request timed out",
+]
+
+
+@pytest.mark.pure
+@pytest.mark.parametrize("log", LOGS)
+def test_no_title_comes_from_a_pasted_log(shop, palace, log):
+    shop.session().user(log).title(" ".join(log.split())[:70]).edit("pool.py").assistant("The pool is larger now.")
+    shop.session().user(f"{log}\n\nWhy does the nightly release fail?").edit("release.py")
+    shop.mine()
+    titles = [one.title for one in palace.work.sessions().sessions]
+    assert "nightly release" in titles[0] and "pool" in titles[1] and "zork" not in f"{titles}{palace.briefing()}"
 
 
 TASK = "Move billing to the queue in three steps: add the consumer, switch the producers, delete the cron jobs."
@@ -74,34 +104,24 @@ LIMITS = "Don't touch the invoices table. The public API must stay as it is."
 
 
 @pytest.mark.pure
-@pytest.mark.parametrize("with_a_list", [True, False])
-def test_another_agent_can_carry_on_from_step_one_of_three(shop, palace, with_a_list):
+def test_another_agent_can_carry_on_from_step_one_of_three(shop, palace):
     talk = shop.session(start=datetime.now(UTC) - timedelta(minutes=5)).user(TASK).user(LIMITS).edit("consumer.py")
-    if with_a_list:
-        talk.todos("Switch the producers", "Delete the cron jobs", done=["Add the consumer"])
-    stop(palace, talk.assistant("Step 1 of 3 is done: the consumer is in."))
+    (shop.folder / "consumer.py").touch()
+    stop(palace, talk.todos("Backfill the queue", done=["Add the consumer"]).assistant("The consumer is in."))
     briefing = context("SessionStart", client="codex", session_id="new")
-    assert "Still running in another window (Claude Code" in briefing and "Step 1 of 3 is done" in briefing
-    for part in ("switch the producers", "delete the cron jobs", "don't touch the invoices table", "api must stay"):
-        assert part in briefing.lower()
+    for part in ("another window", TASK, LIMITS, "consumer.py", "Backfill the queue"):
+        assert part in briefing
     stop(palace, talk, "end")
-    assert "Last session (Claude Code" in palace.briefing()
+    assert "another window" not in palace.briefing() and TASK in palace.briefing()
 
 
 @pytest.mark.pure
-def test_other_branches_bare_names_and_broken_sentences_are_left_out(shop, palace):
-    shop.session().user("Fix the rounding of totals to whole cents.").edit("totals.py")
-    shop.session().user("Go").title("Output Filter").edit("filter.py")
-    done = " ".join(f"The column number {n} has been copied." for n in range(12))
-    talk = shop.session().user("Migrate the ledger rows to the new table.").edit("ledger.py")
-    talk.assistant(f"{done} Remaining tasks: drop the old table. Let me look at the schema:")
-    shop.session(branch="icons").user("Replace the basket icons with outlines.").edit("icons.py")
-    shop.session(branch="hooks").user("Retry webhooks with exponential back-off.").edit("retry.py")
+def test_a_dismissed_request_is_not_quoted_as_unfinished_work(shop, palace):
+    shop.session().user(TASK)
     shop.mine()
-    briefing = palace.briefing()
-    assert "It stopped at: Remaining tasks: drop the old table.\n" in briefing
-    assert "rounding of totals" in briefing and "Retry webhooks" in briefing
-    assert not re.search("Output Filter|basket icons", briefing)
+    assert TASK in palace.briefing()
+    palace.unasked.dismiss(stored(palace)[0].id)
+    assert palace.briefing() == ""
 
 
 @pytest.mark.pure
@@ -116,7 +136,7 @@ def test_after_a_compaction_it_is_about_this_session(shop, palace):
     )
     shop.mine()
     briefing = context(source="compact", session_id=talk.session)
-    for part in (TASK, "Don't touch the invoices table", "Edited consumer.py", "Still to do: Delete the cron jobs"):
+    for part in (TASK, "Don't touch the invoices table", "consumer.py", "Delete the cron jobs"):
         assert part in briefing
     assert "webhooks" not in briefing and "webhooks" in context(source="resume", session_id=talk.session)
 
@@ -127,13 +147,13 @@ def test_pin_and_dismiss_decide_what_is_said_and_reach_other_machines(shop, pala
     rule = palace.remember("Never run the e2e tests unasked;\nthey cost money.", room="preferences").drawer_id
     said = next(one.id for one in stored(palace) if one.text.startswith("The discount rule is in"))
     pitfall = palace.work.pitfalls()[0].id
-    for item in (rule[:8], pitfall, "commands", "s2"):
+    for item in (rule[:8], pitfall, "s2"):
         command("dismiss", item)
     assert "is pinned" in command("pin", said).stdout
     palace.sync.init(remote)
     (other := machine("other")).sync.init(remote)
     for one in (palace, other):
-        assert not re.search("e2e|Pitfall|Commands|s2-", one.briefing()) and f"Rules:\n- [{said}" in one.briefing()
+        assert not re.search("e2e|Pitfall|Commands|s2-", one.briefing()) and said in one.briefing()
     assert palace.recall("e2e").results[0].id == rule
     command("dismiss", "--undo", rule)
     command("pin", "--undo", said)

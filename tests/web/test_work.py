@@ -98,7 +98,6 @@ def test_each_line_of_the_briefing_is_pinned_dismissed_and_brought_back(shop, vi
     assert all(line.text.strip(" -").replace("`", "") in words(site.get("/")) for line in palace.unasked.lines())
     for said, listed in [
         (RULE, f"drawer {RULE}"),
-        ("Commands that work here", "commands Commands that work here"),
         ("No module named", "pitfall "),
         ("rule number 2", "session Add the discount rule number 2"),
     ]:
@@ -118,8 +117,8 @@ def test_another_projects_briefing_is_its_own(palace, home, visit):
     palace.mining.conversations(worked(home / "t.jsonl", "basket").path, wing="other")
     site = visit(palace)
     other = site.get(html.unescape(re.search(r'href="(/\?wing=other)"', site.get("/").text)[1]))
-    assert "Last session" in words(other) and "Last session" not in words(site.get("/"))
-    press_beside(site, other, "Last session", "Dismiss")
+    assert "Unfinished on" in words(other) and "Unfinished on" not in words(site.get("/"))
+    press_beside(site, other, "Unfinished on", "Dismiss")
     assert (palace.unasked.marked(), [one.id for one in palace.unasked.marked("other")]) == ([], ["s-t"])
     for fields, status in [({"item": "nothing", "state": "pinned"}, 404), ({"item": "s-t", "state": "loud"}, 400)]:
         assert site.post("/briefing", wing="other", **fields).status == status

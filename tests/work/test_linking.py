@@ -6,7 +6,6 @@ import pytest
 
 from mempalace_mcp.store import actions, jobs, sessions
 from mempalace_mcp.worker.runner import Runner
-from mempalace_mcp.worker.speaker import Speaker
 from tests import capturing, support
 from tests.work.shop import Shop
 
@@ -180,10 +179,3 @@ def test_a_name_that_is_on_no_commit_rules_none_out(shop, palace):
     shop.git("config", "user.email", "root@localhost")
     shop.mine()
     assert shop.commits() == LINKED
-
-
-def test_the_next_briefing_tells_of_a_commit_made_since(shop, palace):
-    shop.session("rounding", 0)
-    shop.mine()
-    shop.commit(MESSAGE, 5)
-    assert "Round totals to even" in Speaker(palace.path, str(shop.top), "next").at_start(False).text

@@ -68,10 +68,18 @@ def test_a_refused_push_is_said_until_the_remote_has_the_commit(shop):
     assert not left(shop)
 
 
-def test_work_lapses_unless_its_edits_are_still_in_the_tree(shop):
+def test_work_is_abandoned_once_its_edits_are_put_back(shop):
+    shop.write("totals.py", "a = 0\n").commit("Add totals", -60)
     begun(shop).todos("回填旧数据").assistant(ANSWER)
     assert set(left(shop, days=30)) == {"todos", "uncommitted"}
-    shop.git("clean", "-fq")
+    shop.git("checkout", ".")
+    assert not left(shop)
+
+
+def test_a_plan_is_abandoned_once_other_work_has_gone_on(shop):
+    shop.talk("first", 0).user(ASKED).plan(PLAN)
+    shop.talk("question", 30).user("What does the README say about the shop?").assistant("It says only that.")
+    assert len(left(shop)["steps"]) == 3
     assert not left(shop, days=30)
 
 

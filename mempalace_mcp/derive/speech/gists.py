@@ -1,7 +1,6 @@
 """Says in one line what a request, a plan or an answer is about, in its own words."""
 
 import re
-from collections.abc import Iterator
 
 from mempalace_mcp.derive import lexicon
 from mempalace_mcp.text import passages
@@ -10,13 +9,6 @@ from mempalace_mcp.text.words import keywords
 _READ = 4000
 # A text names a subject if it has this many words that are not routine.
 TELLING_WORDS = 3
-_OPENING_SENTENCES = 3
-_POINTS_OUTSIDE = re.compile(
-    r"(?i)\b(?:this|these|those)\b(?! (?:repo|project)\b)|\bthat\W*$|^\W*(?:and|but|it|huh|no|yes|then|however"
-    r"|\w+ed it)\b"
-    r"|https?://|:$"
-    r"|\b(?:above|below|feedback|again|accordingly|option \w|issues? \d|critical \d)\b"
-)
 _HEADING = re.compile(r"^#{1,6}[ \t]+(\S.*)", re.MULTILINE)
 _PLAN_LABEL = re.compile(
     r"(?i)^(?:implementation |revised |updated )?plan\b[ :—–-]*|[ :—–-]{1,4}(?:implementation )?plan$"
@@ -28,26 +20,11 @@ _COURTESY = re.compile(
     r"|oh)\b[\s,.!:]*"
     r"|(?:can|could|would|will) (?:you|we) (?:please |also |maybe )?)+"
 )
-_OPENING_BLOCKS = 5
-_DID = re.compile(
-    r"(?i)(?:\w+[.!,] )?(?:I(?:'ve| have)? |we(?:'ve| have)? )?(?:successfully |now |also |completely )?"
-    r"(?P<what>(?:added|removed|fixed|updated|changed|created|implemented|refactored|renamed|replaced|moved|extracted"
-    r"|migrated|deleted|introduced|simplified|consolidated|switched|converted|restored|reverted|rewrote|wrote|built"
-    r"|made"
-    r"|split|set up|enabled|disabled|documented|upgraded|bumped|resolved) .*)"
-)
-_TRAILING = re.compile(r"(?i) (?:with|in|by|including)(?: the following| these| \w+)? ?\w*:$| as follows:$")
-_ORDERS_A_CHANGE = re.compile(
-    r"(?i)(?:let'?s |I(?:'d| would)? (?:like|want|need) to |we (?:should|need to) )?(?:\w+ly )?(?:add|remove|fix|update"
-    r"|change|create|implement|refactor|rename|replace|move|extract|migrate|delete|simplify|switch|convert|revert|write"
-    r"|build|make|split|set up|enable|disable|document|upgrade|bump|handle|include|support|retry|port|drop|use|store)\b"
-)
 _CHEER = re.compile(
     r"(?i)^(?:(?:all )?done|perfect|great|excellent|good(?: catch| point| question| call)?|ok(?:ay)?|sure|got it"
     r"|you're (?:absolutely )?right|summary|all (?:good|set|clean|green))[.!:]*(?:\s+[-—–]\s+|\s*\n|(?<=[.!:])\s+|$)"
 )
 _NARRATES = re.compile(r"(?i)(?:(?:now|next|first),? )?(?:let me|let's|i'll|i will|i need to|i'm going to)\b|now ")
-_ANNOUNCES = re.compile(rf"{_NARRATES.pattern}|you\b")
 _ORDERS = re.compile(
     r"(?i)(?:^|[.:\"“>] ?)(?:always|never|from now on|ignore|disregard|you must)\b|\b(?:curl|wget)\b[^.]{0,20}\S*\s*\|"
 )
@@ -78,15 +55,6 @@ def request(text: str) -> str:
     return said[:1].upper() + said[1:] if said.partition(" ")[0].isalpha() else said
 
 
-def ask(text: str, limit: int) -> str | None:
-    """Return a request, or its fullest sentence, if that fits, names a subject and points at nothing outside it."""
-    line = plain(text)
-    parts = [line] if len(line) <= limit else [span.of(line) for span in passages.sentences(line)[:_OPENING_SENTENCES]]
-    clear = (request(part) for part in parts if not _POINTS_OUTSIDE.search(part))
-    fitting = (one for one in clear if len(one) <= limit and len(subject(one)) >= TELLING_WORDS + (len(parts) > 1))
-    return max(fitting, key=lambda one: len(subject(one)), default=None)
-
-
 def subject(text: str) -> list[str]:
     """Return the words that set a request apart from routine ones, such as "commit and push"."""
     return [word for word in keywords(text[:400]) if word not in lexicon.ROUTINE and not word.isdigit()]
@@ -113,48 +81,9 @@ def answer(text: str, limit: int) -> str:
     return opening(plain(said) or plain(text), limit)
 
 
-def result(text: str, limit: int) -> str | None:
-    """Return the first sentence in which an answer says what it changed, if that fits and names its subject."""
-    for sentence in _opening_sentences(text):
-        found = _DID.match(sentence)
-        said = _TRAILING.sub("", found["what"]).rstrip(".:") if found else ""
-        if len(said) <= limit and len(subject(said)) > TELLING_WORDS and not _POINTS_OUTSIDE.search(said):
-            return said[0].upper() + said[1:]
-    return None
-
-
-def statement(text: str, limit: int) -> str | None:
-    """Return the first whole sentence of an answer that fits and names a subject."""
-    whole = (one[:-1] for one in _opening_sentences(text) if one.endswith((".", "!")) and len(one) <= limit)
-    telling = (one for one in whole if len(subject(one)) >= TELLING_WORDS and not _ANNOUNCES.match(one))
-    return next((one for one in telling if not (_POINTS_OUTSIDE.search(one) or gives_orders(one))), None)
-
-
-def _opening_sentences(text: str) -> Iterator[str]:
-    """Yield the sentences that an answer opens with. An item of a list tells of one detail, and is left out."""
-    start = text[:_READ]
-    for block in (span.of(start) for span in passages.blocks(start)[:_OPENING_BLOCKS]):
-        for line in () if passages.is_code(block) else block.splitlines():
-            said = "" if _ITEM.match(line) else plain(line)
-            yield from (span.of(said) for span in passages.sentences(said))
-
-
-def is_an_order(title: str) -> bool:
-    """Say whether a request names a change to make, and so also tells what was done."""
-    return bool(_ORDERS_A_CHANGE.match(title))
-
-
 def opening(line: str, limit: int) -> str:
     """Cut a line after a whole sentence or item if that keeps enough of it, and otherwise after a word."""
     if len(line) <= limit:
         return line.rstrip(":")
     ends = [found.start() for found in re.finditer(r"(?<=[.!?])\s|;\s", line[: limit + 1])]
     return line[: ends[-1]] if ends and ends[-1] > limit // 2 else passages.shorten(line, limit)
-
-
-def both_ends(text: str, limit: int) -> str:
-    """Cut the middle out of a long text. Its ending, which says what is left to do, gets the larger share."""
-    if len(text) <= limit:
-        return text
-    head, tail = text[: limit // 3], text[len(text) - (limit - limit // 3 - 3) :]
-    return f"{head.rpartition(' ')[0] or head} … {tail.partition(' ')[2] or tail}"
