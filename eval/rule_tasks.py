@@ -4,8 +4,8 @@
     python -m eval.rule_tasks FOLDER NUMBER [COMMAND]
     python -m eval.rule_tasks FOLDER score
 
-With no command, a task's number prints what its session starts with. `triggers` leaves out the rules at the start, as
-if the model had forgotten them.
+With no command, a task's number prints what its session starts with. `triggers` leaves the rules out of the start,
+as if there had been no room for them.
 """
 
 import json
@@ -138,7 +138,7 @@ def act(folder: Path, number: int, command: str | None) -> str:
     environment = os.environ | {"HOME": str(tree.parent)}
 
     def hook(event: str, **fields: object) -> dict[str, str]:
-        sent = {"hook_event_name": event, "session_id": "s", "cwd": str(tree), "tool_name": "Bash", **fields}
+        sent = {"hook_event_name": event, "session_id": str(tree), "cwd": str(tree), "tool_name": "Bash", **fields}
         program = [
             sys.executable,
             "-m",
@@ -152,8 +152,10 @@ def act(folder: Path, number: int, command: str | None) -> str:
         return json.loads(subprocess.check_output(program, input=data, env=environment)).get("hookSpecificOutput", {})
 
     if command is None:
-        told = hook("SessionStart") if (folder / "arm").read_text(encoding="utf-8") != "triggers" else {}
-        return f"{told.get('additionalContext', '')}\nThe user says: {TASKS[number - 1].request}".strip()
+        told = hook("SessionStart").get("additionalContext", "")
+        if (folder / "arm").read_text(encoding="utf-8") == "triggers":
+            told = "\n".join(line for line in told.splitlines() if not line.startswith("- "))
+        return f"{told}\nThe user says: {TASKS[number - 1].request}".strip()
     if reason := hook("PreToolUse").get("permissionDecisionReason"):
         return f"Error: {reason}"
     done = _shell(tree, command, environment)

@@ -128,7 +128,7 @@ def _steps(loaded: History, session: Session, every: list[rules.Rule], holds: li
             this = f"Run: {line}" if line else f"Edit: {os.path.relpath(step.path, loaded.tree)}"
             if held := following.before(line, paths):
                 following.before(line, paths)
-                holds.append({"before": done[-_CONTEXT:], "call": this[:900], "reason": wording.reason(held)})
+                holds.append({"before": done[-_CONTEXT:], "call": this[:900], "reason": wording.reason(held, None)})
             output = step.output if isinstance(step, Command) else ""
             given = following.after(line, output, calls.stated(step.status) == calls.FAILURE) if line else []
             found.append({"held": [one.id for one in held], "given": [one.id for one in given], "out": folded(output)})

@@ -358,7 +358,7 @@ class Palace:
 
     def briefing(self, wing: str | None = None) -> str:
         """Return what an agent is told at the start of a session, which is empty if there is nothing to tell."""
-        parts = self.unasked._briefing(wing).text, self.rules._standing(wing).text
+        parts = self.unasked._briefing(wing).text, self.rules._standing(wing).text()
         return "\n".join(filter(None, reversed(parts)))
 
     def wait_until_indexed(self, progress: Callable[[int], None] | None = None) -> None:

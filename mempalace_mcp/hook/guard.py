@@ -84,7 +84,9 @@ def before(
         return None
     place.reach.log(deliveries.HELD, [rule for rule in turned if not rule.block])
     place.reach.log(deliveries.BLOCKED, blocking := [rule for rule in turned if rule.block])
-    return Reply(wording.reason(turned), wording.message("blocked a call" if blocking else "held a call", turned))
+    return Reply(
+        wording.reason(turned, session), wording.message("blocked a call" if blocking else "held a call", turned)
+    )
 
 
 def after(
@@ -100,7 +102,7 @@ def after(
     at_error = [rule for rule in found if rule.on_error and watch.folded(rule.on_error) in watch.folded(output)]
     place.reach.log(deliveries.AT_ERROR, at_error)
     place.reach.log(deliveries.AFTER, [rule for rule in found if rule not in at_error])
-    return Reply(wording.with_result(found), wording.message("gave a rule", found)) if found else None
+    return Reply(wording.with_result(found, session), wording.message("gave a rule", found)) if found else None
 
 
 def compacted(folder: str, session: str | None) -> None:

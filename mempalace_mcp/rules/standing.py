@@ -22,14 +22,16 @@ class Standing:
     given: Sequence[Rule] = ()
     # These did not fit.
     left_out: Sequence[Rule] = ()
+    has_triggers: bool = False
 
-    @property
-    def text(self) -> str:
+    def text(self, session: str | None = None) -> str:
         lines = list(dict.fromkeys(map(wording.line, self.given)))
         if self.left_out:
             lacking = any(not rule.triggers for rule in self.left_out)
             what = "Run `mempalace rules` to read them." if lacking else "Each is given when it applies."
             lines.append(f"{counted(len(self.left_out), 'more rule')} did not fit here. {what}")
+        if session and self.has_triggers:
+            lines.append(wording.notice(session))
         return wording.framed(_HEADING, lines) if lines else ""
 
     @property
@@ -51,7 +53,8 @@ def choose(db: Connection, wing_ids: Sequence[int]) -> Standing:
         if used + _size([rule]) <= (ROOM if rule.triggers else _MOST):
             given.add(rule.id)
             used += _size([rule])
-    return Standing([one for one in wanted if one.id in given], [one for one in wanted if one.id not in given])
+    left_out = [one for one in wanted if one.id not in given]
+    return Standing([one for one in wanted if one.id in given], left_out, any(one.triggers for one in every))
 
 
 def _commonest(db: Connection, wing_ids: Sequence[int], lessons: list[Rule]) -> list[Rule]:

@@ -44,6 +44,7 @@ class Speaker:
 
     def __init__(self, folder: str, cwd: str, session: str | None, clock: times.Clock = times.now) -> None:
         self._folder, self._cwd, self._now = folder, cwd, clock()
+        self._named = session
         self._session = validate.as_name(session) if session else None
         self._settings, self._told = SettingsFile(folder)(), Told(folder, session)
         # Until the project is known, only settings that turn nothing off allow a log.
@@ -72,7 +73,11 @@ class Speaker:
 
         def compose(db: Connection, project: Project, _: StalenessChecker) -> Said:
             chosen.append(found := standing.choose(db, reach.wings_of(db, project)))
-            return Said(found.text, (), f"mempalace gave {counted(len(found.given), 'rule')}" if found.given else "")
+            return Said(
+                found.text(self._named),
+                (),
+                f"mempalace gave {counted(len(found.given), 'rule')}" if found.given else "",
+            )
 
         if (said := self._read(_HINT_DEADLINE, compose)) is None:
             spool.report_failure(self._folder, f"reading the rules took more than {_HINT_DEADLINE:g} seconds.")

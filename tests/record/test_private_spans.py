@@ -80,7 +80,8 @@ def test_the_sessions_notes_and_queries_are_cut_and_other_sessions_stay(palace, 
     note = palace.remember("Ottoline Vargaszky is refunded by cheque.", session_id=talk.session)
     palace.recall("Vargaszky refund", session_id=talk.session)
     stop(palace, talk.assistant("Saved."))
-    assert not holders(palace)
+    # The search has started this process's own upkeep, which may be taking a backup. The scrub follows that.
+    support.eventually(lambda: not holders(palace))
     assert palace.get(note.drawer_id).text == f"{MARK} is refunded by cheque."
     stop(palace, ClaudeCode(home / "b.jsonl", "b").user("Ottoline is the name of our new font."))
     assert holders(palace)

@@ -1,6 +1,7 @@
 """What the hook says round a tool call."""
 
 import os
+import re
 
 import pytest
 
@@ -41,6 +42,12 @@ def test_a_call_is_held_once_a_session_with_every_rule_that_matches(palace, call
     assert call("git push", session="s2") and call("git push", agent="helper")
     guard.compacted(palace.path, "s1")
     assert call("git commit") and not call("git commit")
+
+
+def test_a_hold_carries_the_code_that_its_own_session_was_told_of(palace, call):
+    palace.rules.add("Sign your commits.", before_command="git commit")
+    [code] = re.findall(r"code (\w+)", Speaker(palace.path, os.getcwd(), "s1").at_start(False).text)
+    assert code in call("git commit") and code not in call("git commit", session="s2")
 
 
 def test_a_block_never_lets_go(palace, call):
