@@ -64,7 +64,8 @@ def run(loaded: History) -> Replayed:
         if not steps:
             continue
         speaker = Speaker(str(palace.path), str(moment.history.tree), session.id, lambda at=session.start: at)
-        lines = [one for one in speaker.at_start(False).lines if (one.id or "").startswith(pitfalls.PREFIX)]
+        briefed = speaker.at_start(False, moment.client.name).lines
+        lines = [one for one in briefed if (one.id or "").startswith(pitfalls.PREFIX)]
         warned = [_label_of(palace, one.id, gists) for one in lines]
         found.lines += [(gist in worth, line.text) for gist, line in zip(warned, lines, strict=True)]
         commands, answered = [step for step in moment.steps if isinstance(step, Command) and step.at], Counter[str]()

@@ -303,6 +303,9 @@ def _may_relaunch(old: Act, new: Act, error: str) -> bool:
         return True
     if old.run.launcher and not new.run.launcher and "/" not in new.name[0]:  # It leaves the project's environment.
         return failures.cannot_start(first) and _names(first, old.name[0])
+    if len({(act.run.program, act.run.tasks) == ("bun", []) for act in (old, new)}) > 1:
+        # Bun's own runner and a script of the same name run different code, and the script may do anything.
+        return bool(_REJECTS.search(first)) or failures.cannot_start(first)
     is_unready = not failures.source_of(first) and any(one.search(first) for one in (_LACKS, _REJECTS, _WRONG_TOOL))
     return is_unready or failures.cannot_start(first) or failures.is_missing(first)
 

@@ -131,6 +131,7 @@ def test_a_fix_of_an_allowed_shape_is_hinted_listed_and_briefed(shop, palace, wo
         ("uv run mypy .", "a.py:3: error: Missing return statement", "uvx mypy ."),
         ("pytest", "OperationalError: connection refused", "docker compose exec live pytest"),
         ("bundle exec rspec", "Could not find gem 'rack' in locally installed gems.", "rspec"),
+        ("bun test", "error: Cannot find package 'farm'", "bun run test"),
         ("jail npm test", "bash: jail: command not found", "npm test"),
         ("npm ci", "npm error Missing: zod@3.2 from lock file", "npm install", "npm ci"),
         # It is another job, or it did not pass.
