@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mempalace_mcp import git
 from mempalace_mcp.context import Context
-from mempalace_mcp.errors import InvalidInput
+from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.git.history import Repository
 from mempalace_mcp.instructions import failing, reading, repeated, uneven, writing
 from mempalace_mcp.instructions.missing import Missing
@@ -59,6 +59,9 @@ class Instructions:
         except git.Unreadable:
             notes.append("Paths and names were not checked, because git could not read a whole checkout here.")
         findings += self._against_record(lines, commands, self._shared(found), past)
+        with suppress(SourceError):
+            if any(map(writing.is_marked, own)) and self.write(dry_run=True).changes:
+                notes.append("The block of rules is out of date. Run 'mempalace instructions --write'.")
         ignored = {(shown(n.path, top), n.number) for some in files.values() for n in some if _IGNORE in n.text}
         distinct = {(one.file, one.line, one.kind, one.subject): one for one in reversed(findings)}
         kept = tuple(distinct[key] for key in sorted(distinct) if key[:2] not in ignored)

@@ -23,7 +23,7 @@ def write(views: Mapping[str, Sequence[Path]], known: Sequence[Rule], top: Path,
     """Update the block. `views` has each client's shared files, and `known` the wing's rules, old ones too."""
     entries = [top / name for names in OWN.values() for name in names if os.path.isfile(top / name)]
     shared = [path for view in views.values() for path in view if is_inside(shown(path, top))]
-    marked = [path for path in dict.fromkeys(shared) if _is_marked(path)]
+    marked = [path for path in dict.fromkeys(shared) if is_marked(path)]
     # A client's settings may give its file another name.
     paths = [*marked, *(path for path in map(real_path, map(str, entries)) if path in shared)]
     paths += [view[0] for view in views.values() if view and view[0] in shared and not set(view) & set(paths)]
@@ -63,7 +63,7 @@ def write(views: Mapping[str, Sequence[Path]], known: Sequence[Rule], top: Path,
     return Written(len(lines), tuple(one.name for one in chosen if lines), made, dry_run, tuple(notes))
 
 
-def _is_marked(path: Path) -> bool:
+def is_marked(path: Path) -> bool:
     with path.open("rb") as file:
         return block.START.encode() in file.read(MOST_BYTES)
 

@@ -1,6 +1,6 @@
 """Chooses the rules that are given at the start of a session or of a subagent, and after a compaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.rules import watch, wording
@@ -44,8 +44,9 @@ class Standing:
         )
 
 
-def choose(db: Connection, wing_ids: Sequence[int]) -> Standing:
-    every = rules.in_force(db, wing_ids)
+def choose(db: Connection, wing_ids: Sequence[int], is_known: Callable[[str], object] = lambda _: False) -> Standing:
+    """Choose among the rules in force. `is_known` says whether the agent's instruction files hold a text already."""
+    every = [rule for rule in rules.in_force(db, wing_ids) if not is_known(wording.text(rule))]
     common = _commonest(db, wing_ids, [rule for rule in every if rule.on_error])
     wanted = [rule for rule in every if list(rule.triggers) != ["on_error"] or rule in common]
     given, used = set[str](), 0

@@ -92,6 +92,7 @@ def test_personal_rules_stay_out_and_a_teammates_stay_in(palace, top, rule):
     assert palace.rules.get(proposed).state != "active"
     palace.instructions.write()
     palace.rules.add("Lint everything.", supersedes=rule)
+    assert "--write" in command("instructions").stdout
     palace.instructions.write()
     rows = (top / "CLAUDE.md").read_text().splitlines()
     assert (rows[0], rows[-1]) == ("Before", "After")
