@@ -13,7 +13,7 @@ from mempalace_mcp.server.tools import TOOLS
 from mempalace_mcp.upkeep import restore as restoration
 
 PARTS = ("trust", "facts", "graph", "diary", "mining", "transfer", "sync", "upkeep", "staleness", "metrics", "browse")
-PARTS += ("work", "unasked", "rules")
+PARTS += ("work", "unasked", "rules", "instructions")
 # The faces' own ways in, which the manual does not list.
 INTERNAL = {
     "Palace.seen_by",

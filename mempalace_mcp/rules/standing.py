@@ -46,9 +46,10 @@ class Standing:
 
 def choose(db: Connection, wing_ids: Sequence[int], is_known: Callable[[str], object] = lambda _: False) -> Standing:
     """Choose among the rules in force. `is_known` says whether the agent's instruction files hold a text already."""
-    every = [rule for rule in rules.in_force(db, wing_ids) if not is_known(wording.text(rule))]
+    every = rules.in_force(db, wing_ids)
     common = _commonest(db, wing_ids, [rule for rule in every if rule.on_error])
     wanted = [rule for rule in every if list(rule.triggers) != ["on_error"] or rule in common]
+    wanted = [rule for rule in wanted if not is_known(wording.text(rule))]
     given, used = set[str](), 0
     for rule in sorted(wanted, key=lambda one: bool(one.triggers)):
         if used + _size([rule]) <= (ROOM if rule.triggers else _MOST):

@@ -18,7 +18,7 @@ from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import StorageError
 from mempalace_mcp.projects import Project
 from mempalace_mcp.recall import log as recall_log
-from mempalace_mcp.rules import deliveries, reach, standing
+from mempalace_mcp.rules import deliveries, instruction_files, reach, standing
 from mempalace_mcp.rules.review import marks
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import jobs, sessions, spool, wings
@@ -52,7 +52,7 @@ class Speaker:
 
     def at_start(self, is_compacted: bool, client: str | None = None) -> Said:
         self._told.forget_old_sessions()
-        briefing, given = self._briefing(is_compacted, client), self.at_subagent()
+        briefing, given = self._briefing(is_compacted, client), self._rules(client)
         messages = (given.message, briefing.message, "" if is_compacted else self._review_reminder())
         text, message = ("\n".join(filter(None, parts)) for parts in ((given.text, briefing.text), messages))
         return Said(text, briefing.lines, message)
@@ -68,22 +68,28 @@ class Speaker:
         return ""
 
     def at_subagent(self) -> Said:
-        """Give the standing rules alone. They are the user's, so turning the briefing off does not silence them."""
+        """Give every standing rule, since not all subagents are given the instruction files."""
+        return self._rules(None)
+
+    def _rules(self, client: str | None) -> Said:
+        """Give the rules that the client's files lack. They are the user's, so they come with the briefing off too."""
         chosen: list[standing.Standing] = []
 
         def compose(db: Connection, project: Project, _: StalenessChecker) -> Said:
-            chosen.append(found := standing.choose(db, reach.wings_of(db, project)))
-            return Said(
-                found.text(self._named),
-                (),
-                f"mempalace gave {counted(len(found.given), 'rule')}" if found.given else "",
-            )
+            chosen.append(standing.choose(db, places := reach.wings_of(db, project)))
+            # If the files are slow to read, the first choice stands.
+            if client and chosen[0].given:
+                known = instruction_files.holds(instruction_files.read(client, project, self._cwd))
+                chosen.append(standing.choose(db, places, known))
+            return Said()
 
-        if (said := self._read(_HINT_DEADLINE, compose)) is None:
+        if self._read(_HINT_DEADLINE, compose) is None and not chosen:
             spool.report_failure(self._folder, f"reading the rules took more than {_HINT_DEADLINE:g} seconds.")
-        elif chosen and self._may_log:
-            deliveries.log(self._folder, deliveries.STARTED, (rule.id for rule in chosen[0].given))
-        return said or Said()
+        found = chosen[-1] if chosen else standing.Standing()
+        if chosen and self._may_log:
+            deliveries.log(self._folder, deliveries.STARTED, (rule.id for rule in found.given))
+        message = f"mempalace gave {counted(len(found.given), 'rule')}" if found.given else ""
+        return Said(found.text(self._named), (), message)
 
     def _briefing(self, is_compacted: bool, client: str | None) -> Said:
         if not self._settings.briefing.enabled:

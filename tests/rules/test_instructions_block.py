@@ -11,8 +11,9 @@ from markdown_it import MarkdownIt
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.instructions import block
 from mempalace_mcp.projects import identify
-from mempalace_mcp.rules import instruction_files
+from mempalace_mcp.rules import instruction_files, wording
 from mempalace_mcp.store.rules import Rule
+from mempalace_mcp.worker.speaker import Speaker
 from tests import support
 from tests.commands import command, command_json
 from tests.repositories import Repository
@@ -129,3 +130,20 @@ def test_no_text_closes_the_block_or_becomes_an_import(text, trigger):
     assert not re.search(r"\s@\S", line)
     tokens = [child for token in MarkdownIt().parse(line) for child in token.children or ()]
     assert not any(re.search(r"(?<![A-Za-z0-9])@", one.content) for one in tokens if one.type == "text")
+
+
+def test_a_session_is_not_given_a_rule_that_its_file_holds(palace, top, folder, rule):
+    Repository(top).write({"CLAUDE.md": "Never *push* to\nmain. Do not squash commits."})
+    for text in ("Never push to main.", "Squash commits."):
+        palace.rules.add(text)
+
+    def given_to(client):
+        said = Speaker(str(folder), str(top), None).at_start(False, client).text
+        return [one in said for one in (RULE, "Never push", "Squash")]
+
+    assert given_to("claude-code") == [True, False, True]
+    palace.instructions.write()
+    assert (given_to("claude-code"), given_to("codex")) == ([False] * 3, [True] * 3)
+    started = support.hook("SessionStart", session_id="s1", cwd=str(top))["hookSpecificOutput"]
+    held = support.hook("PreToolUse", session_id="s1", tool_name="Bash", tool_input={"command": "git commit"})
+    assert RULE not in str(started) and wording.code("s1") in str(started) and RULE in str(held)
