@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 
@@ -13,7 +14,7 @@ from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.store import spool
 from mempalace_mcp.worker import link
 from tests import support
-from tests.transcripts import Codex, Copilot, Gemini
+from tests.transcripts import Codex, Copilot, Gemini, OpenCodeDatabase
 
 pytestmark = pytest.mark.pure
 
@@ -201,3 +202,10 @@ def test_a_call_that_was_held_inside_a_codex_script_is_stored_as_blocked(palace,
     with palace.store.read() as db:
         rows = db.execute("SELECT text, status, detail FROM actions WHERE status IS NOT NULL").fetchall()
     assert list(map(tuple, rows)) == [("git push", "blocked", "mempalace held this call")]
+
+
+def test_words_typed_in_opencode_count_before_any_hook_has_told_of_their_session(palace, home):
+    OpenCodeDatabase(home / ".local/share/opencode/opencode.db", start=datetime.now(UTC)).user(
+        "Never push on a Friday, please."
+    )
+    assert palace.rules.add(RULE, quote="Never push on a Friday", by="opencode").rule_id

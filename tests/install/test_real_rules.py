@@ -12,6 +12,7 @@ from tests.commands import command
 from tests.install.driving import APPROVE, AT_WORK, PROGRAMS, delegating, writing
 from tests.released import Released
 from tests.support import end_our_processes, eventually, repository
+from tests.transcripts import ClaudeCode
 
 pytestmark = [pytest.mark.on_demand, pytest.mark.parametrize("client", PROGRAMS)]
 
@@ -110,6 +111,9 @@ def test_no_rule_comes_into_force_with_nobody_to_ask(drive, home, client, tmp_pa
     else:
         repository(home / "project")
         Released(tmp_path / "release", release).cli("install", client)
+    # A prompt on the command line may not count as typed, and only the question must stand in the way.
+    with Palace() as palace:
+        palace.mining.conversations(ClaudeCode(home / "past.jsonl").user(TYPED).assistant("Noted.").path)
     was_unasked = release != "today" and client in ("gemini", "opencode")
     # OpenCode ends the turn when a tool is refused.
     replies = [ADD, *[DONE] * (was_unasked or client != "opencode")]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from mempalace_mcp import clients
@@ -10,6 +11,7 @@ from mempalace_mcp.derive import calls
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.ingest import cursors, pointers, record, screening, speech
 from mempalace_mcp.projects import Project
+from mempalace_mcp.readers import opencode_database
 from mempalace_mcp.readers.reading import Reading
 from mempalace_mcp.readers.work import Command
 from mempalace_mcp.rules import typed
@@ -57,7 +59,10 @@ def _readings(store: Store, project: Project, client: str | None) -> Iterator[tu
 
 def _lately_written(client: str | None) -> list[Path]:
     """List the client's freshest transcripts, since a session that began before `install` has sent no start."""
-    with suppress(OSError):
+    with suppress(OSError, SourceError):
+        if client == clients.OPENCODE.name:
+            since = datetime.fromtimestamp(time.time() - _FRESH_SECONDS, UTC)
+            return opencode_database.sessions(Path(clients.OPENCODE.database()), since)[-_SESSIONS:]
         if (known := clients.HOOKED.get(client or "")) and known.transcripts:
             found = [(path.stat().st_mtime, path) for path in Path(known.history_path()).glob(known.transcripts)]
             return [path for at, path in sorted(found, reverse=True)[:_SESSIONS] if at > time.time() - _FRESH_SECONDS]
