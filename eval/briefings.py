@@ -20,6 +20,7 @@ from eval import history, replay, unasked
 from eval.common import folded, git, json_lines, table
 from eval.history import History
 from mempalace_mcp import projects
+from mempalace_mcp.derive import calls, failures
 from mempalace_mcp.readers import transcripts
 from mempalace_mcp.readers.reading import everything
 from mempalace_mcp.readers.turns import Step, Turn
@@ -27,7 +28,7 @@ from mempalace_mcp.readers.work import Command, Edit, Stopped, Todos, ToolUse
 from mempalace_mcp.rules import instruction_files
 
 _KINDS = {"Pitfall": "Pitfalls", "Last session": "Finished work", "- [": "Preferences and decisions"}
-_OPENING, _ENDING, _LATER = 22, 10, 14
+_OPENING, _ENDING, _LATER = 20, 10, 8
 
 
 def write(loaded: History, out: Path, seed: int, size: int) -> None:
@@ -69,9 +70,17 @@ def _case(moment: replay.Moment, said: unasked.Said, out: Path) -> Iterator[str]
         yield f"\n## An earlier session: {one.id[:8]}, begun on {replay.first_branch(one)}, ended {one.end:%F %R}"
         yield from [*asked[:1], *asked[1:][-2:], "(…)", *steps[-_ENDING:]]
     steps = [text for step in moment.steps if (text := _told(step, tree))]
-    later = list(dict.fromkeys(text for text in steps[_OPENING:] if text.startswith(("PERSON", "FAILED"))))
-    yield from ["\n## The session that came next", *steps[:_OPENING], "(Later requests and failures:)"]
-    yield from (text[:220] for text in later[:_LATER])
+    later = [text[:220] for text in steps[_OPENING:] if text.startswith("PERSON")]
+    yield from ["\n## The session that came next", *steps[:_OPENING], "(Later requests:)", *later[:_LATER]]
+    ran = (one for one in transcripts.read(session.path, keep=everything).steps if isinstance(one, Command | ToolUse))
+    errors = {failures.signature(error): f"{name[:40]} => {error[:130]}" for name, error in map(_error, ran) if error}
+    yield from ["(Every distinct error that it or its subagents met:)", *map(folded, errors.values())]
+
+
+def _error(call: Command | ToolUse) -> tuple[str, str]:
+    if isinstance(call, ToolUse):
+        return call.tool, call.error.strip().partition("\n")[0]
+    return call.text, (calls.kept(call.text, call.status, call.output)[0] or "").partition("\n")[0]
 
 
 def _told(step: Step, tree: Path) -> str:

@@ -99,7 +99,8 @@ def _stand_in_for_the_tree(moment: replay.Moment, committed: Mapping[str, list[i
                 one.text: (one.at, one.at > done and story.branch in (None, branch)) for one in story.did("edit")
             }
     for path, (at, is_open) in sorted(edited.items(), key=lambda one: one[1]):
-        later = [one for one in committed.get(path, ()) if one >= int(times.moment(at).timestamp())]
+        edit, soon = int(times.moment(at).timestamp()), _SOON.total_seconds()
+        later = [one for one in committed.get(path, ()) if one >= edit]
         if not (tree / path).resolve().is_relative_to(tree) or (tree / path).is_dir():
             continue
         if status and path in status.output:
@@ -107,7 +108,7 @@ def _stand_in_for_the_tree(moment: replay.Moment, committed: Mapping[str, list[i
         elif is_open and later and min(later) <= start:
             # It was committed by hand, perhaps on a branch that the replay does not have.
             _commit(tree, path, min(later))
-        elif is_open and later and not status and min(later) < start + _SOON.total_seconds():
+        elif is_open and later and not status and min(later) < start + soon and edit > start - soon:
             dirty.append(path)
     for path in dirty:
         _change(tree / path)

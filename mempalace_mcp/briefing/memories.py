@@ -27,7 +27,7 @@ _SAME = 0.8
 _EXTRACTED = 50
 _UNBRACKETED = str.maketrans("[]", "()")
 # "Let's remove the flag" is a one-off task. A lasting decision is called one.
-_DECIDED = re.compile(r"(?i)\b(?:decided|decision|agreed|chose|settled on|standardi[sz]\w+|switched|migrated)\b")
+_DECIDED = re.compile(r"(?i)\b(?:decided|decision|agreed|chose|settled on|standardi[sz]\w+|we (?:switched|migrated))\b")
 _FIXED = re.compile(rf"(?i)\b(?:{lexicon.FIXED})\b")
 
 

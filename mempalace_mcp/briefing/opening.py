@@ -108,6 +108,9 @@ def _pitfalls(db: Connection, wing: Wing, states: Mapping[str, str], occasion: O
         listed = ", ".join(f"`{inert(command, 80)}`" for command, _ in working)
         yield Line(f"Commands that work here: {listed}.", COMMANDS, pinned=True)
     lately, latest = pitfalls.lately(db, wing.id), pitfalls.lately(db, wing.id, _LAST)
+    # Each client has its own shell and habits, so its own sessions say best what it will meet.
+    alike = {session for session in lately if sessions.by_id(db, session).client == occasion.client}
+    alike = alike if len(alike) >= _LAST else lately
     answered = [watch.folded(rule.on_error) for rule in rules.in_force(db, [wing.id]) if rule.on_error]
     pinned, shown = [item for item, state in states.items() if state == pins.PINNED], 0
     for one in pitfalls.likely(db, wing.id, occasion.client, pinned):
@@ -117,7 +120,7 @@ def _pitfalls(db: Connection, wing: Wing, states: Mapping[str, str], occasion: O
         fix = next(iter(fixes.known(db, one.met)), None)
         name = " ".join(fix.mend.failed.name) if fix else one.program
         right, wrong = _in_instructions(occasion.instructions, name, fix)
-        is_likely = wrong or met >= len(lately) * _SHARE or latest <= one.sessions
+        is_likely = wrong or len(one.sessions & alike) >= len(alike) * _SHARE or latest <= one.sessions
         is_proven = met >= _LAST or (fix and fix.mend.failed.run.is_check)
         error = watch.folded(one.met[0]["detail"])
         is_known = (occasion.client and right and not wrong) or any(piece in error for piece in answered)

@@ -51,7 +51,7 @@ class Recent:
             elif is_here and not last and (story.files or story.commits or story.plan):
                 last = story
         # Finished work bears on a branch of its own. On the trunk it is for `git log` to tell, where that can.
-        is_own_branch = branch not in (None, *TRUNKS)
+        is_own_branch = last and last.branch == branch and branch not in (None, *TRUNKS)
         if last and not shown and (is_own_branch or not (last.commits or repository.tracks(last.files))):
             yield self._line("Last session here", last)
 
@@ -73,10 +73,15 @@ class Recent:
         how = f", stopped by {left.stopped_by}" if left.stopped_by else how
         key, is_pinned = story.session.key, self._states.get(story.session.key) == pins.PINNED
         first, *later = _requests(story, left)
-        yield Line(f"{label}{where} ({self._about(story)}){how}: {first}", key, pinned=is_pinned)
+        head = f"{label}{where} ({self._about(story)}){how}: {first}"
+        files = _listed("Still uncommitted", left.uncommitted, 130, ", ")
+        if left == Left(uncommitted=left.uncommitted):
+            # It answered all that it was asked, so only the reason for its edits is news.
+            yield Line(f"{head} {files}", key, pinned=is_pinned)
+            return
+        yield Line(f"{head} Then: {' '.join(later)}" if later else head, key, pinned=is_pinned)
         parts = [
-            _listed("Asked since", later, 320),
-            _listed("Still uncommitted", left.uncommitted, 130, ", "),
+            files,
             _listed("To do", left.todos, 260),
             _listed("Left of its plan", left.steps, 260),
             left.check and _failure(f"Its last check, `{unmarked(left.check.text, 70)}`, failed", left.check),

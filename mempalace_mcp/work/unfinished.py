@@ -65,7 +65,7 @@ def still(db: Connection, story: Story, repository: State, now: datetime) -> Lef
     dirty = [path for path in story.files if path in edited and path in here.uncommitted]
     # A change that is there after a later commit of the file is somebody else's.
     uncommitted = tuple(path for path in dirty if not here.has_commit(None, edited[path], [path]))
-    same_branch = [one for one in later if story.branch is None or one.branch in (None, story.branch)]
+    same_branch = [one for one in later if _follows(one, story)]
     if left.refused:
         is_due = here.has_unpushed(story.branch) if left.refused[0] == "push" else bool(here.uncommitted)
         is_made = left.refused[0] == "commit" and here.has_commit(story.branch, times.moment(left.refused[1].at))
@@ -82,6 +82,13 @@ def still(db: Connection, story: Story, repository: State, now: datetime) -> Lef
     if is_taken_up or (is_abandoned and not uncommitted):
         left = Left(refused=left.refused if now - ended <= _LAPSES and not working else None)
     return replace(left, uncommitted=uncommitted) if len(working) <= _PASSED_OVER * 2 else Left()
+
+
+def _follows(later: Story, story: Story) -> bool:
+    """Say whether a later session worked on the same branch. What is begun after work on the trunk sets out from it."""
+    if story.branch is None or later.branch in (None, story.branch):
+        return True
+    return story.branch in git.TRUNKS and all(one.at > story.ended_at for one in later.talk.messages[:1])
 
 
 def _is_settled(story: Story, here: State) -> bool:
