@@ -1,6 +1,7 @@
 """Finds the commands that an instruction file recommends, and that keep failing."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -18,32 +19,49 @@ _LEAST_SESSIONS = 2
 # One session in which it has passed since outweighs this many in which it failed.
 _FAILURES_A_PASS = 10
 
+Ran = tuple[Row, shapes.Act]
+
 
 def find(db: Connection, wing: int, commands: Sequence[Command], top: Path) -> Iterator[Finding]:
     for pitfall in pitfalls.recurring(db, wing):
         tried = [(row, list(shapes.acts(row["text"], row["folder"]))) for row in pitfall.met]
-        programs = {act.run.program for _, acts in tried for act in acts}
+        failed = [(row, act) for row, acts in tried for act in acts if _failed(act, acts, row)]
+        programs = {act.run.program for _, act in failed}
         for one in (one for one in commands if one.act.run.program in programs):
-            met = [row for row, acts in tried if any(_runs(act, one.act) and _failed(act, acts, row) for act in acts)]
-            if len(sessions := {row["session"] for row in met}) < _LEAST_SESSIONS:
-                continue
-            mends = (fix.mend for fix in fixes.known(db, met))
-            # A line that gives only a wrapper recommends it for every command, and some of those may work.
-            is_wrapper = len(one.act.words) == 1 and not one.act.run.job
-            mend = next((mend for mend in mends if _bears_on(mend, one, is_wrapper)), None)
-            # Without a fix, the fault may lie in the code or in the arguments that the agent added.
-            is_its_own = mend or failures.cannot_start(pitfall.error) or _is_exact(one, met)
-            if not is_its_own or (mend and _says_so(one, mend.worked)):
-                continue
-            act = replace(mend.failed, rest=mend.failed.rest[:1]) if mend and is_wrapper else one.act
-            passes = _passes(db, wing, act)
-            since = sum(at > met[0]["at"] for at in passes.values())
-            if len(passes) < len(sessions) and since * _FAILURES_A_PASS < len(sessions):
-                subject, error = " ".join(act.words), shorten(met[0]["detail"].partition("\n")[0], 160)
-                message = f'`{subject}` failed in {len(sessions)} sessions, with "{error}".'
-                message += f" {mend.advice[0].upper()}{mend.advice[1:]}." if mend else ""
-                place = shown(one.line.path, top), one.line.number
-                yield Finding(FAILING, *place, subject, message, mend.worked if mend else None)
+            met = [(row, act) for row, act in failed if _runs(act, one.act)]
+            if len({row["session"] for row, _ in met}) >= _LEAST_SESSIONS:
+                yield from _judged(db, wing, one, met, top)
+
+
+def _judged(db: Connection, wing: int, one: Command, met: Sequence[Ran], top: Path) -> Iterator[Finding]:
+    # A line that gives only a wrapper recommends it for every command, and some of those may work.
+    is_wrapper, rows = len(one.act.words) == 1 and not one.act.run.job, [row for row, _ in met]
+    mend = next((fix.mend for fix in fixes.known(db, rows) if _bears_on(fix.mend, one, is_wrapper)), None)
+    error, sessions = rows[0]["detail"].partition("\n")[0], {row["session"] for row in rows}
+    if _says_so(one, mend.worked) if mend else not _is_its_own(one.act, met, error):
+        return
+    act = replace(mend.failed, rest=mend.failed.rest[:1]) if mend and is_wrapper else one.act
+    # A run with an option that the line lacks, and that the failures lacked too, does not show that the line works.
+    usual = Counter(option for _, tried in met for option in _options(tried))
+    given = _options(act) | {option for option, count in usual.items() if count * 2 > len(met)}
+    passed = list(_passes(db, wing, act))
+    passes = {row["session"]: row["at"] for row, ran in passed if _options(ran) <= given}
+    since = sum(at > rows[0]["at"] for at in passes.values())
+    if len(passes) >= len(sessions) or since * _FAILURES_A_PASS >= len(sessions):
+        return
+    subject = " ".join(act.words)
+    message = f'`{subject}` failed in {len(sessions)} sessions, with "{shorten(error, 160)}".'
+    added = Counter(option for _, option in {(row["session"], n) for row, ran in passed for n in _options(ran) - given})
+    if mend:
+        message += f" {mend.advice[0].upper()}{mend.advice[1:]}."
+    elif added and (best := max(sorted(added), key=added.__getitem__)) and added[best] >= _LEAST_SESSIONS:
+        message += f" With `{best}`, it passed in {added[best]} sessions."
+    yield Finding(FAILING, shown(one.line.path, top), one.line.number, subject, message, mend.worked if mend else None)
+
+
+def _options(act: shapes.Act) -> set[str]:
+    """Return the long options. Short ones mostly say how much to print, or which tests to run."""
+    return {word.partition("=")[0] for word in act.words if re.match(r"--\w", word)}
 
 
 def _bears_on(mend: shapes.Mend, one: Command, is_wrapper: bool) -> bool:
@@ -74,11 +92,11 @@ def _failed(act: shapes.Act, acts: Sequence[shapes.Act], row: Row) -> bool:
     return bool(named & set(act.words[:3])) if others or is_signed else True
 
 
-def _is_exact(one: Command, met: Sequence[Row]) -> bool:
-    """Say whether the very words of the line failed, in more sessions than a fix would need."""
-    acts = ((row, act) for row in met for act in shapes.acts(row["text"], row["folder"]))
-    sessions = {row["session"] for row, act in acts if act.words == one.act.words}
-    return len(one.act.words) > 1 and len(sessions) > _LEAST_SESSIONS
+def _is_its_own(wanted: shapes.Act, met: Sequence[Ran], error: str) -> bool:
+    """Say whether the fault lies in the line, and not in the code or in the arguments that the agent added."""
+    exact = {row["session"] for row, act in met if act.words == wanted.words and len(act.words) > 1}
+    quotes_it = any(word.startswith("-") and word in wanted.words for word in re.split(r"['\"`]", error)[1::2])
+    return failures.cannot_start(error) or quotes_it or len(exact) > _LEAST_SESSIONS
 
 
 def _says_so(one: Command, worked: str) -> bool:
@@ -88,12 +106,12 @@ def _says_so(one: Command, worked: str) -> bool:
     return is_there or (folder.startswith("cd ") and folder.split()[1] in one.section)
 
 
-def _passes(db: Connection, wing: int, wanted: shapes.Act) -> dict[int, str]:
-    """Return the sessions in which the command passed, each with the last time that it did."""
+def _passes(db: Connection, wing: int, wanted: shapes.Act) -> Iterator[Ran]:
+    """Return the times that the command passed, the latest last."""
     rows = db.execute(
         "SELECT a.session, a.at, a.text, a.folder FROM sessions s CROSS JOIN actions a ON a.session = s.id"
         " WHERE s.wing = ? AND a.outcome = ? AND instr(a.text, ?) AND NOT a.withdrawn ORDER BY a.at",
         [wing, calls.PASSED, wanted.name[-1]],
     )
     acts = ((row, act) for row in rows for act in shapes.acts(row["text"], row["folder"]))
-    return {row["session"]: row["at"] for row, act in acts if _runs(act, wanted) and act.folder == wanted.folder}
+    return ((row, act) for row, act in acts if _runs(act, wanted) and act.folder == wanted.folder)

@@ -102,6 +102,7 @@ def test_a_memory_is_checked_against_the_code_of_its_day(palace, code, home):
         ("Run `pytest <file>`.", "pytest a", "bash: pytest: command not found", "uv run pytest a", "uv run pytest …"),
         ("Prefix every command with `rtk`.", "rtk bun run test", UNKNOWN, "bun run test", "bun run test"),
         ("Run `cargo test --lib`.", "cargo test -q --lib", NO_LIBRARY, "cargo test -q", "cargo test …"),
+        ("See `shop list -p <name>`.", "shop list -p a", "error: unexpected argument '-p' found", "ls", None),
         ("Start it with `shop serve`.", "shop serve -v", "error: unknown command 'serve' for shop", "ls", None),
     ],
 )
@@ -116,6 +117,17 @@ def test_a_command_that_keeps_failing_is_found_until_it_passes(shop, palace, cod
     shop.session().user("Try it again.").run(failing, "3 passed")
     shop.mine()
     assert not found(palace)
+
+
+def test_passing_with_another_option_does_not_clear_a_command(shop, palace, code):
+    code.write({"CLAUDE.md": "Run `cargo insta test`."}).commit()
+    for n in range(3):
+        talk = shop.session().user(f"Add widget {n}.")
+        talk.fail("cargo insta test", "error: aborting because of unreferenced snapshots")
+        talk.run("cargo insta test --features i18n", "ok")
+    shop.mine()
+    [one] = palace.instructions.check().findings
+    assert one.subject == "cargo insta test" and "--features" in one.message
 
 
 @pytest.mark.parametrize("text", ["Never run `pytest`.", "`pytest` needs the environment: `uv run pytest`.", "`ls`"])
