@@ -12,7 +12,7 @@ from mempalace_mcp.git.history import Repository
 from mempalace_mcp.instructions import failing, reading, repeated, uneven, writing
 from mempalace_mcp.instructions.missing import Missing
 from mempalace_mcp.instructions.past import Past
-from mempalace_mcp.instructions.results import Checked, Finding, Written
+from mempalace_mcp.instructions.results import FAILING, MISSING, UNEVEN, Checked, Finding, Written
 from mempalace_mcp.readers.files.manifests import NOT_OURS
 from mempalace_mcp.rules import instruction_files, typed
 from mempalace_mcp.rules.instruction_files import Line, shown
@@ -63,6 +63,9 @@ class Instructions:
             if any(map(writing.is_marked, own)) and self.write(dry_run=True).changes:
                 notes.append("The block of rules is out of date. Run 'mempalace instructions --write'.")
         ignored = {(shown(n.path, top), n.number) for some in files.values() for n in some if _IGNORE in n.text}
+        # A line that is wrong should not be copied to another client's file.
+        wrong = {(one.file, one.line) for one in findings if one.kind in (MISSING, FAILING)}
+        findings = [one for one in findings if one.kind != UNEVEN or (one.file, one.line) not in wrong]
         distinct = {(one.file, one.line, one.kind, one.subject): one for one in reversed(findings)}
         kept = tuple(distinct[key] for key in sorted(distinct) if key[:2] not in ignored)
         return Checked(tuple(sorted(shown(path, top) for path in files)), kept, tuple(notes))

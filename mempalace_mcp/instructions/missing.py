@@ -22,6 +22,7 @@ from mempalace_mcp.rules.instruction_files import CODE_SPAN, Line, imports, show
 from mempalace_mcp.staleness import mentions
 
 _LINK = re.compile(r"\]\(([^\s()#?:]++)(?:#[^\s()]*+)?\)")
+_MOST_EMPTYINGS = 10
 _DOCUMENTS = (".md", ".mdx", ".mdc", ".rst")
 _INTERPRETERS = ("sh", "bash", "zsh", "python", "python3", "node", "ruby", "pwsh")
 # The files in which each runner's tasks are declared.
@@ -76,7 +77,7 @@ class Missing:
             elif line.path in self._own and ((line, text) in scripts or self._is_full_path(line, text)):
                 absent[line, text] = path
         for (line, text), path in absent.items():
-            if not self._past.repository.ignores(path):
+            if not (self._past.repository.ignores(path) or self._comes_and_goes(path)):
                 yield self._gone(line, text, path)
 
     def _links(self, line: Line) -> Iterator[tuple[str, str]]:
@@ -100,6 +101,12 @@ class Missing:
             return False
         has_kin = any(posixpath.dirname(one) == folder and one.endswith(kind) for one in self._past.now.files)
         return has_kin and not _in_code(self._past.now, [name])
+
+    def _comes_and_goes(self, folder: str) -> bool:
+        """Say whether a folder was emptied before, and so is one that is made when it is needed."""
+        emptying = dict.fromkeys(sha for path, sha in self._past.deleted.items() if path.startswith(f"{folder}/"))
+        trees = (Commit(str(self._past.top), sha) for sha in list(emptying)[1:_MOST_EMPTYINGS])
+        return any(not any(path.startswith(f"{folder}/") for path in tree.files) for tree in trees)
 
     def _gone(self, line: Line, text: str, path: str) -> Finding:
         deleted = self._past.deleted

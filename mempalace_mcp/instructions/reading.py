@@ -48,8 +48,8 @@ def _recommended(line: Line) -> Iterator[str]:
 
 
 def prose(lines: Sequence[Line]) -> list[Line]:
-    """Return the sentences that are no heading or code, and that do not merely open a list."""
-    found = instruction_files.sentences(one for one in lines if one.fence is None and not one.text.startswith("#"))
+    """Return the sentences that are no heading, table or code, and that do not merely open a list."""
+    found = instruction_files.sentences(one for one in lines if one.fence is None and one.text[0] not in "#|")
     return [one for one in found if len(one.text) <= _LONGEST and not one.text.rstrip("*").endswith(":")]
 
 

@@ -86,6 +86,14 @@ def test_the_exit_status_tells_a_clean_file_from_wrong_usage_and_an_error(palace
     command("instructions", code=1)
 
 
+def test_a_folder_that_comes_and_goes_is_not_missing(palace, code):
+    for name, findings in (("a", 1), ("b", 0)):
+        code.write({"AGENTS.md": "Put plans in `docs/plans/`.", f"docs/plans/{name}.md": name}).commit()
+        support.git(code.top, "rm", "-r", "docs")
+        code.commit()
+        assert len(found(palace)) == findings
+
+
 def test_a_memory_is_checked_against_the_code_of_its_day(palace, code, home):
     code.write({"a.py": "def load_rates(): ..."}).commit(LONG_AGO)
     name = "".join(one if one.isalnum() else "-" for one in str(code.top))
