@@ -99,7 +99,7 @@ def after(
     from mempalace_mcp.rules import deliveries, wording
 
     found = place.reach.whole(found)
-    at_error = [rule for rule in found if rule.on_error and watch.folded(rule.on_error) in watch.folded(output)]
+    at_error = [rule for rule in found if not watch.runs(rule.after_command, command)]
     place.reach.log(deliveries.AT_ERROR, at_error)
     place.reach.log(deliveries.AFTER, [rule for rule in found if rule not in at_error])
     return Reply(wording.with_result(found, session), wording.message("gave a rule", found)) if found else None

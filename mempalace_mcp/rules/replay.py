@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mempalace_mcp.derive import calls
-from mempalace_mcp.rules import watch
+from mempalace_mcp.rules import standing, watch
 from mempalace_mcp.rules.results import Replay
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.actions import Action
@@ -48,8 +48,9 @@ def of(db: Connection, rule: Rule, wing_ids: Sequence[int] | None) -> Replay:
     ).fetchall()
     if not (total := len(latest)):
         return Replay("There are no stored sessions to replay it on.", 0, 0, 0)
-    if not rule.triggers:
-        return Replay(f"It has no trigger, and would have been given at the start of {_of(total)}.", 0, total, total)
+    if not rule.triggers or (list(rule.triggers) == ["on_error"] and standing.is_unseen(db, rule)):
+        why = "No hook hears of that error, so it" if rule.triggers else "It has no trigger, and"
+        return Replay(f"{why} would have been given at the start of {_of(total)}.", 0, total, total)
     fired, sessions, matching = list[Firing](), 0, 0
     for (session,) in latest:
         done = actions.of(db, session, *_DEEDS)

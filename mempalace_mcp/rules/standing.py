@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from mempalace_mcp.derive import calls
 from mempalace_mcp.rules import watch, wording
-from mempalace_mcp.store import rules
+from mempalace_mcp.store import actions, rules
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.rules import Rule
 from mempalace_mcp.store.scope import each
@@ -47,7 +48,8 @@ class Standing:
 def choose(db: Connection, wing_ids: Sequence[int], is_known: Callable[[str], object] = lambda _: False) -> Standing:
     """Choose among the rules in force. `is_known` says whether the agent's instruction files hold a text already."""
     every = rules.in_force(db, wing_ids)
-    common = _commonest(db, wing_ids, [rule for rule in every if rule.on_error])
+    unseen = [rule for rule in every if is_unseen(db, rule)]
+    common = unseen + _commonest(db, wing_ids, [rule for rule in every if rule.on_error and rule not in unseen])
     wanted = [rule for rule in every if list(rule.triggers) != ["on_error"] or rule in common]
     wanted = [rule for rule in wanted if not is_known(wording.text(rule))]
     given, used = set[str](), 0
@@ -57,6 +59,12 @@ def choose(db: Connection, wing_ids: Sequence[int], is_known: Callable[[str], ob
             used += _size([rule])
     left_out = [one for one in wanted if one.id not in given]
     return Standing([one for one in wanted if one.id in given], left_out, any(one.triggers for one in every))
+
+
+def is_unseen(db: Connection, rule: Rule) -> bool:
+    """Say whether it is the lesson of a call that the client refused, or of another tool. No hook hears of those."""
+    call = actions.find(db, rule.source) if rule.on_error and rule.source else None
+    return call is not None and (call.kind == actions.TOOL or call.status == calls.BLOCKED)
 
 
 def _commonest(db: Connection, wing_ids: Sequence[int], lessons: list[Rule]) -> list[Rule]:

@@ -71,9 +71,10 @@ class Watch:
 
     def after(self, line: str, output: str, failed: bool | None) -> list[Rule]:
         """Return the rules to give with a command's result. `failed` is None where the client does not say."""
-        found, said = [], folded(output) if any(rule.on_error for rule in self._rules) else ""
+        found, said = [], _as_failure(line, output, failed) if any(rule.on_error for rule in self._rules) else ""
         for rule in self._rules:
-            if rule.on_error and folded(rule.on_error) in said and _may_have_failed(line, failed, rule.on_error):
+            # A search for the error's words prints them without having failed.
+            if rule.on_error and (error := folded(rule.on_error)) in said and (failed or error not in folded(line)):
                 found += [rule] if self._place.applies(rule, "") else []
             elif rule.after_command and _may_match(rule.after_command, line):
                 matching = (one for one in _split(line) if one.matches(rule.after_command))
@@ -138,13 +139,15 @@ def folded(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _may_have_failed(line: str, failed: bool | None, error: str) -> bool:
-    """Tell a failure from a command that only shows the error's words, as a search of the code does."""
-    if failed:
-        return True
+def _as_failure(line: str, output: str, failed: bool | None) -> str:
+    """Return the output of a command that may have failed, also as it is stored, since lessons are made from that."""
     from mempalace_mcp.text import shell
 
-    return error.casefold() not in line.casefold() and (failed is None or shell.hides_status(line))
+    if failed is False and not shell.hides_status(line):
+        return ""
+    from mempalace_mcp.derive import failures
+
+    return folded("\n".join([output, *failures.plain(output)]))
 
 
 def _may_match(trigger: str, line: str) -> bool:

@@ -118,6 +118,7 @@ def test_rules_come_with_a_result_and_an_error(palace):
     assert "Watch CI" in told("git push") and not told("git status")
     assert "database" in told("pytest", "psql: connection  refused", True)
     assert "database" in told("pytest | tail", "Connection refused") and told("pytest", "Connection refused", None)
+    assert told("pytest", "Connection \x1b[31mrefused", True)
     assert not told("cat log", "Connection refused") and not told(
         "rg 'Connection refused' | head", "Connection refused"
     )
@@ -135,6 +136,13 @@ def test_the_start_gives_rules_outside_the_frame_even_with_no_briefing(palace, f
             ClaudeCode(home / f"{name}.jsonl", name).user("Test it.").fail("pytest", "Error: connection refused"),
         )
     assert "database" in Speaker(palace.path, os.getcwd(), "s1").at_subagent().text
+
+
+def test_the_lesson_of_an_error_that_no_hook_hears_of_is_given_at_the_start(palace, home):
+    talk = ClaudeCode(home / "a.jsonl").user("Look.").call("WebFetch", {"url": "x"}, "Error: host is not allowed", True)
+    stop(palace, talk)
+    palace.rules.add("Read the copy in docs/.", quote="host is not allowed", on_error="is not allowed")
+    assert "the copy" in palace.briefing()
 
 
 def test_only_a_rule_with_a_trigger_is_left_out_and_that_is_said(palace):

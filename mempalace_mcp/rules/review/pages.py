@@ -23,6 +23,7 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times, validate
+from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import pitfalls
 
 # A page's entries take at most this many bytes, which every client passes whole.
@@ -31,6 +32,7 @@ _PAGE = 18_500
 _LONGEST_TEXT, _LARGEST_GROUP = 2500, 6000
 # Some clients begin an id with the time, so eight characters would not tell two sessions apart.
 _SHORT_ID = 13
+_LONGEST_CHECK = 100
 _TIME, _NUMBER = r"((?:[0-9T:.-]{26}Z)?)_", r"([0-9]{1,18})_"
 _CURSOR = re.compile((_TIME + _NUMBER * 2) * 2 + _NUMBER * 4 + _TIME + "(.*)")
 _SECTIONS = ("rules", "repeated", "failures", "messages", "preferences")
@@ -74,6 +76,9 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
         place = _parse(cursor) if cursor else _begin(context, db, since, wing, by)
         material = _gather(context, db, place)
         in_force = _rules(_in_force(context, db, place.wing))[place.rules_given :]
+        checks = (
+            [] if cursor else [one for own in material.wings[:1] for one, _ in pitfalls.working_commands(db, own.id)]
+        )
     if _checksum(material.entries[: place.given]) != place.checksum:
         place = place._replace(given=0)
         notes.append("The record has changed, so the review begins again with this page.")
@@ -90,7 +95,8 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
     if place.start.at and not place.since and not cursor:
         day = times.local_day(place.start.at)
         notes.append(f"It starts where the review of {day} ended. To go further back, pass since, such as 2020-01-01.")
-    return Review(**_by_section(taken), next=str(place) if left else None, note=" ".join(notes))
+    listed = tuple(shorten(one, _LONGEST_CHECK) for one in checks)
+    return Review(**_by_section(taken), checks=listed, next=str(place) if left else None, note=" ".join(notes))
 
 
 def suggestions(context: Context, since: object, wing: str | None) -> Suggestions:
