@@ -154,7 +154,7 @@ def _requests(story: Story, left: Left) -> list[str]:
             f'the plan "{inert(heading, MAX_TITLE)}"',
             *(quoted[-1:] if telling and telling[-1].at > plan.at else ()),
         ]
-    return quoted or [inert(story.title, MAX_TITLE * 2)]
+    return quoted or [f"{inert(story.title, MAX_TITLE * 2)}."]
 
 
 def _constraints(story: Story, said: str, room: int) -> list[str]:

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mempalace_mcp import Palace
-from mempalace_mcp.worker.speaker import Speaker
 from tests import support
 from tests.capturing import stop
 from tests.commands import command
@@ -68,7 +67,7 @@ def test_finished_work_gets_one_line_on_its_own_branch_and_none_on_the_trunk(sho
 @pytest.mark.pure
 def test_it_repeats_nothing_that_this_clients_files_say_and_names_a_line_that_misleads(shop, palace):
     def told(client):
-        return Speaker(palace.path, str(shop.folder), "new").at_start(False, client).text
+        return context(client=client)
 
     shop.wrong_test_command()
     palace.remember("Never run the e2e tests unasked.", room="preferences")

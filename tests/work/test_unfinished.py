@@ -6,6 +6,7 @@ from mempalace_mcp.git.state import State
 from mempalace_mcp.store import sessions
 from mempalace_mcp.work import unfinished
 from mempalace_mcp.work.story import Story
+from tests.transcripts import Codex, Copilot, Gemini, OpenCode
 from tests.work.shop import MORNING, Shop
 
 pytestmark = pytest.mark.pure
@@ -58,6 +59,21 @@ def test_each_fact_is_said_until_the_work_is_committed(shop, ending, facts):
     assert not left(shop)
     shop.write("totals.py", "by = 'hand'\n")
     assert not left(shop)
+
+
+STOPS = {
+    Codex: lambda talk, why: talk.record("event_msg", type="error", message=why),
+    Copilot: lambda talk, why: talk.record("session.error", message=why),
+    Gemini: lambda talk, why: talk.record("error", f"[API Error: {why}]"),
+    OpenCode: lambda talk, why: talk.record("assistant", error={"name": "APIError", "data": {"message": why}}),
+}
+
+
+@pytest.mark.parametrize("kind", STOPS)
+@pytest.mark.parametrize(("why", "cause"), [("Rate limit reached", "a usage limit"), ("Overloaded", "an API error")])
+def test_each_client_says_what_stopped_a_turn(shop, kind, why, cause):
+    STOPS[kind](kind(shop.transcripts / "t.jsonl", "first").user(ASKED), why)
+    assert left(shop) == {"is_cut_off": True, "stopped_by": cause}
 
 
 def test_a_refused_push_is_said_until_the_remote_has_the_commit(shop):
