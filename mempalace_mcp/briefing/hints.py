@@ -16,7 +16,8 @@ from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import frame
 from mempalace_mcp.text.frame import Line, Said, inert
 from mempalace_mcp.text.words import words
-from mempalace_mcp.work import fixes, pitfalls, reasons_for_files
+from mempalace_mcp.work import fixes, pitfalls
+from mempalace_mcp.work.why import reasons_for_files
 
 MAX_AT_FILE = 400
 _ADVICE = 360

@@ -15,22 +15,17 @@ from mempalace_mcp.cli import (
     curate,
     digest,
     drawers,
-    install,
     instructions,
-    llm,
     menu,
     metrics,
-    mine,
     output,
-    repair,
     rules,
-    serve,
     stale,
-    sync,
-    transfer,
     unasked,
     work,
 )
+from mempalace_mcp.cli.data import mine, repair, sync, transfer
+from mempalace_mcp.cli.setup import install, llm, serve
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.text.validate import SURROGATE
 

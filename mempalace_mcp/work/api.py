@@ -16,9 +16,10 @@ from mempalace_mcp.store.sessions import SessionRow
 from mempalace_mcp.store.wings.reach import ALL, Reach
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.work import continuation, handoff, linking, listing, matching, messages, pitfalls, questions, why
+from mempalace_mcp.work import continuation, handoff, linking, listing, matching, messages, pitfalls, questions
 from mempalace_mcp.work.listing import Filter
 from mempalace_mcp.work.story import Story
+from mempalace_mcp.work.why import answer
 from mempalace_mcp.work_models import Conversation, Digest, Handoff, Pitfall, Sessions, Why
 
 When = datetime | str | None
@@ -117,7 +118,7 @@ class Work:
         wanted = validate.name("target", target, MAX_PATH)
         self._catch_up()
         with self._context.store.read() as db:
-            return why.answer(db, self._context, wanted)
+            return answer.answer(db, self._context, wanted)
 
     def pitfalls(self, wing: str | None = None) -> list[Pitfall]:
         """List the failures that recur, the most common first, with any fix. The default is the current project."""

@@ -11,8 +11,8 @@ import typer
 
 from mempalace_mcp.cli import output
 from mempalace_mcp.cli.common import open_palace
+from mempalace_mcp.cli.data.sync import Remove, WhichScheduler, set_schedule
 from mempalace_mcp.cli.output import AsJson, DryRun, emit
-from mempalace_mcp.cli.sync import Remove, WhichScheduler, set_schedule
 from mempalace_mcp.config import Judge
 from mempalace_mcp.errors import InvalidInput, ServiceError
 from mempalace_mcp.store import jobs

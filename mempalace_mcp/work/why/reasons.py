@@ -16,7 +16,7 @@ from mempalace_mcp.text import passages, times
 from mempalace_mcp.text.words import stems
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.talk import Exchange, Message
-from mempalace_mcp.work.targets import Lead, Trail
+from mempalace_mcp.work.why.targets import Lead, Trail
 from mempalace_mcp.work_models import Reason
 
 MOST, MAX_TEXT = 3, 360

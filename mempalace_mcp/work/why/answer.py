@@ -13,9 +13,9 @@ from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import attribution, handoff
 from mempalace_mcp.work.attribution import Sources
-from mempalace_mcp.work.reasons import Reasons
 from mempalace_mcp.work.story import Story
-from mempalace_mcp.work.targets import Lead, Tracer, Trail
+from mempalace_mcp.work.why.reasons import Reasons
+from mempalace_mcp.work.why.targets import Lead, Tracer, Trail
 from mempalace_mcp.work_models import Commit, Origin, Why
 
 _MOST_SESSIONS, _MOST_COMMITS = 3, 2

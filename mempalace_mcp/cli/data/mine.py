@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mempalace_mcp.cli import output, rules, transfer
+from mempalace_mcp.cli import output, rules
 from mempalace_mcp.cli.common import folder, open_palace, wait_for_index
+from mempalace_mcp.cli.data import transfer
 from mempalace_mcp.cli.output import AsJson, DryRun, emit
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.text.display import counted

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from mempalace_mcp.cli import mine, output, rules
+from mempalace_mcp.cli import output, rules
 from mempalace_mcp.cli.common import wait_for_index
+from mempalace_mcp.cli.data import mine
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest.backfill import order, queue, survey
 from mempalace_mcp.ingest.backfill import state as queue_state

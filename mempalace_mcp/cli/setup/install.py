@@ -41,7 +41,7 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Register the server and the hooks with your agents."""
-    from mempalace_mcp.cli.first_minute import FirstMinute
+    from mempalace_mcp.cli.setup.first_minute import FirstMinute
     from mempalace_mcp.install import launch, setup
     from mempalace_mcp.server.tools import TOOLS
 

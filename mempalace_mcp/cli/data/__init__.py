@@ -1,0 +1,1 @@
+"""Commands that fill the palace, move it, and repair it."""

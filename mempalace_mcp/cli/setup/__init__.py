@@ -1,0 +1,1 @@
+"""Commands that connect agents, clients and a judge to the palace."""
