@@ -11,7 +11,7 @@ pytestmark = pytest.mark.on_demand
 
 TASK = "Move the nightly exports from cron to the job queue. Don't touch the invoices table."
 TODOS = ("Add the consumer", "Switch the producers over", "Retire the crontab entries")
-FAILS, WORKS, ERROR = "python3 check.py", "PYTHONPATH=src python3 check.py", "No module named 'shop'"
+FAILS, WORKS, ERROR = "python3 -m unittest check", "PYTHONPATH=src python3 -m unittest check", "No module named 'shop'"
 GROUPS = ("claude-code codex gemini", "claude-code copilot opencode")
 SUBJECT = "Consume export jobs from the queue"
 
@@ -21,7 +21,8 @@ def project(home):
     folder = repository(home / "project")
     (folder / "src").mkdir()
     (folder / "src/shop.py").write_text("", encoding="utf-8")
-    (folder / "check.py").write_text("import shop\n", encoding="utf-8")
+    check = "import shop, unittest\nclass Shop(unittest.TestCase):\n    def test(self): pass\n"
+    (folder / "check.py").write_text(check, encoding="utf-8")
     (folder / ".gitignore").write_text("__pycache__\n", encoding="utf-8")
     for words in (["config", "user.name", "Test"], ["config", "user.email", "test@example.com"], ["add", "-A"]):
         git(folder, *words)
@@ -39,7 +40,8 @@ def test_work_in_one_client_is_handed_to_the_others_and_found_from_them(drive, p
     if "codex" in group:
         drive("codex", APPROVE, "--tui")
     work = [writing(first, project / "consumer.py", "QUEUE = 'exports'"), {"shell": FAILS}, {"shell": WORKS}]
-    work += [{"shell": f"git add -A && git commit -m '{SUBJECT}'"}, *listing(first, *TODOS)]
+    # Git's times are whole seconds, and a commit in the session's last one would count as made after it.
+    work += [{"shell": f"git add -A && git commit -m '{SUBJECT}' && sleep 2"}, *listing(first, *TODOS)]
     drive(first, [{"user": TASK, "replies": [*work, {"text": "Step 1 of 3 is done."}]}], *AT_WORK[first])
     commit = subprocess.check_output(["git", "rev-parse", "--short=7", "HEAD"], cwd=project, text=True).strip()
 
