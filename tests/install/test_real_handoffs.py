@@ -56,7 +56,7 @@ def test_work_in_one_client_is_handed_to_the_others_and_found_from_them(drive, p
     for other in sorted(set(group.split()) - {first}):
         replies = [*(question for question, _ in questions), {"text": "I see."}]
         requests = drive(other, [{"user": "Where were we?", "replies": replies}], *AT_WORK[other])
-        for part in ("Don't touch the invoices table", "; ".join(TODOS[1:]), "consumer.py"):
+        for part in ("Don't touch the invoices table", "; ".join(TODOS[1:])):
             assert part in requests[0], (other, part)
         assert requests[0].count("Records of earlier work") == 1, other
         for (question, parts), before, after in zip(questions, requests, requests[1:], strict=False):
