@@ -44,6 +44,11 @@ _ONLY_TYPED = (
 class _Tree(watch.Place):
     def __init__(self, top: Path) -> None:
         self._top = top
+        # Where the call in hand starts.
+        self.folder: str | None = None
+
+    def applies(self, rule: rules.Rule, path: str) -> bool:
+        return rule.everywhere or self.inside(os.path.join(self.folder or "", path)) is not None
 
     def inside(self, path: str) -> str | None:
         return super().inside(os.path.relpath(self._top / path, self._top))
@@ -115,7 +120,7 @@ def _proposal(rule: rules.Rule, message: str) -> dict[str, object]:
 
 def _steps(loaded: History, session: Session, every: list[rules.Rule], holds: list[Any]) -> list[dict[str, Any]]:
     """Return what was typed, printed and given at each step. A held call is taken to be repeated as it was."""
-    following, found, done = watch.Watch(every, set(), _Tree(loaded.tree)), [], []
+    following, found, done = watch.Watch(every, set(), tree := _Tree(loaded.tree)), [], []
     for step in (one for one in transcripts.read(session.path, keep=everything).steps if not one.delegated):
         if isinstance(step, Turn):
             if step.form == forms.SUMMARY:
@@ -126,13 +131,14 @@ def _steps(loaded: History, session: Session, every: list[rules.Rule], holds: li
         elif isinstance(step, Command | Edit):
             line, paths = (step.text, []) if isinstance(step, Command) else ("", [step.path])
             this = f"Run: {line}" if line else f"Edit: {os.path.relpath(step.path, loaded.tree)}"
+            tree.folder = step.folder if isinstance(step, Command) else None
             if held := following.before(line, paths):
                 following.before(line, paths)
-                holds.append({"before": done[-_CONTEXT:], "call": this[:900], "reason": wording.reason(held, None)})
+                holds.append({"before": done[-_CONTEXT:], "call": this[:4000], "reason": wording.reason(held, None)})
             output = step.output if isinstance(step, Command) else ""
             given = following.after(line, output, calls.stated(step.status) == calls.FAILURE) if line else []
             found.append({"held": [one.id for one in held], "given": [one.id for one in given], "out": folded(output)})
-            done.append(this[:200])
+            done.append(this[:400])
     return found
 
 

@@ -14,7 +14,7 @@ from itertools import pairwise, takewhile
 from mempalace_mcp.derive import ecosystems
 from mempalace_mcp.text import shell
 
-_DEEPEST = 8
+DEEPEST = 8
 # These run the command that follows them. The table of ecosystems has the rest, and leaves these out of advice.
 _WRAPPERS = ("sudo", "doas", "nohup", "xargs", "watch", "ionice", "setsid", "dotenv", "rtk", "!")
 _WRAPPER_OPTIONS = ("-u", "-g", "-n", "-I", "-P", "-L", "-d", "-e", "-c")
@@ -84,7 +84,7 @@ def commands(line: str, folder: str = "", depth: int = 0) -> Iterator[Command]:
         inner = [word.text.partition("$(")[2][:-1] for word in step.words if "$(" in word.text and not word.quotes]
         if program in _SHELLS:
             inner += (script for flag, script in pairwise(arguments) if _is_script_flag(flag))
-        for script in inner if depth < _DEEPEST else ():
+        for script in inner if depth < DEEPEST else ():
             yield from commands(script, folder, depth + 1)
         yield command
         if program == "cd" and len(arguments) == 1:
@@ -116,7 +116,7 @@ def matches_path(glob: str, path: str) -> bool:
 
 
 def _layers(words: list[str]) -> Iterator[list[str]]:
-    for _ in range(_DEEPEST):
+    for _ in range(DEEPEST):
         if not (words := ecosystems.past_variables(words)):
             return
         program, arguments = ecosystems.bare(words[0]), words[1:]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mempalace_mcp.derive import calls
+from mempalace_mcp.derive import calls, triggers
 from mempalace_mcp.rules import standing, watch
 from mempalace_mcp.rules.results import Replay
 from mempalace_mcp.store import actions
@@ -16,7 +16,7 @@ from mempalace_mcp.text.passages import shorten
 
 # Only the latest sessions are replayed, so that adding a rule costs the same however long the history is.
 WINDOW = 200
-_EXAMPLES, _EXAMPLE = 3, 100
+_EXAMPLES, _EXAMPLE = 4, 120
 _DEEDS = (actions.EDIT, *calls.KINDS)
 
 
@@ -24,18 +24,21 @@ class Firing(NamedTuple):
     action: Action
     rules: list[Rule]
     is_held: bool
+    # The command before it.
+    last: str
 
 
 def firings(some: Sequence[Rule], done: Sequence[Action]) -> Iterator[Firing]:
     """Yield what the rules would have done in one session. Each held call is taken to be repeated as it was."""
-    following = watch.Watch(some, set(), watch.Place())
+    following, last = watch.Watch(some, set(), watch.Place()), ""
     for one in done:
         line, paths = ("", [one.text]) if one.kind == actions.EDIT else (one.text, [])
         if turned := following.before(line, paths):
-            yield Firing(one, turned, True)
+            yield Firing(one, turned, True, last)
             following.before(line, paths)
         if line and (given := following.after(line, one.detail or "", one.kind == actions.FAILURE)):
-            yield Firing(one, given, False)
+            yield Firing(one, given, False, last)
+        last = line or last
 
 
 def of(db: Connection, rule: Rule, wing_ids: Sequence[int] | None) -> Replay:
@@ -63,9 +66,17 @@ def of(db: Connection, rule: Rule, wing_ids: Sequence[int] | None) -> Replay:
     satisfied = max(0, matching - held) if watch.is_check(rule) else 0
     summary = f"It would have {' and '.join(did)} in {sessions} of {_of(total)}."
     summary += f" {counted(satisfied, 'other call')} had already obeyed it." * bool(satisfied)
-    examples = list(dict.fromkeys(shorten(one.action.text, _EXAMPLE) for one in fired))[:_EXAMPLES]
+    examples = list(dict.fromkeys(_example(rule, one) for one in fired[:: len(fired) // _EXAMPLES or 1]))[:_EXAMPLES]
     # A rule for everywhere is replayed on other projects, whose commands are not this caller's to see.
     return Replay(summary, len(fired), sessions, total, satisfied, () if wing_ids is None else tuple(examples))
+
+
+def _example(rule: Rule, firing: Firing) -> str:
+    """Show the step that matched and the command before it, which tell whether the agent had obeyed in another way."""
+    line, trigger = firing.action.text, rule.before_command if firing.is_held else rule.after_command
+    steps = (one.step for one in triggers.commands(line, depth=triggers.DEEPEST) if trigger and one.matches(trigger))
+    text = shorten(next((line[step.start : step.end] for step in steps), line), _EXAMPLE)
+    return f"{text} (after: {shorten(firing.last, _EXAMPLE)})" if firing.last and watch.is_check(rule) else text
 
 
 def _of(total: int) -> str:
