@@ -17,6 +17,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Idle BLAS threads spin, in this process and in each that it starts.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 _LEAKY = ("MEMPALACE", "CLAUDE", "CODEX", "GEMINI", "XDG_", "GIT_")
 
 

@@ -17,11 +17,14 @@ from pathlib import Path
 import psutil
 import zstandard
 
+from tests import forked
+
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 # Every process that a test starts inherits this, however far it detaches itself.
 MARK = "STARTED_BY_TEST"
 PATIENCE = 90
+_BEGUN = psutil.Process().create_time()
 
 
 class ToolFailed(Exception):
@@ -40,6 +43,8 @@ def our_processes():
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
+            if process.create_time() < _BEGUN:
+                continue
             ours = "mempalace" in " ".join(process.cmdline()) and process.environ().get(MARK) == os.environ[MARK]
             if ours and process.pid != os.getpid():
                 found.append(process)
@@ -70,6 +75,7 @@ def end(processes, gently=False):
 
 
 def end_our_processes():
+    forked.end_all()
     while left := our_processes():
         end(left)
 
@@ -99,15 +105,9 @@ def read_only(folder):
 
 
 def cli(*arguments, stdin=b"", env=None, code=0, **options):
-    done = subprocess.run(
-        [BIN / "mempalace", *map(str, arguments)],
-        input=stdin,
-        capture_output=True,
-        timeout=PATIENCE * 2,
-        env=os.environ | (env or {}),
-        **options,
-    )
-    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    process = forked.start([BIN / "mempalace", *map(str, arguments)], os.environ | (env or {}), **options)
+    stdout, stderr = process.communicate(stdin, PATIENCE * 2)
+    done = subprocess.CompletedProcess(process.args, process.returncode, stdout.decode(), stderr.decode())
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -178,14 +178,8 @@ class Server:
     """A server subprocess, spoken to in raw JSON-RPC. Any other line on its stdout fails the test."""
 
     def __init__(self, client="test-client", protocol="2026-07-28", env=None, command=None, **options):
-        self.process = subprocess.Popen(
-            command or [BIN / "mempalace-mcp"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | (env or {}),
-            **options,
-        )
+        self.process = forked.start(command or [BIN / "mempalace-mcp"], os.environ | (env or {}), **options)
+        threading.Thread(target=self.process.stderr.read, daemon=True).start()
         self._lines = queue.Queue()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()

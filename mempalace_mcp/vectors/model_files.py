@@ -121,10 +121,12 @@ def _download(model: str, name: str, revision: str | None) -> Path:
 def _snapshots(model: str) -> list[Path]:
     """Return the cached revisions of a model, the pinned one first. Any program may move the cache's `main`."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import constants, try_to_load_from_cache
+    import huggingface_hub
+    from huggingface_hub import constants
 
     try:
-        try_to_load_from_cache(model, ARCHITECTURE)  # It refuses a name that no model can have.
+        if model not in profiles.BY_MODEL:  # This refuses a name that no model can have, but is slow to import.
+            huggingface_hub.try_to_load_from_cache(model, ARCHITECTURE)
         cached = Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
         main = (cached / "refs/main").read_text("ascii").strip() if (cached / "refs/main").is_file() else None
         pinned = profiles.REVISIONS.get(model)
