@@ -29,4 +29,4 @@ def did(palace, word=""):
 
 
 # The kinds that `worked` gives, which are all that format 2 has.
-EVERY_KIND = sorted(set(actions.KINDS) - {actions.ATTEMPT, actions.TOOL})
+EVERY_KIND = sorted(set(actions.KINDS) - {actions.ATTEMPT, actions.TOOL, actions.STOP})

@@ -2,10 +2,12 @@ import shutil
 from datetime import timedelta
 
 import pytest
+from filelock import FileLock
 
 from mempalace_mcp import Palace
 from mempalace_mcp.context import Visitor
 from mempalace_mcp.errors import SourceError
+from mempalace_mcp.home import WORKER_LOCK
 from mempalace_mcp.readers import timeline
 from mempalace_mcp.recall import log as recall_log
 from mempalace_mcp.text import times
@@ -166,9 +168,10 @@ def test_a_subagents_search_is_judged_by_what_the_subagent_says(chat, kind):
 @pytest.mark.parametrize("kind", CAPTURED)
 def test_a_briefing_is_logged_without_text_and_judged(chat, palace, folder, kind):
     one = chat(kind, session="session-1")
-    text = hook("SessionStart", client=kind.client)["hookSpecificOutput"]["additionalContext"]
-    assert support.files_holding(folder / recall_log.SPOOL, one.note)
-    assert not support.files_holding(folder / recall_log.SPOOL, "clearing")
+    with FileLock(folder / WORKER_LOCK):  # A worker would empty the spool.
+        text = hook("SessionStart", client=kind.client)["hookSpecificOutput"]["additionalContext"]
+        assert support.files_holding(folder / recall_log.SPOOL, one.note)
+        assert not support.files_holding(folder / recall_log.SPOOL, "clearing")
     briefed(one.transcript, text).assistant("They wait for the overnight clearing batch.")
     palace.metrics.scan_usefulness([one.transcript])
     assert [(r.source, r.ids, r.evidence) for r in palace.metrics.recalls()] == [

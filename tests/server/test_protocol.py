@@ -15,7 +15,8 @@ READS = """status list_wings list_rooms get_taxonomy get_aaak_spec search check_
 trust_stats memory_conflicts working_set diary_read kg_query kg_timeline kg_stats traverse find_tunnels graph_stats
 sessions why review"""
 ADDS = "add_drawer verify challenge diary_write kg_add"
-HIDES = "delete_drawer resolve_contest kg_invalidate"
+# A client asks the person before each of these.
+HIDES = "delete_drawer resolve_contest kg_invalidate add_rule"
 
 
 NO_WORKER = "[worker]\nenabled = false"
