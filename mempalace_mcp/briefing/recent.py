@@ -101,6 +101,8 @@ class Recent:
             return False
         if story.is_real or not (story.task and story.talk.was_typed and story.is_telling(story.task)):
             return story.is_real
+        if story.session.client not in CLIENTS:
+            return False  # In a chat among people, nobody owes an answer.
         # Nothing came of it. A preference or a decision needs no answer, and has a line of its own.
         return drawers.require(self._db, asked[0]).room_name not in ("preferences", "decisions")
 
