@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -38,8 +39,9 @@ def start(command, env, **options):
     return subprocess.Popen(command, env=env, **_PIPES | options)
 
 
-def end_all():
-    for fork in list(_running):
+def end_those_with(name, value):
+    """The system shows a fork with its parent's command and environment, so only we know whose it is."""
+    for fork in [one for one in _running.copy() if one.env.get(name) == value]:
         fork.kill()
         fork.wait()
 
@@ -50,12 +52,13 @@ def _parent():
     ours, theirs = socket.socketpair()
     with theirs:
         command = [sys.executable, "-P", __file__, str(theirs.fileno())]
-        return ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], cwd="/", env=_USUAL, **_PIPES)
+        env = _USUAL | {"HOME": os.devnull, "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        return ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], cwd="/", env=env, **_PIPES)
 
 
 class _Fork:
     def __init__(self, command, env, cwd="."):
-        self.args, self.returncode = command, None
+        self.args, self.env, self.returncode = command, env, None
         self._line, line = Pipe()
         (stdin, given), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
         self.stdin, self.stdout, self.stderr = open(given, "wb"), open(output, "rb"), open(errors, "rb")  # noqa: SIM115
@@ -138,11 +141,11 @@ def _serve(control):
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
+    tempfile.tempdir = None
 
 
 if __name__ == "__main__":
     gc.disable()
-    os.environ.update(OPENBLAS_NUM_THREADS="1", ORT_DISABLE_TELEMETRY="1")
     import mempalace_mcp
 
     modules = [module.name for module in pkgutil.walk_packages(mempalace_mcp.__path__, "mempalace_mcp.")]

@@ -28,7 +28,7 @@ class Released:
             pytest.skip(f"this checkout's history does not reach release {version}, {commit}")
         with tarfile.open(fileobj=io.BytesIO(packed.stdout)) as archive:
             archive.extractall(folder, filter="data")
-        self.env = {"PYTHONPATH": str(folder)}
+        self.env = {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": ""}
         # It finds the model by the cache's `main`, which fetching a pinned revision does not write.
         cached = Path(constants.HF_HUB_CACHE, f"models--{DEFAULT_MODEL.replace('/', '--')}")
         if cached.is_dir() and not (cached / "refs/main").exists():
@@ -43,7 +43,6 @@ class Released:
 
     def python(self, code):
         """Run a program against its library, and return what it prints."""
-        compiled_once = os.environ | self.env | {"PYTHONDONTWRITEBYTECODE": ""}
-        done = subprocess.run([sys.executable, "-P", "-c", code], env=compiled_once, capture_output=True)
+        done = subprocess.run([sys.executable, "-P", "-c", code], env=os.environ | self.env, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
         return done.stdout.decode()

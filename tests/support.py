@@ -75,7 +75,7 @@ def end(processes, gently=False):
 
 
 def end_our_processes():
-    forked.end_all()
+    forked.end_those_with(MARK, os.environ[MARK])
     while left := our_processes():
         end(left)
 
