@@ -10,6 +10,7 @@ from itertools import islice, zip_longest
 from mempalace_mcp import git, projects
 from mempalace_mcp.briefing import memories, recent
 from mempalace_mcp.derive import commands
+from mempalace_mcp.instructions import reading
 from mempalace_mcp.memory import pins
 from mempalace_mcp.projects import Project
 from mempalace_mcp.rules import instruction_files, watch
@@ -118,7 +119,7 @@ def _pitfalls(db: Connection, wing: Wing, states: Mapping[str, str], occasion: O
         if state != pins.PINNED and (state == pins.DISMISSED or shown >= _PITFALLS):
             continue
         fix = next(iter(fixes.known(db, one.met)), None)
-        name = " ".join(fix.mend.failed.name) if fix else one.program
+        name = fix.mend.subject if fix else one.program
         right, wrong = _in_instructions(occasion.instructions, name, fix)
         is_likely = wrong or len(one.sessions & alike) >= len(alike) * _SHARE or latest <= one.sessions
         is_proven = met >= _LAST or (fix and fix.mend.failed.run.is_check)
@@ -139,10 +140,11 @@ def _in_instructions(lines: Instructions, name: str, fix: fixes.Fix | None) -> t
     """Return the lines that give the command that works, and those that give only the one that fails."""
 
     def giving(command: str) -> Instructions:
-        runs = re.compile(rf"(?:^\s*+(?:\$ )?|`|&& ){re.escape(command)}(?![\w:-])")
+        runs = re.compile(rf"(?:^|&& ){re.escape(command)}(?![\w:-])")
         # The bare name of a program that is no check says too little.
         is_telling = " " in command or commands.checks(command)
-        return [line for line in lines if line.at_start and runs.search(line.text)] if is_telling else []
+        holding = [line for line in lines if line.at_start and command in line.text] if is_telling else []
+        return [one.line for one in reading.commands(holding) if runs.search(one.text)]
 
     worked = fix.mend.worked.removesuffix(" …") if fix else ""
     if fix and worked.startswith(name):  # Only its arguments or its folder were wrong.

@@ -117,6 +117,12 @@ class Mend:
         return self.sentence.format(self.worked)
 
     @property
+    def subject(self) -> str:
+        """Return the name of what failed. A wrapper may work for other commands, so the one that it wraps is named."""
+        inner = _unwrapped(self.failed)
+        return " ".join([*self.failed.name, *(inner.name if inner else ())])
+
+    @property
     def is_local(self) -> bool:
         return has_full_path(self.worked)
 

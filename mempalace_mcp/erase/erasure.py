@@ -10,6 +10,7 @@ from pathlib import Path
 from mempalace_mcp import home
 from mempalace_mcp.errors import PalaceBusy, StorageError
 from mempalace_mcp.graph import fact_rows
+from mempalace_mcp.instructions import block
 from mempalace_mcp.store import (
     actions,
     drawers,
@@ -29,6 +30,9 @@ DUE, _EMPTIED = "scrub_due", "emptied_wings"
 def erase(db: Connection, record_id: str, text_mark: str | None, other: str | None) -> None:
     """Carry out a purge event. The scrub that must follow is noted with it, so that a kill cannot lose it."""
     tombstones.record(db, record_id, text_mark, other)
+    if record_id.startswith(rules.PREFIX) and (rule := rules.find(db, record_id)):
+        # By this hash, `instructions --write` tells the rule's line from a teammate's.
+        tombstones.add(db, [tombstones.rule_mark(block.line(rule))])
     if sum(table.erase(db, record_id) for table in (drawers, fact_rows, rules)) + events.erase_notes(db, record_id):
         expect_scrub(db)
 

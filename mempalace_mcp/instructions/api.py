@@ -16,7 +16,7 @@ from mempalace_mcp.instructions.results import FAILING, MISSING, UNEVEN, Checked
 from mempalace_mcp.readers.files.manifests import NOT_OURS
 from mempalace_mcp.rules import instruction_files, typed
 from mempalace_mcp.rules.instruction_files import Line, shown
-from mempalace_mcp.store import rules
+from mempalace_mcp.store import rules, tombstones
 from mempalace_mcp.text import times
 from mempalace_mcp.vectors.protocol import Vectors
 
@@ -49,16 +49,16 @@ class Instructions:
         with suppress(git.Unreadable):
             files = self._nested(past) | files
         lines = [line for some in files.values() for line in some if _IGNORE not in line.text]
-        commands, findings = list(reading.commands(lines)), list[Finding]()
+        findings = list[Finding]()
         try:
             if not project.tree or past.now.is_sparse:
                 raise git.Unreadable
-            findings += Missing(past, own).find(lines, commands)
+            findings += Missing(past, own).find(lines, list(reading.commands(lines)))
             if past.repository.is_shallow():
                 notes.append("This clone is shallow, so most of what has been removed cannot be seen. Fetch it whole.")
         except git.Unreadable:
             notes.append("Paths and names were not checked, because git could not read a whole checkout here.")
-        findings += self._against_record(lines, commands, self._shared(found), past)
+        findings += self._against_record(lines, self._shared(found), past)
         with suppress(SourceError):
             if any(map(writing.is_marked, own)) and self.write(dry_run=True).changes:
                 notes.append("The block of rules is out of date. Run 'mempalace instructions --write'.")
@@ -73,11 +73,14 @@ class Instructions:
     def write(self, *, dry_run: bool = False) -> Written:
         """Keep the project's rules in a marked block of its instruction files. Raises SourceError."""
         top, project = self._top(), self._context.project
+        shared = self._shared({name: instruction_files.by_file(name, project) for name in instruction_files.READERS})
+        views = {name: list(files) for name, files in shared.items()}
         with self._context.store.read() as db:
             wing = self._context.own_wing(db)
             known = rules.select(db, "wing = ?", [wing.id]) if wing else []
-        views = self._shared({name: instruction_files.by_file(name, project) for name in instruction_files.READERS})
-        return writing.write({name: list(files) for name, files in views.items()}, known, top, dry_run)
+            return writing.write(
+                views, known, lambda line: tombstones.holds(db, tombstones.rule_mark(line)), top, dry_run
+            )
 
     def _top(self) -> Path:
         if self._context.is_outside or not self._context.project.folder:
@@ -104,9 +107,7 @@ class Instructions:
             paths = {path for path in paths if not Repository(str(top)).ignores(shown(path, top))}
         return {name: {path: some[path] for path in some if path in paths} for name, some in found.items()}
 
-    def _against_record(
-        self, lines: Sequence[Line], commands: Sequence[reading.Command], shared: dict[str, Files], past: Past
-    ) -> Iterator[Finding]:
+    def _against_record(self, lines: Sequence[Line], shared: dict[str, Files], past: Past) -> Iterator[Finding]:
         whole = {(line.path, line.number): line for line in lines}
 
         def written_at(sentence: Line) -> str:
@@ -118,7 +119,7 @@ class Instructions:
             wing = self._context.own_wing(db)
             ran = "SELECT client, count(*) FROM sessions WHERE wing = ? GROUP BY client HAVING count(*) > 1"
             used = dict(map(tuple, db.execute(ran, [wing and wing.id])))
-            yield from failing.find(db, wing.id, commands, past.top) if wing else ()
+            yield from failing.find(db, wing.id, lines, past.top) if wing else ()
             said, in_force = (typed.typed(db, [wing.id]), rules.in_force(db, [wing.id])) if wing else ([], [])
         yield from repeated.find(lines, said, in_force, self._vectors, written_at, past.top)
         views = {name: [line for some in files.values() for line in some] for name, files in shared.items()}

@@ -59,10 +59,12 @@ class Document:
             marks += [n] if fence is None and row.strip() in (START, END) else []
             fence = instruction_files.fence_after(row.rstrip(), fence)
         if [self._rows[n].strip() for n in marks] not in ([], [START, END]):
-            why = f"its marks on lines {', '.join(str(n + 1) for n in marks)} do not make one block"
+            why = f"its marks (line {', '.join(str(n + 1) for n in marks)}) do not make one block"
             raise self._refusal(why, f"Leave one {START} and one {END} after it")
         self.has_block = bool(marks)
         self._span = (marks[0], marks[1] + 1) if marks else None
+        if any(row.startswith(("<<<<<<< ", ">>>>>>> ")) for row in self.lines):
+            raise self._refusal("its block has a merge conflict", "Keep the lines of both sides")
         # What is added at the end would be taken for code or a comment, or lie past what Codex reads.
         is_open = fence or text.rfind("<!--") > text.rfind("-->")
         self._at_top = bool(is_open) or len(self._data) > instruction_files.CODEX_BYTES * 3 // 4

@@ -8,9 +8,10 @@ from itertools import takewhile
 from pathlib import Path
 
 from mempalace_mcp.derive import calls, failures, shapes
+from mempalace_mcp.instructions import reading
 from mempalace_mcp.instructions.reading import Command
 from mempalace_mcp.instructions.results import FAILING, Finding
-from mempalace_mcp.rules.instruction_files import shown
+from mempalace_mcp.rules.instruction_files import Line, shown
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import fixes, pitfalls
@@ -22,10 +23,12 @@ _FAILURES_A_PASS = 10
 Ran = tuple[Row, shapes.Act]
 
 
-def find(db: Connection, wing: int, commands: Sequence[Command], top: Path) -> Iterator[Finding]:
-    for pitfall in pitfalls.recurring(db, wing):
-        tried = [(row, list(shapes.acts(row["text"], row["folder"]))) for row in pitfall.met]
-        failed = [(row, act) for row, acts in tried for act in acts if _failed(act, acts, row)]
+def find(db: Connection, wing: int, lines: Sequence[Line], top: Path) -> Iterator[Finding]:
+    causes = [list(_culprits(pitfall.met)) for pitfall in pitfalls.recurring(db, wing)]
+    # In prose, one word may only name a tool, and only a check is sure to be no ordinary phrase.
+    starts = (act.words[: max(2, len(act.name))] for failed in causes for _, act in failed if act.run.is_check)
+    commands = list(reading.commands(lines, {" ".join(one) for one in starts if one[1:]}))
+    for failed in causes:
         programs = {act.run.program for _, act in failed}
         for one in (one for one in commands if one.act.run.program in programs):
             met = [(row, act) for row, act in failed if _runs(act, one.act)]
@@ -49,13 +52,16 @@ def _judged(db: Connection, wing: int, one: Command, met: Sequence[Ran], top: Pa
     since = sum(at > rows[0]["at"] for at in passes.values())
     if len(passes) >= len(sessions) or since * _FAILURES_A_PASS >= len(sessions):
         return
-    subject = " ".join(act.words)
+    subject = mend.subject if mend and is_wrapper else " ".join(act.words)
     message = f'`{subject}` failed in {len(sessions)} sessions, with "{shorten(error, 160)}".'
     added = Counter(option for _, option in {(row["session"], n) for row, ran in passed for n in _options(ran) - given})
     if mend:
         message += f" {mend.advice[0].upper()}{mend.advice[1:]}."
     elif added and (best := max(sorted(added), key=added.__getitem__)) and added[best] >= _LEAST_SESSIONS:
         message += f" With `{best}`, it passed in {added[best]} sessions."
+    elif failures.cannot_start(error):
+        for other, count in Counter(_next_check(db, met)).most_common(1):
+            message += f" `{other}` passed next, {count} times." * (count >= _LEAST_SESSIONS)
     yield Finding(FAILING, shown(one.line.path, top), one.line.number, subject, message, mend.worked if mend else None)
 
 
@@ -84,17 +90,30 @@ def _same_job(act: shapes.Act, wanted: shapes.Act) -> bool:
     return act.words[:1] == wanted.words[:1] and theirs[: len(ours)] == ours
 
 
-def _failed(act: shapes.Act, acts: Sequence[shapes.Act], row: Row) -> bool:
-    """Say whether this step is the one that failed: it is the only one that does anything, or the error names it."""
-    named = set(re.findall(r"[\w:./-]*\w", row["detail"]))
-    others = [one for one in acts if one is not act and not one.only_looks]
-    is_signed = failures.is_signed(row["detail"].partition("\n")[0], ())
-    return bool(named & set(act.words[:3])) if others or is_signed else True
+def _culprits(rows: Sequence[Row]) -> Iterator[Ran]:
+    """Yield each step that failed: it is the only one that does anything, or the error names it."""
+    for row in rows:
+        acts, named = list(shapes.acts(row["text"], row["folder"])), set(re.findall(r"[\w:./-]*\w", row["detail"]))
+        is_signed = failures.is_signed(row["detail"].partition("\n")[0], ())
+        for act in acts:
+            is_alone = not is_signed and all(one is act or one.only_looks for one in acts)
+            yield from [(row, act)] if is_alone or named & set(act.words[:3]) else ()
+
+
+def _next_check(db: Connection, met: Sequence[Ran]) -> Iterator[str]:
+    """Yield, for each failure, the check of the same kind that passed straight after it."""
+    for row, failed in met:
+        for after in fixes.following(db, row)[:1]:
+            acts = list(shapes.acts(after["text"], after["folder"])) if after["outcome"] == calls.PASSED else []
+            if len(acts) == 1 and acts[0].run.is_check and acts[0].run.job == failed.run.job:
+                yield from filter(None, [shapes.spelled(acts[0])] if acts[0].name != failed.name else [])
 
 
 def _is_its_own(wanted: shapes.Act, met: Sequence[Ran], error: str) -> bool:
     """Say whether the fault lies in the line, and not in the code or in the arguments that the agent added."""
-    exact = {row["session"] for row, act in met if act.words == wanted.words and len(act.words) > 1}
+    is_specific = len(wanted.words) > 1 or "/" in wanted.words[0]
+    alike = ((row, act.words == wanted.words or _options(act) == _options(wanted) != set()) for row, act in met)
+    exact = {row["session"] for row, is_same in alike if is_same and is_specific}
     quotes_it = any(word.startswith("-") and word in wanted.words for word in re.split(r"['\"`]", error)[1::2])
     return failures.cannot_start(error) or quotes_it or len(exact) > _LEAST_SESSIONS
 

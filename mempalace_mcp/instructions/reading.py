@@ -1,7 +1,7 @@
 """Finds the commands and the rules in the lines of an instruction file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from mempalace_mcp.staleness import endings
 
 _SHELLS = ("", "sh", "bash", "zsh", "fish", "shell", "console", "powershell")
 _DENIED = re.compile(r"(?i)(?:\bnever|\bnot|n[’']t)\b[^.,;:]{0,40}$")
+# Code may be set off by an indent or a prompt. An item of a list is indented too, and so is its wrapped text.
+_INDENTED = re.compile(r"\s*\$ |(?: {4}|\t)\s*[a-z.][^`,]*(?<![.:])$")
 _LONGEST = 500
 
 
@@ -24,14 +26,20 @@ class Command(NamedTuple):
     section: str
 
 
-def commands(lines: Sequence[Line]) -> Iterator[Command]:
-    """Yield each step of the code that may be a command, unless its sentence warns against it."""
+def commands(lines: Sequence[Line], known: Collection[str] = ()) -> Iterator[Command]:
+    """Yield each step of the code that may be a command, unless its sentence warns against it.
+
+    The `known` commands are also found in prose, where nothing marks them as code.
+    """
+    named = "|".join(map(re.escape, sorted(known, key=len, reverse=True))) or "(?!)"
+    wanted = re.compile(rf"{CODE_SPAN.pattern}|(?<![\w./-])({named})(?![\w:/-])", re.ASCII)
     headings = accumulate(one.fence is None and one.text.startswith("#") for one in lines)
     for _, group in groupby(zip(lines, headings, strict=True), key=lambda pair: (pair[0].path, pair[1])):
         section, folder = [line for line, _ in group], None
         whole = "\n".join(one.text for one in section)
         for line in section:
-            texts = [line.text.strip().removeprefix("$ ")] if line.fence in _SHELLS else list(_recommended(line))
+            is_code = line.fence in _SHELLS or (line.fence is None and _INDENTED.match(line.text))
+            texts = [line.text.strip().removeprefix("$ ")] if is_code else _recommended(line, wanted)
             folder = None if line.fence is None else folder
             for text in (one for one in texts if len(one) <= _LONGEST):
                 # A `cd` holds for the rest of its block, and the added step shows where it led.
@@ -40,11 +48,11 @@ def commands(lines: Sequence[Line]) -> Iterator[Command]:
                 folder = acts[-1].folder if acts and line.fence is not None else None
 
 
-def _recommended(line: Line) -> Iterator[str]:
-    for span in CODE_SPAN.finditer(line.text) if line.fence is None else ():
+def _recommended(line: Line, wanted: re.Pattern[str]) -> Iterator[str]:
+    for span in wanted.finditer(line.text) if line.fence is None else ():
         before, after = line.text[max(0, span.start() - 100) : span.start()], line.text[span.end() : span.end() + 100]
         if not (_DENIED.search(before) or endings.is_ended(before, after, False)):
-            yield span[2]
+            yield span[2] or span[3]
 
 
 def prose(lines: Sequence[Line]) -> list[Line]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
@@ -19,7 +19,13 @@ _NEW = "AGENTS.md"
 _MOST_FILES = 10
 
 
-def write(views: Mapping[str, Sequence[Path]], known: Sequence[Rule], top: Path, dry_run: bool) -> Written:
+def write(
+    views: Mapping[str, Sequence[Path]],
+    known: Sequence[Rule],
+    was_purged: Callable[[str], bool],
+    top: Path,
+    dry_run: bool,
+) -> Written:
     """Update the block. `views` has each client's shared files, and `known` the wing's rules, old ones too."""
     entries = [top / name for names in OWN.values() for name in names if os.path.isfile(top / name)]
     shared = [path for view in views.values() for path in view if is_inside(shown(path, top))]
@@ -31,8 +37,9 @@ def write(views: Mapping[str, Sequence[Path]], known: Sequence[Rule], top: Path,
     documents = [block.Document(path, shown(path, top)) for path in names]
     ours = [block.line(rule) for rule in known if rule.state == ACTIVE and not rule.everywhere]
     # A line that this palace never had is a teammate's, and stays.
-    dropped = set(map(block.line, known)) - set(ours)
-    lines = [one for one in dict.fromkeys([*(n for d in documents for n in d.lines), *ours]) if one not in dropped]
+    there = [line for one in documents for line in one.lines]
+    dropped = {*map(block.line, known), *filter(was_purged, there)} - set(ours)
+    lines = [one for one in dict.fromkeys([*there, *ours]) if one not in dropped]
     if lines and not documents:
         if taken := next((one for one in (*entries, top / _NEW) if os.path.lexists(one)), None):
             raise SourceError(

@@ -34,6 +34,11 @@ def line_mark(text: str) -> str:
     return _LINE + text_mark(text)[:16]
 
 
+def rule_mark(line: str) -> str:
+    """Return the mark of a rule's line in an instruction file. It stays on this machine."""
+    return "r:" + text_mark(line)[:16]
+
+
 def session_mark(key: str) -> str:
     return _SESSION + text_mark(key)[:16]
 

@@ -18,6 +18,10 @@ from mempalace_mcp.sync.api import Sync
 if TYPE_CHECKING:
     from mempalace_mcp.upkeep.restore import Restored
 
+_IN_A_BLOCK = (
+    "A block that 'mempalace instructions --write' made may still hold a rule's line. "
+    "Run that again to take it out. Git's history keeps it."
+)
 _OUT_OF_REACH = "A purge cannot reach your agents' own transcripts, exports that you made, or backups of the disk."
 
 
@@ -121,6 +125,7 @@ class Upkeep:
         if not dry_run:
             purger.record(self._context, chosen, wing)
             synced, note = self._finish_erasing(progress)
+            note = f"{_IN_A_BLOCK} {note}" if ended else note
         also_in, counts = tuple(one.id for one in chosen.held), (chosen.actions, chosen.messages)
         erased = (len(chosen.ids) - facts - len(ended), facts, tuple(chosen.ids))
         return Purged(*erased, also_in, synced, note, dry_run, *counts, tuple(chosen.held), ended)

@@ -108,6 +108,8 @@ def test_a_memory_is_checked_against_the_code_of_its_day(palace, code, home):
         ("Test with `rtk bun test`.", "rtk bun test a.ts", UNKNOWN, "bun test a.ts", "bun test …"),
         ("```sh\n$ bun test # all\n```", "bun test", UNKNOWN.replace("bun", "test"), "bun run test", "bun run test"),
         ("Run `pytest <file>`.", "pytest a", "bash: pytest: command not found", "uv run pytest a", "uv run pytest …"),
+        ("Run bun test first.", "bun test", UNKNOWN.replace("bun", "test"), "bun run test", "bun run test"),
+        ("    pytest -q", "pytest -q", "bash: pytest: command not found", "uv run pytest", "uv run pytest"),
         ("Prefix every command with `rtk`.", "rtk bun run test", UNKNOWN, "bun run test", "bun run test"),
         ("Run `cargo test --lib`.", "cargo test -q --lib", NO_LIBRARY, "cargo test -q", "cargo test …"),
         ("See `shop list -p <name>`.", "shop list -p a", "error: unexpected argument '-p' found", "ls", None),
@@ -138,11 +140,28 @@ def test_passing_with_another_option_does_not_clear_a_command(shop, palace, code
     assert one.subject == "cargo insta test" and "--features" in one.message
 
 
+@pytest.mark.parametrize(
+    ("given", "failing", "error", "working", "named"),
+    [
+        ("npm test", "npm test", 'npm ERR! Missing script: "test"', "npm run test:unit", "npm run test:unit"),
+        ("./check.sh", "./check.sh", "bash: ./check.sh: Permission denied", "ls", "Permission denied"),
+        ("shop show --all", "shop show 12 --all", "error: that view is retired", "ls", "retired"),
+    ],
+)
+def test_a_failing_command_is_found_with_no_known_fix(shop, palace, code, given, failing, error, working, named):
+    code.write({"CLAUDE.md": f"Run `{given}`.", "check.sh": ""}).commit()
+    for n in range(3):
+        shop.session().user(f"Add widget {n}.").fail(failing, error).run(working, "3 passed")
+    shop.mine()
+    [one] = palace.instructions.check().findings
+    assert (one.subject, one.fix) == (given, None) and named in one.message
+
+
 @pytest.mark.parametrize("text", ["Never run `pytest`.", "`pytest` needs the environment: `uv run pytest`.", "`ls`"])
 def test_a_line_that_warns_of_the_failure_is_right(shop, palace, code, text):
     code.write({"CLAUDE.md": text}).commit()
     shop.wrong_test_command(3)
-    assert not found(palace)
+    assert not found(palace) and "CLAUDE.md" not in palace.briefing()
 
 
 def test_a_rule_that_is_still_being_typed_is_found_until_it_has_a_trigger(shop, palace, code):

@@ -147,3 +147,19 @@ def test_a_session_is_not_given_a_rule_that_its_file_holds(palace, top, folder, 
     started = support.hook("SessionStart", session_id="s1", cwd=str(top))["hookSpecificOutput"]
     held = support.hook("PreToolUse", session_id="s1", tool_name="Bash", tool_input={"command": "git commit"})
     assert RULE not in str(started) and wording.code("s1") in str(started) and RULE in str(held)
+
+
+def test_a_purged_rules_line_goes_at_the_next_write_and_a_teammates_stays(palace, top, rule):
+    (path := top / "AGENTS.md").write_text(f"{block.START}\n- Sign your commits.\n{block.END}\n", encoding="utf-8")
+    assert palace.instructions.write().rules == 2
+    assert "instructions --write" in command("purge", rule, "--yes").stdout
+    assert palace.instructions.write().rules == 1 and RULE not in path.read_text(encoding="utf-8")
+    palace.rules.add(RULE, before_command="git commit")
+    assert palace.instructions.write().rules == 2
+
+
+def test_a_block_with_a_merge_conflict_is_left_alone(palace, top, rule):
+    text = f"{block.START}\n<<<<<<< HEAD\n- A.\n=======\n- B.\n>>>>>>> other\n{block.END}\n"
+    (top / "AGENTS.md").write_text(text, encoding="utf-8")
+    assert "conflict" in command("instructions", "--write", code=1).stderr
+    assert (top / "AGENTS.md").read_text(encoding="utf-8") == text
