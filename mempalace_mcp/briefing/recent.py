@@ -72,20 +72,24 @@ class Recent:
         how = ", cut off" if left.is_cut_off and not is_running else ""
         how = f", stopped by {left.stopped_by}" if left.stopped_by else how
         key, is_pinned = story.session.key, self._states.get(story.session.key) == pins.PINNED
-        first, *later = _requests(story, left)
+        asked = _requests(story, left)
+        # It is the last request that was cut off. The earlier ones may have been answered.
+        first, *others = [asked[-1], *asked[:-1]] if how else asked
         head = f"{label}{where} ({self._about(story)}){how}: {first}"
         files = _listed("Still uncommitted", left.uncommitted, 130, ", ")
         if left == Left(uncommitted=left.uncommitted):
             # It answered all that it was asked, so only the reason for its edits is news.
             yield Line(f"{head} {files}", key, pinned=is_pinned)
             return
-        yield Line(f"{head} Then: {' '.join(later)}" if later else head, key, pinned=is_pinned)
+        more = f" {'Earlier' if how else 'Then'}: {' '.join(others)}" if others else ""
+        yield Line(head + more, key, pinned=is_pinned)
+        is_agreed = story.files or (story.plan and story.plan.is_approved)
         parts = [
             files,
             _listed("To do", left.todos, 260),
-            _listed("Left of its plan", left.steps, 260),
+            _listed("Left of its plan" if is_agreed else "Its plan, not known to be approved", left.steps, 260),
             left.check and _failure(f"Its last check, `{unmarked(left.check.text, 70)}`, failed", left.check),
-            left.refused and _failure(f"Its `git {left.refused[0]}` did not go through", left.refused[1]),
+            left.refused and _failure(f"Its `git {left.refused[0]}` {left.refusal}", left.refused[1]),
         ]
         yield from (Line(f"  {text}", key, pinned=is_pinned) for text in parts if text)
 
@@ -156,7 +160,7 @@ def _requests(story: Story, left: Left) -> list[str]:
             f'the plan "{inert(heading, MAX_TITLE)}"',
             *(quoted[-1:] if telling and telling[-1].at > plan.at else ()),
         ]
-    return quoted or [f"{inert(story.title, MAX_TITLE * 2)}."]
+    return quoted or [re.sub(r"(?<![?!。？！])$", ".", inert(story.heading, MAX_TITLE * 2))]
 
 
 def _constraints(story: Story, said: str, room: int) -> list[str]:
@@ -176,7 +180,7 @@ def _failure(what: str, call: Action) -> str:
 
 def quoted_error(error: str) -> str:
     """Quote an error with no marks of ours. What follows its first sentence is often advice, such as to use force."""
-    first = re.split(r";|(?<=\w\w)[.!] ", re.sub(r"^E\s+", "", error))[0]
+    first = re.split(r";|(?<=\w[a-z])[.!] ", re.sub(r"^E\s+", "", error))[0]
     return json.dumps(unmarked(first, 110), ensure_ascii=False)
 
 

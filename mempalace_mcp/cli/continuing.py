@@ -34,11 +34,13 @@ def continue_(
         str | None, typer.Option("--in", metavar="CLIENT", help=f"{clients.listed('name', list(clients.HOOKED))}.")
     ] = None,
     only_print: Annotated[bool, typer.Option("--print", help="Print the handoff, and start nothing.")] = False,
+    as_json: output.AsJson = False,
 ) -> None:
     """Start another agent on a session's handoff."""
     from mempalace_mcp.palace import Palace
     from mempalace_mcp.work import handoff_text
 
+    only_print = only_print or as_json
     if name is None and not only_print:
         context.fail("Name the client to start, as in --in codex, or give --print.")
     client = None if name is None else _client(name)
@@ -48,7 +50,7 @@ def continue_(
         found = palace.work.handoff(session_id)
     text = handoff_text.markdown(found)
     if not (client and program):
-        output.say(text)
+        output.emit(found, as_json, lambda: [text])
         return
     if not found.folder:
         raise NotFound(

@@ -185,8 +185,7 @@ class Branches(Repository):
         return any(one <= at + _LAG for one in self._written.get(subject, ()))
 
     def _recent(self, *revisions: str) -> list[GitCommit]:
-        since = f"--max-age={max(int(self._start.timestamp()), 1)}"
-        return self._log([f"-n{_MOST_COMMITS}", "--no-renames", since, *revisions])
+        return self._since(self._start, _MOST_COMMITS, *revisions)
 
 
 def _short(ref: str) -> str:

@@ -100,7 +100,10 @@ class Repository:
     ) -> list[GitCommit]:
         """Return the latest commits that were committed since then, without merges. Git stops walking there."""
         by = [f"--author={name}" for name in sorted(authors)]
-        return self._log([f"-n{most}", _after(start), "--no-merges", "--no-renames", "-F", "-i", *by, *tips])
+        return self._since(start, most, "--no-merges", "-F", "-i", *by, *tips)
+
+    def _since(self, start: datetime, most: int, *options: str) -> list[GitCommit]:
+        return self._log([f"-n{most}", _after(start), "--no-renames", *options])
 
     def first_authored(self, tips: Sequence[str], seen: Sequence[str], start: datetime, most: int) -> datetime | None:
         """Return when the oldest commit was written that the tips have gained since `seen`, if there is one."""

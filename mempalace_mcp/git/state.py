@@ -51,6 +51,12 @@ class State:
         tip = f"refs/heads/{branch}" if branch else "HEAD"
         return (not branch or branch in self._branches) and bool(self._ask("rev-list", "-1", tip, "--not", "--remotes"))
 
+    def has_merged(self, branch: str | None) -> bool:
+        """Say whether a branch has been left, and a trunk has all of it."""
+        is_left = branch in self._branches and branch not in (*git.TRUNKS, git.branch(self.tree))
+        trunks = (f"refs/heads/{name}" for name in git.TRUNKS)
+        return is_left and bool(self._ask("for-each-ref", f"--contains=refs/heads/{branch}", *trunks))
+
     def lacks(self, branch: str | None) -> bool:
         """Say whether the repository is known to have no such branch."""
         return bool(branch and self._branches) and branch not in self._branches

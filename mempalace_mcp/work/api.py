@@ -13,6 +13,7 @@ from mempalace_mcp.store import sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.sessions import SessionRow
+from mempalace_mcp.store.wings import gate
 from mempalace_mcp.store.wings.reach import ALL, Reach
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
@@ -153,6 +154,8 @@ class Work:
         stories = (one for one in (Story(db, row) for row in rows) if one.is_real or one.talk.was_typed)
         if latest := list(islice(stories, _RECENT)):
             return next((one for one in latest if tree and one.tree == tree), latest[0]).session
+        if gate.mode_for(db, self._context.settings(), self._context.project) == "off":
+            raise NotFound("Capture is off here, so there is no session to carry on. See [capture] in config.toml.")
         if next(listing.newest(db, Filter()), None):
             raise NotFound("This project has no session yet. To choose another's, run: mempalace sessions --wing '*'")
         raise NotFound(_NONE_YET)

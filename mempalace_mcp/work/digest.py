@@ -17,7 +17,7 @@ from mempalace_mcp.store.scope import visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
-from mempalace_mcp.work import continuation, listing, unfinished
+from mempalace_mcp.work import listing, unfinished
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work_models import Commit, Decided, Digest, Landed, Open
 
@@ -61,9 +61,10 @@ def _tree(context: Context, stories: Sequence[Story]) -> str | None:
 def _made(story: Story, since: str) -> Iterator[Made]:
     """Yield a session's commits. A branch is noted when the session last committed to it, or else later."""
     places = [one for one in story.did(actions.BRANCH) if one.text]
-    for made in (one for one in story.commits if one.at >= since):
+    # Git tells where the person committed its edits afterwards, which may be another branch.
+    for made in (one for one in story.commits if one.at >= since and one.detail != actions.LATER):
         branch = next((one.text for one in places if one.at >= made.at), story.branch)
-        yield from [Made(branch or "", made.name or "", made.text, times.moment(made.at))]
+        yield Made(branch or "", made.name or "", made.text, times.moment(made.at))
 
 
 def _unchecked(known: Sequence[Made]) -> Iterator[Fate]:
@@ -81,17 +82,15 @@ def _landed(fate: Fate, wing: str | None) -> Landed:
 def _open(
     db: Connection, stories: Sequence[Story], state: State, now: datetime, closed: set[str], wing: str | None
 ) -> Iterator[Open]:
-    carried_on = {continuation.named_by(db, one.session) for one in stories}
     for story in reversed(stories):
-        if not (left := unfinished.still(db, story, state, now)):
-            continue
-        if (story.branch in closed or story.session.key in carried_on) and not left.uncommitted:
+        left = unfinished.still(db, story, state, now)
+        if not left or (story.branch in closed and not left.uncommitted):
             continue
         said = [
             left.is_cut_off and f"stopped {f'by {left.stopped_by}' if left.stopped_by else 'midway'}",
             (left.todos or left.steps) and f"to do: {_some(left.todos or left.steps)}",
             left.check and f"failing: {shorten(left.check.text, _LINE)}",
-            left.refused and f"the {left.refused[0]} did not go through",
+            left.refused and f"the {left.refused[0]} {left.refusal}",
             left.uncommitted and f"uncommitted: {_some(left.uncommitted)}",
         ]
         yield Open(story.branch, story.session.key, story.heading, tuple(str(one) for one in said if one), wing)

@@ -169,8 +169,7 @@ def _stopped(left: unfinished.Left) -> Iterator[str]:
         yield f"The last run of this check failed: {_command(left.check.text, 200)}"
     if left.refused:
         verb, command = left.refused
-        how = "was turned down by the user" if command.status == calls.REFUSED else "did not go through"
-        yield f"This {verb} {how}: {_command(command.text, 200)}"
+        yield f"This {verb} {left.refusal}: {_command(command.text, 200)}"
 
 
 def _last_steps(stories: Sequence[Story], turn: Sequence[Part]) -> Iterator[str]:

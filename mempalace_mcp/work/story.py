@@ -41,14 +41,14 @@ class Story:
         """Say whether it did any work. One in which a script only had the agent write some text does not count."""
         if self.files or self.commits or self.plan or self.todos:
             return True
-        if self._continued and (self.last_turn or self.did(*actions.CALLS)):
+        if self.continued and (self.last_turn or self.did(*actions.CALLS)):
             return True
         asked = self.talk.requests or self.talk.of_form(forms.PASTED)
         is_machinery = asked and not self.talk.was_typed and _SETS_A_ROLE.search(self.talk.text(asked[0])[:200])
         return bool(asked and not is_machinery and (self.last_turn or self.did(*actions.CALLS, actions.STOP)))
 
     @cached_property
-    def _continued(self) -> str | None:
+    def continued(self) -> str | None:
         """Return the id of the session that `continue` started it on."""
         return continuation.named_by(self._db, self.session)
 
@@ -56,10 +56,10 @@ class Story:
     def _titles(self) -> list[Action]:
         """Return the client's titles. One made from the prompt of `continue` gives way to the first session's."""
         given = self.did(actions.TITLE)
-        if not self._continued or (given and given[-1].detail == actions.CHOSEN):
+        if not self.continued or (given and given[-1].detail == actions.CHOSEN):
             return given
         first = Story(self._db, continuation.chain(self._db, self.session)[0])
-        return [] if first._continued else [Action("", actions.TITLE, "", first.heading, actions.CHOSEN)]
+        return [] if first.continued else [Action("", actions.TITLE, "", first.heading, actions.CHOSEN)]
 
     @cached_property
     def ended_at(self) -> str:
@@ -186,11 +186,9 @@ class Story:
         return 0 if _SETS_A_ROLE.match(said) else len(gists.subject(said))
 
     def asked(self, request: Message) -> str:
-        """Return a request on one line. Of a log, some lines at either end may have passed for typed ones."""
-        text = self.talk.text(request)
-        if any(one.key == request.key for one in self._pastes):
-            text = "\n".join(line for line in text.splitlines() if line[:1].isalpha() and line.count(":") < 2)
-        return gists.plain(text)
+        """Return a request on one line, without any lines of a log that have passed for typed ones."""
+        has_paste = any(one.key == request.key for one in self.talk.of_form(forms.PASTED))
+        return gists.plain(gists.typed(self.talk.text(request), self.talk.whole_text(request) if has_paste else None))
 
     @cached_property
     def _pastes(self) -> list[Message]:

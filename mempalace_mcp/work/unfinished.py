@@ -47,6 +47,12 @@ class Left:
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    @property
+    def refusal(self) -> str:
+        """Say what became of the commit or push. An agent must not simply try again what the user turned down."""
+        is_theirs = self.refused and self.refused[1].status == calls.REFUSED
+        return "was turned down by the user" if is_theirs else "did not go through"
+
 
 def at_end(db: Connection, story: Story) -> Left:
     """Return what was unfinished when the session last spoke, by its own record. Only git knows what is uncommitted."""
@@ -75,9 +81,11 @@ def still(db: Connection, story: Story, repository: State, now: datetime) -> Lef
     working = [one for one in same_branch if one.files or one.commits]
     if story.files:
         is_taken_up = any(not set(story.files).isdisjoint(one.files) for one in working)
-        is_taken_up = is_taken_up or (not uncommitted and _is_settled(story, here))
+        # With all of its edits committed, nothing shows whether later work was the rest of it or not.
+        is_taken_up |= not uncommitted and (bool(working and story.commits) or _is_settled(story, here))
     else:
         is_taken_up = bool(working if left.steps or left.todos else same_branch)
+    is_taken_up |= any(one.continued == story.session.key and one.is_real for one in later)
     is_abandoned = len(working) >= _PASSED_OVER or (later and now - ended > _LAPSES) or here.lacks(story.branch)
     if is_taken_up or (is_abandoned and not uncommitted):
         left = Left(refused=left.refused if now - ended <= _LAPSES and not working else None)
@@ -92,8 +100,12 @@ def _follows(later: Story, story: Story) -> bool:
 
 
 def _is_settled(story: Story, here: State) -> bool:
-    """Say whether a session's files, none of which is uncommitted, were committed after it ended, or were put back."""
-    if here.has_commit(story.branch, times.moment(story.ended_at), story.files):
+    """Say whether a session's files, none of which is uncommitted, were committed or merged after it, or put back."""
+    # A commit that it made on the way settles nothing, even if it was cut off before it could speak again.
+    own = [times.moment(one.at) + timedelta(seconds=1) for one in story.commits if one.detail != actions.LATER]
+    if here.has_commit(story.branch, max([times.moment(story.ended_at), *own]), story.files):
+        return True
+    if story.commits and here.has_merged(story.branch):
         return True
     # Edits that were made in another clone, or on another branch, cannot be seen from here.
     is_in_sight = story.tree == here.tree and story.branch == git.branch(here.tree) and here.tracks(story.files)
@@ -110,7 +122,10 @@ def _ending(db: Connection, story: Story) -> tuple[bool, str]:
     """Say whether the last turn was cut off, and by what, if the client said."""
     latest = "m.session = ? AND NOT m.undone ORDER BY m.position DESC LIMIT 20"
     said = (one.message for one in messages.select(db, latest, [story.session.id]))
-    last = next((one for one in said if not one.taken_back and one.form not in (forms.SUMMARY, forms.COMMIT)), None)
+    kept = (one for one in said if not one.taken_back and one.form not in (forms.SUMMARY, forms.COMMIT))
+    last = next(kept, None)
+    if last and last.role == "human" and not last.purged and not _set_work_going(story, last.at):
+        last = next(kept, last)
     if last is None or last.purged:
         return False, ""
     stops = [one.text for one in story.did(actions.STOP) if one.at >= last.at]
@@ -120,6 +135,12 @@ def _ending(db: Connection, story: Story) -> tuple[bool, str]:
     done = story.did(actions.EDIT, actions.COMMIT)[-1:]
     asked = max((one.at for one in story.talk.requests), default="")
     return not (last.final or (done and done[0].kind == actions.COMMIT and done[0].at > asked)), ""
+
+
+def _set_work_going(story: Story, at: str) -> bool:
+    """Say whether a message named anything or led to anything, as a parting "thanks" does not."""
+    did = story.did(actions.EDIT, *actions.CALLS)
+    return any(one.at >= at for one in story.talk.messages[-1:]) or any(one.at >= at for one in did[-1:])
 
 
 def _todos(story: Story) -> tuple[str, ...]:

@@ -85,6 +85,9 @@ LOGS = [
     "Traceback (most recent call last):\n  File \"zork.py\", line 3, in <module>\nKeyError: 'zork'",
     "  • starting the zork release\n  • loading the zork settings\n  ⨯ release failed after 0s\n    │ no zork",
     "2026-03-01 09:00:01 ERROR zork pool is exhausted\n2026-03-01 09:00:02 ERROR zork request timed out",
+    'Exception in thread "main" java.lang.NullPointerException in zork\n\tat com.zork.Main.run(Main.java:12)',
+    "   Compiling zork v0.1.0 (/home/a/zork)\nerror[E0425]: cannot find value `x` in this scope",
+    "====== test session starts ======\nplatform zork -- Python 3.11.7\ncollected 3 zork items\nFAILED zork.py::test_x",
 ]
 
 

@@ -116,3 +116,14 @@ def test_an_empty_period_and_a_wrong_one_say_so(palace):
     Shop(palace).git("init")
     assert command_json("digest")["merged"] == [] and "note" not in command_json("digest")
     assert all("7d" in command("digest", "--since", one, code=1).stderr for one in ("soon", "2999-01-01", ""))
+
+
+def test_a_squash_of_a_sessions_edits_is_no_commit_of_its_branch(shop):
+    (talk := shop.talk("first", 9)).branch = "refunds"
+    talk.user("Refund part of an order.").edit("refunds.py").assistant("Orders can now be refunded in part.")
+    shop.git("merge", "--squash", "refunds")
+    shop.commit("Partial refunds (#4)", 30)
+    talk.commit(SUBJECTS[-1], shop.git("rev-parse", "refunds"))
+    shop.git("branch", "-D", "refunds")
+    shop.mine()
+    assert fates(shop.palace.work.digest("2026-03-02T09:00:00Z")) == {("merged", "refunds"): list(SUBJECTS)}

@@ -68,6 +68,7 @@ def test_only_typed_words_are_requests_and_each_is_whole(shop, palace):
         (3, "question", "Which table holds them?"),
     ]
     assert "zebras" not in printed() and "CSV" not in printed()
+    assert json.loads(printed("--json"))["session_id"] in printed()
 
 
 def test_it_has_the_steps_left_the_failures_and_the_tree(shop, palace):

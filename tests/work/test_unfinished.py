@@ -4,6 +4,7 @@ import pytest
 
 from mempalace_mcp.git.state import State
 from mempalace_mcp.store import sessions
+from mempalace_mcp.text import opener
 from mempalace_mcp.work import unfinished
 from mempalace_mcp.work.story import Story
 from tests.transcripts import Codex, Copilot, Gemini, OpenCode
@@ -39,6 +40,8 @@ def limit(talk):
 ENDINGS = [
     (lambda talk: talk.assistant(ANSWER), set()),
     (lambda talk: talk, {"is_cut_off"}),
+    (lambda talk: talk.assistant(ANSWER).user("thanks"), set()),
+    (lambda talk: talk.assistant(ANSWER).user("yes").run("ls"), {"is_cut_off"}),
     (lambda talk: talk.assistant(ANSWER).run("ls"), {"is_cut_off"}),
     (limit, {"is_cut_off", "stopped_by"}),
     (lambda talk: limit(talk).user("继续").assistant(ANSWER), set()),
@@ -82,6 +85,30 @@ def test_a_refused_push_is_said_until_the_remote_has_the_commit(shop):
     assert left(shop)["refused"][0] == "push"
     shop.git("update-ref", "refs/remotes/origin/main", "HEAD")
     assert not left(shop)
+
+
+@pytest.mark.parametrize("ending", ["merged", "went on", "continued"])
+def test_a_commit_made_on_the_way_does_not_finish_the_work(shop, ending):
+    shop.git("checkout", "-b", "numbers")
+    (talk := shop.write("totals.py", "a = 1\n").talk("first", 0)).branch = "numbers"
+    limit(talk.user(ASKED).edit("totals.py").commit("Add it", shop.commit("Add it", 5 / 60)))
+    assert left(shop)["stopped_by"] == "a usage limit"
+    (later := shop.talk("later", 30)).branch = "numbers"
+    if ending == "merged":
+        shop.git("checkout", "-B", "main")
+    elif ending == "went on":
+        later.user("回填旧的发票数据").edit("backfill.py")
+    else:
+        later.user(opener.prompt("first", "/tmp/handoff.md")).assistant("Nothing was left to do, so I changed nothing.")
+    assert not left(shop)
+
+
+def test_the_briefing_leads_with_the_request_that_was_cut_off_and_says_what_the_user_turned_down(shop):
+    talk = shop.talk("first", 0).user("Explain how the tax module rounds totals.").assistant("It rounds them half up.")
+    limit(talk.user(ASKED).plan(PLAN.partition("\n")[2], approved=False).refuse("git commit -am x"))
+    shop.write("totals.py", "a = 1\n").mine()
+    said = shop.palace.briefing()
+    assert said.index(ASKED) < said.index("Explain") and "not known to be approved" in said and "turned down" in said
 
 
 def test_work_is_abandoned_once_its_edits_are_put_back(shop):

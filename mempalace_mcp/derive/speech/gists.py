@@ -15,6 +15,9 @@ _PLAN_LABEL = re.compile(
 )
 _MARKUP = re.compile(r"^[ \t]*(?:#{1,6}|>)[ \t]+|\*\*|^[ \t]*[-─=*_]{3,}[ \t]*$", re.MULTILINE)
 _ITEM = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+", re.MULTILINE)
+_LINES_OF_A_LOG = 3
+_HEAD_OF_A_TRACE = re.compile(r"^(.*)\n[ \t]++at \S", re.MULTILINE)
+_COLUMN = re.compile(r"\w  ++\d")
 _COURTESY = re.compile(
     r"(?i)^(?:(?:ok(?:ay)?|so|hey|hi|hello|now|also|alright|right|great|good|cool|nice|thanks|please|ugh|hmm+"
     r"|oh)\b[\s,.!:]*"
@@ -41,6 +44,24 @@ def plain(text: str) -> str:
                     ending = "" if said[-1] in ".!?:;," else ":" if is_label else ";" if _ITEM.match(line) else ""
                     lines.append(said + ending)
     return " ".join(" ".join(lines).split()).rstrip(";")
+
+
+def typed(text: str, whole: str | None) -> str:
+    """Drop the lines that have the shape of a log's. `whole` is the message, if a part of it is known to be pasted."""
+    lines = text[:_READ].splitlines()
+    if whole is None:
+        dense = [line for line in lines if _is_dense(line) and not _ITEM.match(line)]
+        return "\n".join(line for line in lines if line not in dense) if len(dense) >= _LINES_OF_A_LOG else text
+    logged = set(_HEAD_OF_A_TRACE.findall(whole[:_READ] + whole[_READ:][-_READ:]))
+    # A person may open with a label, as in "Bug: the export is empty".
+    logged |= {line for n, line in enumerate(lines) if line.count(": ") > (n == 0) or _is_dense(line)}
+    return "\n".join(line for line in lines if line[:1].isalpha() and line not in logged and not _COLUMN.search(line))
+
+
+def _is_dense(line: str) -> bool:
+    """Say whether numbers, paths and dotted names make up much of a line."""
+    parts = line.split()
+    return line.isascii() and sum(bool(re.search(r"[\d/=]|\w\.\w", one)) for one in parts) * 5 >= len(parts) * 2 > 2
 
 
 def heading(plan: str) -> str | None:

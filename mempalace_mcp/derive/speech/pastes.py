@@ -25,7 +25,7 @@ _OUTPUT_START = re.compile(
     r"|(?:[\w.]*(?:Error|Exception)|error(?:\[\w+\])?|fatal|panic|warning|hint|remote|Usage): ?(?:\S|$)"
     r"|Traceback \(|File \".*\", line \d|at \S+ ?\(.*:\d+|[\w./\\-]+\.\w+:\d+(?::\d+)?: "  # A place in a trace.
     r"|[$❯➜>] |PS [A-Z]:\\|[\w.-]+@[\w.-]+[: ].{0,100}?[$%#>] "  # A prompt or a quotation.
-    r"|(?:---|===|\+\+\+) \S|@@ |diff --git|\d+ [+-](?:\S|$)"
+    r"|(?:---|={3,80}|\+\+\+) \S|@@ |diff --git|\d+ [+-](?:\S|$)"
     r"|[⎿⏺●✓✔✗✘⨯\u2500-\u259f]|[{}\]]|\[[{\"]|\"[\w-]+\": |</?[a-z][\w-]*>)"
 )
 _OUTPUT_WITHIN = re.compile(r"[\u2500-\u259f]|\S {6}|(?:\b\w+=\S+ ){2}\w+=|(?:\{|\);)\s*$")
