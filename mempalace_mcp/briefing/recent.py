@@ -44,8 +44,9 @@ class Recent:
             if is_here or is_newest or not repository.uncommitted.isdisjoint(story.files):
                 left = unfinished.still(self._db, story, repository, self._now)
             # Another branch's work bears on this one if its edits came along, or if it has just been cut off.
-            if left and (is_here or (left.uncommitted and repository.of(story.tree) is repository) or left.stopped_by):
-                yield from self._unfinished(story, left, branch)
+            elsewhere = story.tree if left.uncommitted and repository.of(story.tree) is not repository else None
+            if left and (is_here or (left.uncommitted and not elsewhere) or left.stopped_by):
+                yield from self._unfinished(story, left, branch, elsewhere)
                 if (shown := shown + 1) == _MOST_UNFINISHED:
                     return
             elif is_here and not last and (story.files or story.commits or story.plan):
@@ -65,7 +66,7 @@ class Recent:
         text = f"{label} ({self._about(story)}): {inert(story.title, MAX_TITLE * 2)}"
         return Line(text, key, pinned=self._states.get(key) == pins.PINNED)
 
-    def _unfinished(self, story: Story, left: Left, branch: str | None) -> Iterator[Line]:
+    def _unfinished(self, story: Story, left: Left, branch: str | None, elsewhere: str | None) -> Iterator[Line]:
         is_running = story.is_running(self._now) and not left.stopped_by
         label = "Open in another window" if is_running else "Unfinished"
         where = f" on branch {inert(story.branch, 60)}" if story.branch and story.branch != branch else ""
@@ -76,7 +77,9 @@ class Recent:
         # It is the last request that was cut off. The earlier ones may have been answered.
         first, *others = [asked[-1], *asked[:-1]] if how else asked
         head = f"{label}{where} ({self._about(story)}){how}: {first}"
-        files = _listed("Still uncommitted", left.uncommitted, 130, ", ")
+        files = _listed(
+            "Still uncommitted" + (f" in {inert(elsewhere, 120)}" if elsewhere else ""), left.uncommitted, 130, ", "
+        )
         if left == Left(uncommitted=left.uncommitted):
             # It answered all that it was asked, so only the reason for its edits is news.
             yield Line(f"{head} {files}", key, pinned=is_pinned)

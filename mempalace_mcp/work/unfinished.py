@@ -76,7 +76,8 @@ def still(db: Connection, story: Story, repository: State, now: datetime) -> Lef
         is_due = here.has_unpushed(story.branch) if left.refused[0] == "push" else bool(here.uncommitted)
         is_made = left.refused[0] == "commit" and here.has_commit(story.branch, times.moment(left.refused[1].at))
         left = replace(left, refused=left.refused if is_due and not is_made else None)
-    if left.check and any(_jobs(one) & _jobs(left.check) for other in same_branch for one in _checks(other)):
+    ran = (one for other in same_branch for one in other.did(actions.COMMAND))
+    if left.check and any(_jobs(one) & _jobs(left.check) for one in ran):
         left = replace(left, check=None)
     working = [one for one in same_branch if one.files or one.commits]
     if story.files:
@@ -103,7 +104,9 @@ def _is_settled(story: Story, here: State) -> bool:
     """Say whether a session's files, none of which is uncommitted, were committed or merged after it, or put back."""
     # A commit that it made on the way settles nothing, even if it was cut off before it could speak again.
     own = [times.moment(one.at) + timedelta(seconds=1) for one in story.commits if one.detail != actions.LATER]
-    if here.has_commit(story.branch, max([times.moment(story.ended_at), *own]), story.files):
+    # What was begun on the trunk is often committed on a new branch, which is then checked out.
+    places = [story.branch, None] if story.branch in git.TRUNKS else [story.branch]
+    if any(here.has_commit(one, max([times.moment(story.ended_at), *own]), story.files) for one in places):
         return True
     if story.commits and here.has_merged(story.branch):
         return True
@@ -170,10 +173,6 @@ def _steps(story: Story) -> Iterator[str]:
     if not edited or (reached and any(named[reached:])):
         firsts = (step.partition("\n")[0] for step in steps[reached:])
         yield from (first.lstrip("#-* ").removeprefix("[ ] ") for first in firsts if "[x]" not in first[:6].lower())
-
-
-def _checks(story: Story) -> list[Action]:
-    return [one for one in story.did(actions.COMMAND, actions.FAILURE) if _jobs(one)]
 
 
 def _jobs(command: Action) -> set[str | None]:

@@ -111,6 +111,30 @@ def test_the_briefing_leads_with_the_request_that_was_cut_off_and_says_what_the_
     assert said.index(ASKED) < said.index("Explain") and "not known to be approved" in said and "turned down" in said
 
 
+def test_work_on_the_trunk_is_done_once_it_is_committed_on_a_new_branch(shop):
+    limit(begun(shop))
+    shop.git("checkout", "-b", "numbers")
+    assert left(shop)["is_cut_off"]
+    shop.commit("Number invoices", 60)
+    assert not left(shop)
+
+
+def test_a_failed_check_is_said_until_it_stops_failing(shop):
+    begun(shop).fail("pytest", "1 failed").assistant(ANSWER)
+    again = shop.talk("again", 30).user("Run the tests again.").fail("pytest", "1 failed")
+    assert "check" in left(shop)
+    again.run("pytest", "2 passed")
+    assert "check" not in left(shop)
+
+
+def test_edits_in_another_worktree_are_told_with_its_folder(shop, home):
+    shop.git("worktree", "add", str(home / "beside"))
+    (talk := Shop(shop.palace, home / "beside").write("totals.py", "a = 1\n").talk("first", 0)).branch = "beside"
+    limit(talk.user(ASKED).edit("totals.py"))
+    shop.mine()
+    assert f"{home / 'beside'}: totals.py" in shop.palace.briefing()
+
+
 def test_work_is_abandoned_once_its_edits_are_put_back(shop):
     shop.write("totals.py", "a = 0\n").commit("Add totals", -60)
     begun(shop).todos("回填旧数据").assistant(ANSWER)
