@@ -15,9 +15,12 @@ from mempalace_mcp.derive import ecosystems
 from mempalace_mcp.text import shell
 
 DEEPEST = 8
+_LONGEST_PATH = 4_096
 # These run the command that follows them. The table of ecosystems has the rest, and leaves these out of advice.
-_WRAPPERS = ("sudo", "doas", "nohup", "xargs", "watch", "ionice", "setsid", "dotenv", "rtk", "!")
+_WRAPPERS = ("sudo", "doas", "nohup", "xargs", "watch", "ionice", "setsid", "dotenv", "rtk", "source", "!")
 _WRAPPER_OPTIONS = ("-u", "-g", "-n", "-I", "-P", "-L", "-d", "-e", "-c")
+# These run the script that they are given. The last three also run a program that the project has installed.
+_INTERPRETERS = ("python", "node", "ruby", "php", "tsx", "pnpm", "yarn", "bun")
 _RUNS = ("run", "exec", "x")
 _SHELLS = ("sh", "bash", "zsh", "dash")
 # Only these options of git's own take a value. For another program, any option before a subcommand may.
@@ -30,7 +33,10 @@ _LONG_FLAGS = {
     "rm": {"-r": "--recursive", "-R": "--recursive", "-f": "--force"},
 }
 # For these, `run lint` and `lint` are the same script.
-_RUN_IS_OPTIONAL = ("npm", "pnpm", "yarn")
+_RUN_IS_OPTIONAL = ("npm", "pnpm", "yarn", "mise")
+_SHORT_FOR = {"npm i": "install", "pnpm i": "install"}
+# These take their targets in any order.
+_BUILDERS = ("make", "mvn", "gradle", "rake")
 
 
 class Command:
@@ -53,7 +59,7 @@ class Command:
 
     def _has(self, program: str, wanted: list[str], given: list[str]) -> bool:
         names = list(takewhile(lambda word: not word.startswith("-"), wanted))
-        if "--help" in given and "--help" not in wanted:
+        if "--help" not in (*wanted, *self._texts) and "--help" in given:
             return False
         aliases = _LONG_FLAGS.get(" ".join([program, *names[:1]])) or _LONG_FLAGS.get(program, {})
         options = list(takewhile(lambda word: word != "--", given))
@@ -70,7 +76,7 @@ class Command:
         found = [word.text for how, word in self.step.redirects if ">" in how and not how.endswith("&")]
         program, *arguments = self.layers[-1] if self.layers else [""]
         operands = [word for word in arguments if word and not word.startswith("-")]
-        if program == "sed" and any(word.startswith(("-i", "--in-place")) for word in arguments):
+        if program == "sed" and any(word.startswith(("-i", "-Ei", "-ri", "--in-place")) for word in arguments):
             found += operands[max(1, arguments.count("-e")) :]
         found += operands if program == "tee" else []
         return [posixpath.join(self.folder, one) for one in found if not one.startswith(("/dev/", "$", "~"))]
@@ -78,7 +84,13 @@ class Command:
 
 def commands(line: str, folder: str = "", depth: int = 0) -> Iterator[Command]:
     """Yield the commands of a line in the order in which they run, with those of `sh -c` and of substitutions."""
+    start, last, outer = folder, folder, list[str]()
     for step in shell.split(line):
+        for parenthesis in step.parentheses:
+            if parenthesis == "(":
+                outer.append(folder)
+            elif outer:
+                folder = outer.pop()
         command = Command(step, folder)
         program, *arguments = command.layers[-1] if command.layers else [""]
         inner = [word.text.partition("$(")[2][:-1] for word in step.words if "$(" in word.text and not word.quotes]
@@ -87,8 +99,17 @@ def commands(line: str, folder: str = "", depth: int = 0) -> Iterator[Command]:
         for script in inner if depth < DEEPEST else ():
             yield from commands(script, folder, depth + 1)
         yield command
-        if program == "cd" and len(arguments) == 1:
-            folder = posixpath.join(folder, arguments[0])
+        if program == "popd" or (program, arguments) == ("cd", ["-"]):
+            folder, last = last, folder
+        elif program in ("cd", "pushd") and len(arguments) == 1:
+            folder, last = _entered(folder, arguments[0], start), folder
+
+
+def _entered(folder: str, target: str, start: str) -> str:
+    """Return where `cd` leads. A variable's value is not known, and it most often leads back to the start."""
+    if target.startswith("$") or len(folder) > _LONGEST_PATH:
+        return start
+    return target if target.startswith("~") else posixpath.join(folder, target)
 
 
 @cache
@@ -120,11 +141,17 @@ def _layers(words: list[str]) -> Iterator[list[str]]:
         if not (words := ecosystems.past_variables(words)):
             return
         program, arguments = ecosystems.bare(words[0]), words[1:]
+        if program == "docker-compose":
+            program, arguments = "docker", ["compose", *arguments]
         yield [program, *arguments]
         if program in (*_WRAPPERS, *_SHELLS) and not (program in _SHELLS and any(map(_is_script_flag, arguments))):
             words = arguments[ecosystems.past_options(arguments, 0, _WRAPPER_OPTIONS * (program in _WRAPPERS)) :]
         elif launched := ecosystems.launched(program, arguments):
             words = [] if program == "command" and arguments[0].lower() == "-v" else launched
+        elif program in _INTERPRETERS and arguments[:1] not in (["rm"], ["-c"], ["-e"]):
+            words = arguments[ecosystems.past_options(arguments, 0, ("-C", "-F", "--filter", "--dir", "--cwd")) :]
+        elif program == "find" and "-exec" in arguments:
+            words = arguments[arguments.index("-exec") + 1 :]
         else:  # As in `op run -- npm test`.
             words = arguments[arguments.index("--") + 1 :] if "--" in arguments and arguments[0] in _RUNS else []
 
@@ -143,8 +170,9 @@ def _parts(word: str, aliases: dict[str, str]) -> list[str]:
 def _has_subcommands(program: str, names: list[str], given: list[str]) -> bool:
     if program in _RUN_IS_OPTIONAL:
         names, given = [one for one in names if one != "run"] or names, [one for one in given if one != "run"]
-    if program == "make":  # It takes its targets in any order.
-        return set(names) <= set(given)
+    if program in _BUILDERS:  # In Gradle, what comes before a colon is a subproject.
+        return set(names) <= {*given, *(word.rpartition(":")[2] for word in given if program == "gradle")}
+    names, given = ([_SHORT_FOR.get(f"{program} {w}", w.removeprefix("./")) for w in some] for some in (names, given))
     found, last = 0, ""
     for word in given:
         is_value = last in _GIT_OPTIONS if program == "git" else last.startswith("-") and "=" not in last

@@ -138,7 +138,8 @@ def _before_tool(
     if not (command or paths):
         return Reply()
     _note_compaction(folder, sender, event)
-    held = guard.before(folder, session, event.get("agent_id"), tools.folder_of(whole, cwd), command, paths)
+    start = os.environ.get(sender.project_variable) or cwd
+    held = guard.before(folder, session, event.get("agent_id"), tools.folder_of(whole, cwd), command, paths, start)
     return Reply(held.text, held.message) if held else Reply()
 
 
@@ -149,10 +150,10 @@ def _after_tool(
 
     session, command = event.get("session_id"), tools.command_of(sender, whole)
     reply = _briefing(folder, cwd, session, True, sender.name) if _is_owed_briefing(folder, sender, event) else Reply()
-    cwd = tools.folder_of(whole, cwd)
+    start, cwd = os.environ.get(sender.project_variable) or cwd, tools.folder_of(whole, cwd)
     if command and not whole.get("is_interrupt"):
         output, failed = tools.outcome(sender, kind, whole)
-        if rules := guard.after(folder, session, event.get("agent_id"), cwd, command, output, failed):
+        if rules := guard.after(folder, session, cwd, command, output, failed, start):
             reply.add(rules.text, rules.message)
     error = tools.known_error(folder, sender, kind, whole)
     files = tools.files_of(sender, whole) if kind == clients.TOOL and _may_be_on(folder, b"on_file") else []

@@ -31,8 +31,10 @@ class Reply:
 
 
 class _Machine(watch.Place):
-    def __init__(self, folder: str, cwd: str) -> None:
+    def __init__(self, folder: str, cwd: str, start: str) -> None:
         self._folder, self._cwd = folder, cwd
+        # Without git, only the folder in which the session began tells where the project's top is.
+        self._start = start if start and (cwd + os.sep).startswith(start + os.sep) else cwd
         self._reach: Reach | None = None
 
     @property
@@ -44,7 +46,7 @@ class _Machine(watch.Place):
 
     def inside(self, path: str) -> str | None:
         whole = self._whole(path)
-        top = _top(whole) or self._whole("")
+        top = _top(whole) or self._whole(self._start)
         if not whole.startswith(top.rstrip(os.sep) + os.sep):
             return None
         return os.path.relpath(whole, top).replace(os.sep, "/")
@@ -60,16 +62,16 @@ class _Machine(watch.Place):
 
     def _project(self, path: str) -> str:
         """Return the repository that holds a path. Where there is none, the session's own project stands."""
-        return _top(self._whole(path)) or self._cwd
+        return _top(self._whole(path)) or self._start
 
 
 def before(
-    folder: str, session: str | None, agent: str | None, cwd: str, command: str, paths: Sequence[str]
+    folder: str, session: str | None, agent: str | None, cwd: str, command: str, paths: Sequence[str], start: str = ""
 ) -> Reply | None:
     """Return the reason to turn back a call that is about to run `command` or to edit `paths`."""
     if not (rules := _rules(folder, _FIELDS, "coalesce(before_command, path) IS NOT NULL")):
         return None
-    memory, place = told.Told(folder, session), _Machine(folder, cwd)
+    memory, place = told.Told(folder, session), _Machine(folder, cwd, start)
     marks = memory.marks(_MARK)
     following = watch.Watch(rules, set(marks), place, told.checksum(agent) if agent else "")
     turned = following.before(command, paths)
@@ -90,10 +92,11 @@ def before(
 
 
 def after(
-    folder: str, session: str | None, agent: str | None, cwd: str, command: str, output: str, failed: bool | None
+    folder: str, session: str | None, cwd: str, command: str, output: str, failed: bool | None, start: str = ""
 ) -> Reply | None:
     """Return the rules to give with a command's result. `failed` is None where the client does not say."""
-    rules, place = _rules(folder, _FIELDS_AFTER, "coalesce(after_command, on_error) IS NOT NULL"), _Machine(folder, cwd)
+    rules = _rules(folder, _FIELDS_AFTER, "coalesce(after_command, on_error) IS NOT NULL")
+    place = _Machine(folder, cwd, start)
     if not (found := watch.Watch(rules, set(), place).after(command, output, failed)):
         return None
     from mempalace_mcp.rules import deliveries, wording
@@ -142,7 +145,8 @@ def _rules(folder: str, fields: tuple[str, ...], condition: str) -> list[Rule]:
 
 
 def _top(path: str) -> str | None:
+    """Return the repository that holds a path. A home folder under git does not make one project of all in it."""
     while not os.path.lexists(os.path.join(path, ".git")):
         if path == (path := os.path.dirname(path)):
             return None
-    return path
+    return None if path == os.path.realpath(os.path.expanduser("~")) else path

@@ -94,27 +94,28 @@ class Watch:
     def _edit(self, marks: set[str], path: str) -> Iterator[Rule]:
         """Note an edit, and yield the rules that are about its file."""
         inside = self._place.inside(path)
+        # A check's own log and a commit's message are no new work.
+        is_work = inside is not None and not inside.startswith(".git/") and not inside.endswith(".log")
         for rule in self._rules:
-            if inside is not None:
-                marks.discard(f"{_RAN}-{rule.id}")
+            ran, used, edited = (f"{kind}-{rule.id}" for kind in (_RAN, _USED, _EDITED))
+            satisfies = rule.unless_edited and inside and _is_file(rule.unless_edited, inside)
+            if (satisfies or (is_work and (ran in marks or used in marks))) and self._place.applies(rule, path):
                 # The work that follows a commit needs its own entry in the changelog.
-                if f"{_USED}-{rule.id}" in marks:
-                    marks -= {f"{_USED}-{rule.id}", f"{_EDITED}-{rule.id}"}
-                if rule.unless_edited and _is_file(rule.unless_edited, inside):
-                    marks.add(f"{_EDITED}-{rule.id}")
+                marks -= {ran, used, edited} if used in marks else {ran}
+                marks |= {edited} if satisfies else set()
             is_in_reach = inside is not None or rule.everywhere
             if rule.path and is_in_reach and _is_file(rule.path, inside or path) and self._place.applies(rule, path):
                 yield rule
 
     def _run(self, marks: set[str], rule: Rule, command: Command) -> bool:
         """Note a command, and say whether the rule comes before it."""
-        if rule.unless_ran and command.matches(rule.unless_ran):
+        if rule.unless_ran and command.matches(rule.unless_ran) and self._place.applies(rule, command.folder):
             marks.add(f"{_RAN}-{rule.id}")
         if not (rule.before_command and command.matches(rule.before_command)):
             return False
-        if f"{_EDITED}-{rule.id}" in marks:
+        if (applies := self._place.applies(rule, command.folder)) and f"{_EDITED}-{rule.id}" in marks:
             marks.add(f"{_USED}-{rule.id}")
-        return self._place.applies(rule, command.folder)
+        return applies
 
     def _is_satisfied(self, marks: set[str], rule: Rule, command: Command) -> bool:
         if f"{_RAN}-{rule.id}" in marks or f"{_EDITED}-{rule.id}" in marks:
@@ -153,14 +154,15 @@ def _as_failure(line: str, output: str, failed: bool | None) -> str:
 def _may_match(trigger: str, line: str) -> bool:
     """Rule a line out by a word that it would have to hold. A program may have a longer name, such as `python3`."""
     words = trigger.split()
-    names = [word for word in words[1:3] if word.isalpha() and word != "run"]
+    optional = ("run", "install") if words[0].endswith("npm") else ("run",)
+    names = [word for word in words[1:3] if word.isalpha() and word not in optional]
     return names[0] in line if names else words[0].rpartition("/")[2][:2] in line or not words[0][-1].isalnum()
 
 
 def _may_write(line: str) -> bool:
     for harmless in _HARMLESS:
         line = line.replace(harmless, "")
-    return ">" in line or "tee " in line or ("sed " in line and "-i" in line)
+    return ">" in line or "tee " in line or ("sed " in line and any(flag in line for flag in ("-i", "-Ei", "-ri")))
 
 
 def _split(line: str) -> Iterator[Command]:

@@ -53,6 +53,8 @@ class Step:
         self.documents: list[Word] = []
         # What joins it to the next step: `&&`, `||`, `|`, `;`, `&` or a line end. It may be empty for the last.
         self.joint = ""
+        # The parentheses between it and the step before, which open and close subshells.
+        self.parentheses: list[str] = []
 
     @property
     def command(self) -> list[str]:
@@ -89,6 +91,7 @@ def split(line: str) -> tuple[Step, ...]:
             continue
         if not depth and kind == "joint":
             steps += [Step()] if step.end else []
+            steps[-1].parentheses += [token[0]] if token[0] in "()" else []
             # After a parenthesis, the next joint is still the last step's.
             if len(steps) > 1 and token[0] not in "()":
                 steps[-2].joint = steps[-2].joint or token[0].replace("|&", "|")

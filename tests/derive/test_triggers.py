@@ -16,6 +16,7 @@ COMMANDS = {
             "out=$(git commit)",
             "git \\\n  commit",
             "rtk git commit",
+            "git commit -m '--help'",
         ],
         [
             "echo 'git commit'",
@@ -49,6 +50,14 @@ COMMANDS = {
     "make lint": (["make -j4 fmt lint"], ["make test"]),
     "gh pr create": (["gh -R a/b pr create --fill"], ["gh pr view", "gh issue create"]),
     "./deploy.sh --env prod": (["bash deploy.sh --env=prod"], ["./deploy.sh --env test", "cat deploy.sh"]),
+    "mvn test": (["./mvnw clean test"], ["mvn clean install"]),
+    "./gradlew test": (["./gradlew clean :app:test"], ["./gradlew build"]),
+    "npm install": (["npm i -D x"], ["npm init", "pnpm install"]),
+    "prisma migrate": (["pnpm --filter api prisma migrate dev", "yarn prisma migrate"], ["pnpm add prisma migrate"]),
+    "manage.py migrate": (["uv run python manage.py migrate"], ["python -c manage.py migrate"]),
+    "python manage.py migrate": (["python3 ./manage.py migrate"], ["python manage.py test"]),
+    "docker compose down": (["docker-compose -f a.yml down"], ["docker-compose up"]),
+    "rm": (["find . -name a -exec rm {} +"], ["pnpm rm a", "git rm a"]),
     "cargo clippy": (["cargo +nightly clippy"], ["cargo install clippy"]),
 }
 

@@ -101,6 +101,36 @@ def test_a_rule_keeps_to_its_project_unless_it_is_for_everywhere(palace, call, h
     assert "Sign" not in Speaker(palace.path, str(other), "s3").at_start(False).text
 
 
+def test_a_step_runs_where_the_shell_then_is(palace, call, home):
+    support.repository(home / "other")
+    palace.rules.add("Never push.", before_command="git push", block=True)
+    for away in ("(cd ../other && ls)", "cd ../other; cd -", "pushd ../other; popd", 'cd ../other; cd "$ROOT"'):
+        assert call(f"{away}; git push"), away
+    assert not call("(cd ../other && (ls) && git push)") and not call("cd src; cd ~/other; git push")
+
+
+def test_a_check_minds_only_its_own_projects_work(palace, call, home):
+    other = support.repository(home / "other")
+    palace.rules.add("Lint first.", before_command="git commit", unless_ran="ruff check")
+    palace.rules.add("Update the changelog.", before_command="git push", unless_edited="CHANGELOG.md")
+    assert not call("", other / "CHANGELOG.md") and call("git push")
+    assert not call("cd ../other && ruff check") and call("git commit")
+    assert not call("ruff check | tee lint.log") and not call("git commit")
+    assert not call("", other / "a.py", ".git/MESSAGE") and not call("git commit")
+
+
+@pytest.mark.parametrize("is_home_under_git", [False, True])
+def test_rules_hold_in_the_folders_of_a_project_without_git(palace, home, monkeypatch, is_home_under_git):
+    if is_home_under_git:
+        support.repository(home)
+    (below := home / "plain" / "db").mkdir(parents=True)
+    monkeypatch.chdir(below.parent)
+    with Palace() as there:
+        there.rules.add("Keep migrations as they are.", path="db/*.sql", before_command="psql", block=True)
+    for command, paths in (("psql", []), ("", ["a.sql"])):
+        assert guard.before(palace.path, "s1", None, str(below), command, paths, str(below.parent))
+
+
 def test_a_hold_that_cannot_be_remembered_lets_the_call_through(palace, call, folder):
     palace.rules.add("Sign your commits.", before_command="git commit")
     (folder / "told").write_text("", encoding="utf-8")
@@ -112,7 +142,7 @@ def test_rules_come_with_a_result_and_an_error(palace):
     palace.rules.add("Start the database first.", on_error="Connection refused")
 
     def told(command, output="", failed=False):
-        reply = guard.after(palace.path, "s1", None, os.getcwd(), command, output, failed)
+        reply = guard.after(palace.path, "s1", os.getcwd(), command, output, failed)
         return reply.text if reply else ""
 
     assert "Watch CI" in told("git push") and not told("git status")
