@@ -134,7 +134,7 @@ class Palace:
     def _live(self, client: str | None) -> tuple[list[Source], list[Source]]:
         from mempalace_mcp.ingest.backfill import live
 
-        return live.sources(self.store, self._context.project, client)
+        return live.sources(self.store, self.settings(), self._context.project, client)
 
     def _keeps_actions(self) -> bool:
         return gate.keeps_actions(self.store, self.settings(), self._context.project)

@@ -139,6 +139,8 @@ def _described(rule: "Rule") -> Iterator[str]:
         yield wrapped(f'Evidence: "{found.quote}" ({where})' if found.quote else f"Evidence: {where}")
     if rule.record:
         yield wrapped(rule.record)
+    if rule.would_replace:
+        yield wrapped(f'It would replace: "{rule.would_replace}"')
     if rule.state == "proposed":
         yield wrapped(f"To put it in force: mempalace rules accept {rule.id}")
     yield ""

@@ -82,8 +82,15 @@ class Rules:
             return self._likeness().related(rule, [one for one in rules.in_force(db, [rule.wing]) if one != rule])
 
     def problem(self, wing: str | None = None) -> str | None:
-        """Say so if the rules do not fit at a session's start."""
-        return self._standing(wing).problem
+        """Say so if the rules do not fit at a session's start, or if two versions of one are in force."""
+        with self._context.store.read() as db:
+            edited = (one for one in rules.in_force(db, self._places(db, wing) or []) if one.supersedes)
+            forks = [one.id for one in edited if states.rivals(db, one)]
+        forked = (
+            f"A rule was changed on two machines, so these versions are all in force: {', '.join(forks)}. "
+            "To keep only one: mempalace rules accept ID"
+        )
+        return " ".join(filter(None, [self._standing(wing).problem, forked if forks else None])) or None
 
     def add(
         self,
@@ -109,12 +116,15 @@ class Rules:
         With `propose`, it waits for `accept`.
         """
         given = (before_command, unless_ran, unless_edited, after_command, path, on_error)
-        actor, triggers = self._context.actor(by), drafts.cleaned(dict(zip(rules.TRIGGERS, given, strict=True)))
-        rule = Rule(id=drafts.new_id(), wing=0, text=drafts.line("text", text, rules.MAX_TEXT), at=actor.at)
+        actor, top = self._context.actor(by), self._context.project.tree or self._context.project.folder
+        triggers = drafts.cleaned(dict(zip(rules.TRIGGERS, given, strict=True)), top)
+        rule = Rule(id=drafts.new_id(), wing=0, text=drafts.plain("text", text, rules.MAX_TEXT), at=actor.at)
         rule = drafts.check(replace(rule, everywhere=everywhere, block=block, added_by=actor.name, **triggers))  # type: ignore[arg-type]
         self._catch_up()
         with self._context.store.read() as db:
             old = rules.require(db, supersedes, "supersedes") if supersedes else None
+            # Whichever version is named, it is the one in force that will end.
+            old = old and next(iter(states.rivals(db, old) if old.state != rules.ACTIVE else ()), old)
             places = [old.wing] if old and not (wing or old.everywhere or self._is_agent) else self._places(db, wing)
             if places is None and not everywhere:
                 raise InvalidInput(
@@ -122,7 +132,7 @@ class Rules:
                 )
         rule = self._with_evidence(replace(rule, supersedes=old.id if old else None), quote, old, places, by)
         with self._context.store.read() as db:
-            self._check_agent(rule, old, places)
+            self._check_agent(rule, [old, *states.rivals(db, old)] if old else [], places)
             others = rules.in_force(db, places or [])
             related = tuple(self._likeness().related(rule, others))
             replayed = replay.of(db, rule, None if everywhere else places)
@@ -131,6 +141,7 @@ class Rules:
         with self._context.write() as db:
             stored, is_duplicate = self._save(db, rule, old, places, wing)
             if not (propose or isinstance(self._context, VisitorContext)):
+                self._check_agent(rule, states.rivals(db, stored), places)
                 states.accept(db, actor, stored)
                 if old and is_duplicate and stored.id != old.id:
                     states.remove(db, actor, old)
@@ -203,13 +214,14 @@ class Rules:
         met = {one.session for one in errors if piece in watch.folded(one.text)}
         return replace(rule, said_in=len({found.session, *met, *(one.session for one in alike)}))
 
-    def _check_agent(self, rule: Rule, old: Rule | None, places: Sequence[int] | None) -> None:
-        if self._is_agent and (rule.block or (old and old.block)):
+    def _check_agent(self, rule: Rule, ended: Sequence[Rule], places: Sequence[int] | None) -> None:
+        if self._is_agent and any(one.block for one in (rule, *ended)):
             raise InvalidInput(
                 "Only the user can make or change a rule that blocks, with 'mempalace rules' or the page."
             )
-        if self._is_agent and old and not (old.everywhere or old.wing in (places or ())):
-            raise InvalidInput(f"{old.id} is another project's rule, so it cannot be replaced from here.")
+        for old in ended if self._is_agent else ():
+            if not (old.everywhere or old.wing in (places or ())):
+                raise InvalidInput(f"{old.id} is another project's rule, so it cannot be replaced from here.")
 
     def _save(
         self, db: Connection, rule: Rule, old: Rule | None, places: Sequence[int] | None, wing: str | None
@@ -244,6 +256,7 @@ class Rules:
             rule.quote, rule.session, times.day(rule.said_at or rule.at), rule.said_in
         )
         last = rules.changes(db, rule.id)[-1:]
+        rivals = states.rivals(db, rule) if rule.state == rules.PROPOSED else []
         return results.Rule(
             id=rule.id,
             text=rule.text,
@@ -255,6 +268,7 @@ class Rules:
             when=wording.when(rule),
             evidence=found or None,
             supersedes=rule.supersedes,
+            would_replace=next((one.text for one in rivals), None),
             superseded_by=next((one.other for one in last if one.kind == rules.REMOVE), None),
             added_by=rule.added_by,
             **rule.triggers,  # type: ignore[arg-type]

@@ -71,6 +71,8 @@ class Rule:
     on_error: str | None = None
     evidence: Evidence | None = None
     supersedes: str | None = None
+    # The text of the rule in force that accepting this one would end.
+    would_replace: str | None = None
     superseded_by: str | None = None
     added_by: str | None = None
     counts: Counts | None = None

@@ -8,11 +8,10 @@ from mempalace_mcp.store.rules import Rule
 
 
 def accept(db: Connection, actor: Actor, rule: Rule) -> None:
+    for one in (ended := rivals(db, rule)):
+        rules.record(db, actor, rules.REMOVE, one.id, other=rule.id)
     if rule.state != rules.ACTIVE:
-        rivals = [one for one in versions(db, rule) if one.state == rules.ACTIVE]
-        for one in rivals:
-            rules.record(db, actor, rules.REMOVE, one.id, other=rule.id)
-        rules.record(db, actor, rules.ACCEPT, rule.id, other=rivals[0].id if rivals else None)
+        rules.record(db, actor, rules.ACCEPT, rule.id, other=ended[0].id if ended else None)
 
 
 def remove(db: Connection, actor: Actor, rule: Rule) -> None:
@@ -30,6 +29,11 @@ def undo(db: Connection, actor: Actor, rule: Rule) -> None:
         rules.record(db, actor, rules.REOPEN, rule.id)
     else:
         (accept if before == rules.ACTIVE else remove)(db, actor, rule)
+
+
+def rivals(db: Connection, rule: Rule) -> list[Rule]:
+    """Return the other versions that are in force. After a sync there may be several."""
+    return [one for one in versions(db, rule) if one.state == rules.ACTIVE]
 
 
 def versions(db: Connection, rule: Rule) -> list[Rule]:

@@ -9,7 +9,11 @@ from mempalace_mcp.text import times
 from mempalace_mcp.text.passages import shorten
 
 FRAME = "mempalace-recall"
-_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\U000e0000-\U000e007f]")
+# Emoji and some scripts need a joiner or a selector or two, but a longer run can only carry hidden text.
+_UNSEEN = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e0fff]"
+    "|[\u200c\u200d\ufe00-\ufe0f]{3,}"
+)
 # What could begin a tag, with its end if it has one. A command's `2>&1` or `<3` and a type's `Vec<String>` cannot.
 _TAG = re.compile(
     r"(?!(?<=\w)<[A-Z][a-z]\w*+[>,<])[<＜](?=[^\W\d]|\s*+[/!?|]|\s++[\w-]++\s*+[>＞]|$)([^<>＜＞]*+)([>＞])?"
@@ -50,6 +54,11 @@ def framed(preamble: str, lines: Sequence[Line]) -> str:
 def inert(text: str, limit: int) -> str:
     """Return one line with no tag, which can neither close the frame nor pass for a line of ours."""
     return _TAG.sub(lambda tag: f"‹{tag[1]}{'›' if tag[2] else ''}", _UNSEEN.sub("", shorten(text, limit)))
+
+
+def visible(text: str) -> str:
+    """Return one line, without the characters that a model reads and a person cannot see."""
+    return _UNSEEN.sub("", " ".join(text.split()))
 
 
 def day(stamp: str, now: datetime) -> str:

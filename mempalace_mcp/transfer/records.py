@@ -22,6 +22,7 @@ from mempalace_mcp.store import actions, messages, rules
 from mempalace_mcp.store.occurrences import KINDS, ORIGINS, Occurrence
 from mempalace_mcp.text import message, times, validate
 from mempalace_mcp.text.display import spelled_out
+from mempalace_mcp.text.frame import visible
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.secrets import redact, redact_value
 from mempalace_mcp.work import todos
@@ -127,7 +128,7 @@ Instant = Annotated[str, BeforeValidator(_instant)]
 Count = Annotated[int, AfterValidator(_count)]
 DrawerId = Annotated[str, Field(pattern=r"^d_[0-9a-f]{14}$")]
 RuleId = Annotated[str, Field(pattern=r"^rule_[0-9a-f]{14}$")]
-Trigger = Annotated[str, AfterValidator(_prose("a trigger", rules.MAX_TRIGGER))]
+Trigger = Annotated[str, AfterValidator(visible), AfterValidator(_prose("a trigger", rules.MAX_TRIGGER))]
 MessageKey = Annotated[str, Field(pattern=r"^[0-9A-Za-z._-]{1,200}$")]
 _TODO_LIST = TypeAdapter(list[tuple[str, str, bool]])
 
@@ -205,7 +206,7 @@ class Rule(BaseModel):
     type: Literal["rule"] = "rule"
     id: RuleId
     wing: Key
-    text: Annotated[str, AfterValidator(_prose("a rule's text", rules.MAX_TEXT))]
+    text: Annotated[str, AfterValidator(visible), AfterValidator(_prose("a rule's text", rules.MAX_TEXT))]
     at: Instant
     everywhere: bool = False
     before_command: Trigger | None = None

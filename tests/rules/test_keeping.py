@@ -57,6 +57,21 @@ def test_what_was_typed_in_the_running_turn_is_evidence(palace, agent, home, kin
     assert not states(palace)
 
 
+@pytest.mark.parametrize("setting", ['mode = "off"', 'mode = "extracted"', "actions = false"])
+@pytest.mark.pure
+def test_an_earlier_turn_is_evidence_whatever_is_captured(folder, home, setting):
+    support.configure(folder, f"[worker]\nenabled = false\n[capture]\n{setting}")
+    running = ClaudeCode(home / ".claude" / "projects" / "p" / "s1.jsonl", "s1")
+    with Palace() as palace, Palace(agent=True) as agent:
+        stop(palace, running.user("you forgot the changelog again").assistant("Make it a rule?").user(SAID))
+        assert agent.rules.add(RULE, quote="you forgot the changelog", by="claude-code").state == "active"
+        if "off" not in setting:
+            palace.upkeep.purge(session="s1")
+            for quote in (SAID, "you forgot the changelog"):
+                with pytest.raises(InvalidInput, match="typed"):
+                    agent.rules.add(RULE, quote=quote, by="claude-code")
+
+
 @pytest.mark.parametrize("is_captured", [True, False])
 @pytest.mark.parametrize(
     "plant",
@@ -88,6 +103,7 @@ def test_an_agent_cannot_block_weaken_or_reach_another_project(palace, agent, ho
     stop(palace, talk(home).user(SAID).user("yes please").fail("make", "Error: no such target"))
     stop(palace, talk(home, "s2", cwd=support.repository(home / "other")).user(PLANTED))
     blocking = palace.rules.add("Never force a push.", before_command="git push -f", block=True).rule_id
+    palace.rules.undo(earlier := palace.rules.add("Force with care.", supersedes=blocking).rule_id)
     plain = palace.rules.add("Sign your commits.").rule_id
     for arguments in (
         {"quote": None},
@@ -95,6 +111,7 @@ def test_an_agent_cannot_block_weaken_or_reach_another_project(palace, agent, ho
         {"quote": "a … e … t"},
         {"quote": PLANTED},
         {"quote": SAID, "supersedes": blocking},
+        {"quote": SAID, "supersedes": earlier},
         {"quote": SAID, "before_command": "ls", "block": True},
         {"quote": "Error: no such target", "on_error": "any other failure"},
         {"quote": "Error: no such target", "on_error": "no such target", "supersedes": plain},
@@ -103,7 +120,7 @@ def test_an_agent_cannot_block_weaken_or_reach_another_project(palace, agent, ho
             agent.rules.add(RULE, **arguments)
     with pytest.raises(InvalidInput):
         agent.rules.remove(blocking)
-    assert list(states(palace).values()) == ["active", "active"]
+    assert list(states(palace).values()) == ["active", "active", "removed"]
 
 
 @pytest.mark.pure
@@ -112,6 +129,7 @@ def test_a_teammates_rule_is_only_proposed(palace, home):
     own = palace.rules.add("Sign your commits.").rule_id
     added = palace.seen_by(Visitor("ana", False, "project")).rules.add(RULE, quote=SAID, supersedes=own)
     assert states(palace) == {"Sign your commits.": "active", RULE: "proposed"} and RULE not in palace.briefing()
+    assert palace.rules.get(added.rule_id).would_replace == "Sign your commits."
     palace.rules.accept(added.rule_id)
     assert states(palace) == {"Sign your commits.": "removed", RULE: "active"} and RULE in palace.briefing()
 
@@ -123,6 +141,8 @@ def test_a_teammates_rule_is_only_proposed(palace, home):
         {"before_command": "git commit && git push"},
         {"before_command": "^git .*"},
         {"before_command": "--force"},
+        *({"before_command": one} for one in ("`git add`", "'git add'", "$ git add", "git add, git rm", "git add ...")),
+        *({"path": one} for one in ("*.py,*.js", "*.py *.js", "!*.py", "^src/.*$", "*.(js|ts)", "C:/a.py")),
         {"unless_ran": "ruff"},
         {"block": True},
         {"path": "src\\*.py"},
@@ -133,6 +153,26 @@ def test_a_teammates_rule_is_only_proposed(palace, home):
 def test_a_rule_that_could_never_fire_is_refused(palace, options):
     with pytest.raises(InvalidInput):
         palace.rules.add(RULE, **options)
+
+
+@pytest.mark.pure
+def test_a_rule_is_stored_as_the_person_sees_it(palace, home):
+    hidden = "\U000e0041\U000e0141\u202e\x1b\ufe01\ufe02\ufe03"
+    added = palace.rules.add(f"Mind{hidden} ⚠️ نمی\u200cخواهم", path=f"{home}/project/db/*.sql")
+    rule = palace.rules.get(added.rule_id)
+    assert (rule.text, rule.path) == ("Mind ⚠️ نمی\u200cخواهم", "/db/*.sql")
+
+
+@pytest.mark.pure
+def test_edits_on_two_machines_are_shown_until_one_is_chosen(machine, remote):
+    first, second = machine("first"), machine("second")
+    old = first.rules.add("Use npm.").rule_id
+    first.sync.init(remote), second.sync.init(remote)
+    ours, theirs = (one.rules.add(text, supersedes=old).rule_id for one, text in ((first, "A."), (second, "B.")))
+    second.sync.run(), first.sync.run()
+    assert ours in first.rules.problem() and theirs in first.rules.problem()
+    first.rules.accept(theirs)
+    assert [one.id for one in first.rules.listed()] == [theirs] and not first.rules.problem()
 
 
 @pytest.mark.pure

@@ -76,6 +76,8 @@ def _summary(done: "Imported") -> Iterator[str]:
     known = f" Already here: {counted(done.known, 'record')}." if done.known else ""
     yield f"{'Would import' if done.dry_run else 'Imported'} {Counts.of(vars(done)).in_words()}.{known}"
     yield from (f"  {wing}: {count:,}" for wing, count in done.wings.items())
+    if done.rules and not done.dry_run:
+        yield "A rule from a file is only proposed. To read and accept them: mempalace rules --wing '*'"
     if done.purged:
         yield f"Left out {counted(done.purged, 'record')} that had been purged here."
     if done.without_text:
