@@ -36,7 +36,7 @@ from mempalace_mcp.staleness import citations, mentions
 from mempalace_mcp.staleness.code import line_patterns, literals
 from mempalace_mcp.store import fulltext
 from mempalace_mcp.sync import repository
-from mempalace_mcp.text import jsonc, secrets, sections, times, validate
+from mempalace_mcp.text import jsonc, lazy, secrets, sections, times, validate
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.secrets import outputs, repeats
 from mempalace_mcp.web import highlight
@@ -175,7 +175,7 @@ def _errors(text: str) -> object:
 def _stored_command(text: str) -> object:
     kept = stored_commands.kept(text)
     judged = calls.judge(calls.COMMAND, kept, None, "0", True), [shapes.spelled(one) for one in shapes.acts(kept, ".")]
-    return judged, stored_commands.brief(kept), list(stored_commands.removed(f"rm {kept}"))
+    return judged, stored_commands.brief(kept)
 
 
 def _triggers(text: str) -> object:
@@ -269,7 +269,7 @@ def lines(chance: random.Random) -> Iterator[tuple[str, str, str]]:
 
 
 def _patterns(value: object) -> Iterator[re.Pattern[str]]:
-    if isinstance(value, re.Pattern):
+    if isinstance(value, re.Pattern | lazy.Pattern):
         yield value
     elif isinstance(value, list | tuple | dict):
         for inner in value.values() if isinstance(value, dict) else value:

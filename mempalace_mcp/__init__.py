@@ -2,6 +2,8 @@
 
 __version__ = "1.2.0"
 __all__ = ["Palace", "PalaceError", "__version__"]
+# Our own processes look for garbage only after so many new objects. At Python's 700, that is a tenth of each start.
+YOUNG_OBJECTS = 20_000
 
 # The hook imports this package on every turn, so nothing loads before it is asked for; not even `typing`.
 TYPE_CHECKING = False

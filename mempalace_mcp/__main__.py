@@ -1,9 +1,13 @@
 """Holds the entry points. The hook and the server are picked out by hand, so that they never load the CLI."""
 
+import gc
 import sys
+
+from mempalace_mcp import YOUNG_OBJECTS
 
 
 def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
     arguments = sys.argv[1:]
     if "hook" in _command(arguments):
         from mempalace_mcp.hook.entry import run

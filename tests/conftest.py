@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 from huggingface_hub import constants
 from hypothesis import HealthCheck, settings
 
-from mempalace_mcp import Palace
+from mempalace_mcp import YOUNG_OBJECTS, Palace
 from mempalace_mcp.config import Embedding
 from tests import support
 from tests.install.driving import Driver
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 
 # Idle BLAS threads spin, in this process and in each that it starts.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(YOUNG_OBJECTS)
 
 _LEAKY = ("MEMPALACE", "CLAUDE", "CODEX", "GEMINI", "XDG_", "GIT_")
 
@@ -27,6 +29,10 @@ def pytest_itemcollected(item):
     needs_no_palace = item.path.parent.name in ("text", "derive")
     if needs_no_palace and not {"model", "palace", "served", "server"} & set(item.fixturenames):
         item.add_marker(pytest.mark.pure)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each search for garbage would go through all the modules and tests.
 
 
 @pytest.fixture(scope="session")

@@ -147,10 +147,15 @@ def _serve(control):
 if __name__ == "__main__":
     gc.disable()
     import mempalace_mcp
+    from mempalace_mcp.text import lazy
 
     modules = [module.name for module in pkgutil.walk_packages(mempalace_mcp.__path__, "mempalace_mcp.")]
     for name in (*modules, "mcp.server.stdio", "anyio._backends._asyncio", "onnxruntime", "tokenizers"):
         importlib.import_module(name)
+    for one in gc.get_objects():
+        if type(one) is lazy.Pattern:
+            for method in ("search", "match", "fullmatch", "finditer", "findall", "sub", "split"):
+                getattr(one, method)
     gc.freeze()
     gc.enable()
     _serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,14 +1,12 @@
 """Asks the optional judge about disagreements in words. Each request is a job, so a kill repeats at most one."""
 
 import time
-from typing import Literal
-
-from pydantic import BaseModel
+from typing import Any, Literal
 
 from mempalace_mcp import endpoints
 from mempalace_mcp.config import Judge
 from mempalace_mcp.errors import ModelUnavailable
-from mempalace_mcp.memory import conflicts, judge_llm, notes, trust
+from mempalace_mcp.memory import conflicts, notes, trust
 from mempalace_mcp.search import legs
 from mempalace_mcp.store import drawers, events, jobs, wings
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
@@ -24,14 +22,6 @@ SURE = 0.8
 _COMPARED = 3
 _CONTEXT = 6
 _BUSY_PAUSE = 30.0
-
-
-class JudgeJob(BaseModel):
-    """Names the two drawers that a job compares. At stage 2 the judge is also shown their context."""
-
-    older: str
-    newer: str
-    stage: Literal[1, 2]
 
 
 def is_resting(db: Connection, settings: Judge) -> bool:
@@ -59,12 +49,15 @@ def review(store: Store, settings: Judge, vectors: Vectors, drawer_id: str, prof
 
 
 def run_job(store: Store, settings: Judge, job: Job) -> None:
-    asked = JudgeJob.model_validate(job.payload)
+    """Compare the two drawers that a job names. At stage 2 the judge is also shown their context."""
+    from mempalace_mcp.memory import judge_llm  # It loads pydantic, which would slow every start.
+
+    asked = job.payload
     with store.read() as db:
         pair = _pair(db, asked)
         if settings.delay is None or pair is None:
             return
-        context = _context(db, *pair) if asked.stage == 2 else []
+        context = _context(db, *pair) if asked["stage"] == 2 else []
     pause = 0.0
     try:
         answer = judge_llm.ask(settings, pair[0].text, pair[1].text, context)
@@ -79,14 +72,16 @@ def run_job(store: Store, settings: Judge, job: Job) -> None:
         jobs.revive(db, "judge", "Cannot ")  # The server was down or busy, and answers again.
         # The model is slow, and someone may have had their say meanwhile.
         if pair := _pair(db, asked):
-            _apply(db, *pair, answer, asked.stage)
+            _apply(db, *pair, answer.verdict, answer.confidence, asked["stage"])
 
 
-def _apply(db: Connection, older: DrawerRow, newer: DrawerRow, answer: judge_llm.Judgement, stage: int) -> None:
+def _apply(db: Connection, older: DrawerRow, newer: DrawerRow, verdict: str, confidence: float, stage: int) -> None:
+    from mempalace_mcp.memory.judge_llm import REPLACES, UNCLEAR
+
     actor = Actor("judge", times.stamp(times.now()))
-    if answer.confidence >= SURE and answer.verdict != judge_llm.UNCLEAR:
-        if answer.verdict == judge_llm.REPLACES:
-            trust.record(db, actor, "supersede", older.id, other=newer.id, note=f"confidence {answer.confidence:g}")
+    if confidence >= SURE and verdict != UNCLEAR:
+        if verdict == REPLACES:
+            trust.record(db, actor, "supersede", older.id, other=newer.id, note=f"confidence {confidence:g}")
     elif stage == 1:
         _queue(db, older, newer, stage=2)
     else:
@@ -95,12 +90,12 @@ def _apply(db: Connection, older: DrawerRow, newer: DrawerRow, answer: judge_llm
 
 
 def _queue(db: Connection, older: DrawerRow, newer: DrawerRow, stage: Literal[1, 2]) -> None:
-    payload = JudgeJob(older=older.id, newer=newer.id, stage=stage).model_dump()
+    payload = {"older": older.id, "newer": newer.id, "stage": stage}
     jobs.enqueue(db, "judge", f"{older.id} {newer.id} {stage}", payload, jobs.BACKGROUND)
 
 
-def _pair(db: Connection, asked: JudgeJob) -> tuple[DrawerRow, DrawerRow] | None:
-    older, newer = drawers.find(db, asked.older), drawers.find(db, asked.newer)
+def _pair(db: Connection, asked: dict[str, Any]) -> tuple[DrawerRow, DrawerRow] | None:
+    older, newer = drawers.find(db, asked["older"]), drawers.find(db, asked["newer"])
     return (older, newer) if older and newer and older.order < newer.order and _is_open(db, older, newer) else None
 
 

@@ -1,7 +1,6 @@
 """Tells when the palace has no answer, and which of the query's words it lacks."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,13 +10,14 @@ from mempalace_mcp.search.rarity import Rarity
 from mempalace_mcp.search.signals import Signals
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.text import lazy
 from mempalace_mcp.text.identifiers import OTHER_CASE, Identifier
 from mempalace_mcp.text.words import UNSPACED, find_all, keywords, words
 from mempalace_mcp.vectors.profiles import Profile
 
 # Text without spaces is indexed as pairs of characters, many of which are no words.
-_WORD = re.compile(rf"[^\W_{UNSPACED}]+")
-_ORDINARY = re.compile(rf"[^\W\d_][^\W\d_A-Z]*|\d{{1,4}}|[{UNSPACED}]+")
+_WORD = lazy.pattern(rf"[^\W_{UNSPACED}]+")
+_ORDINARY = lazy.pattern(rf"[^\W\d_][^\W\d_A-Z]*|\d{{1,4}}|[{UNSPACED}]+")
 # A word in more passages than this is taken to be in a visible one.
 _SURELY_SEEN = 20
 # A query is about its identifiers if they make up at least this share of it.

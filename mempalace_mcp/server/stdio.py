@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from mempalace_mcp import YOUNG_OBJECTS
 from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.server.unicode import decodable
 
@@ -34,6 +35,7 @@ def serve_stdio(folder: str | None, with_tools: bool = True) -> NoReturn:
     from mempalace_mcp.server.app import LocalApp
 
     gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
     gc.enable()
     app = LocalApp(folder)
     if not with_tools:

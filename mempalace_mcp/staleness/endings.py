@@ -3,6 +3,7 @@
 import re
 
 from mempalace_mcp.derive import lexicon
+from mempalace_mcp.text import lazy
 
 SORT = r"(?:function|method|class|struct|interface|trait|enum|constant|variable|helper|decorator|macro|exception)"
 _MARKS = r"[`'\"*_“”]{0,4}"
@@ -21,10 +22,12 @@ _REMOVING = (
     r"|(?:this|it|pr|commit|change|patch|also) (?:removes|deletes|drops|renames|eliminates)"
 )
 _FILLER = rf"(?:(?:the|a|an|our|all|both|unused|dead|old|legacy|file|folder|module|name|field|flag|{SORT}) )*"
-_REMOVED_BEFORE = re.compile(rf"(?:\b(?:{_REMOVING})|^\W*(?:removes|deletes|drops|eliminates)){_OBJECT}", re.IGNORECASE)
+_REMOVED_BEFORE = lazy.pattern(
+    rf"(?:\b(?:{_REMOVING})|^\W*(?:removes|deletes|drops|eliminates)){_OBJECT}", re.IGNORECASE
+)
 # "Never delete it" says that it is there.
-_FORBIDDEN = re.compile(r"(?i)(?:\b(?:never|not|cannot|avoid|without)|n[’']t)\** (?:ever |to )?$")
-_ENDED_BEFORE = re.compile(
+_FORBIDDEN = lazy.pattern(r"(?i)(?:\b(?:never|not|cannot|avoid|without)|n[’']t)\** (?:ever |to )?$")
+_ENDED_BEFORE = lazy.pattern(
     rf"\b(?:drop|inline|replaces|{lexicon.CONTRAST}|formerly|previously|old|former|original|away from"
     r"|was called|was:(?: →)?|no (?:more |remaining |other )?(?:references?|calls?|uses?|mentions?) (?:to|of)"
     r"|(?:no longer|used to|never|not|n[’']t|stop(?:ped)?) (?:us(?:e|es|ing)|call(?:s|ing)?|ha(?:ve|s)|needs?|be)"
@@ -38,21 +41,21 @@ _PLAIN_NOUN = (
 )
 # What may stand between a name and its verb: a noun such as "function", a place, or the rest of a list.
 _APPOSED = rf"(?: {_PLAIN_NOUN}| in \S++| \([^()]{{1,60}}\)|(?:,|,? and) \S++){{0,6}}"
-_ENDED_AFTER = re.compile(
+_ENDED_AFTER = lazy.pattern(
     rf"{_CLOSING}{_APPOSED} (?:(?:is|are|was|were|has|have|been|will|should|can|must|be|got|now|to|being|also|all|both"
     rf"|\w+ly) ){{1,4}}\**(?:{_GONE}|called `|(?:merged|folded) into|no longer (?:needed|used|there))"
     rf"|{_CLOSING}{_APPOSED}(?::| [-–—|]| ?\(|) ?\**(?i:{_GONE})\**(?: ?[).,;|(]| [-–—]|$| entirely| from| to\b)"
     rf"|{_CLOSING} (?:no longer exists|does(?: not|n[’']t) exist|became|→|-> |=> )"
     rf"|{_CLOSING}[^`.]{{0,100}}\b(?i:remov(?:ed?|ing)|delet(?:ed?|ing)|dropped|inlined) (?:it|them|both)\b"
 )
-_MOVED_BEFORE = re.compile(rf"\b(?:mov(?:e|ed|ing)|mv|split(?:ting)?|merg(?:e|ed|ing)|out of) {_FILLER}`?$", re.I)
-_MOVED_AFTER = re.compile(r"`? (?:(?:is|was|has|been|will|be) ){0,3}(?:moved|split|merged)\b")
-_FOLDED = re.compile(rf"\b(?:merg|fold|consolidat|combin|collaps)(?:e|ed|ing)?{_OBJECT}", re.IGNORECASE)
-_FROM, _TO = re.compile(rf"\bfrom {_MARKS}$"), re.compile(rf"{_CLOSING}(?: \([^()]*\))? (?:(?:in)?to\b|→|->)")
-_HEADING = re.compile(r"#{1,6} .*|(?:\d+\. |[-*] )?\*\*[^*]+\*\*:?|.*:\**")
-_OF_REMOVALS = re.compile(r"(?i)\b(?:remov(?:e|ed|als?|ing)|delet(?:e|ed|ions?)|dropped|dead code)\b")
-_FORMER_STATE = re.compile(r"(?i)[\W\d]*(?:before|old|was|previously)(?: \w+)?(?: \([^()]*\))?\**(?::|$)")
-_ITEM = re.compile(r"(?:[-*+•]|\d+[.)]) |\|")
+_MOVED_BEFORE = lazy.pattern(rf"\b(?:mov(?:e|ed|ing)|mv|split(?:ting)?|merg(?:e|ed|ing)|out of) {_FILLER}`?$", re.I)
+_MOVED_AFTER = lazy.pattern(r"`? (?:(?:is|was|has|been|will|be) ){0,3}(?:moved|split|merged)\b")
+_FOLDED = lazy.pattern(rf"\b(?:merg|fold|consolidat|combin|collaps)(?:e|ed|ing)?{_OBJECT}", re.IGNORECASE)
+_FROM, _TO = lazy.pattern(rf"\bfrom {_MARKS}$"), lazy.pattern(rf"{_CLOSING}(?: \([^()]*\))? (?:(?:in)?to\b|→|->)")
+_HEADING = lazy.pattern(r"#{1,6} .*|(?:\d+\. |[-*] )?\*\*[^*]+\*\*:?|.*:\**")
+_OF_REMOVALS = lazy.pattern(r"(?i)\b(?:remov(?:e|ed|als?|ing)|delet(?:e|ed|ions?)|dropped|dead code)\b")
+_FORMER_STATE = lazy.pattern(r"(?i)[\W\d]*(?:before|old|was|previously)(?: \w+)?(?: \([^()]*\))?\**(?::|$)")
+_ITEM = lazy.pattern(r"(?:[-*+•]|\d+[.)]) |\|")
 
 
 def is_ended(before: str, after: str, is_path: bool) -> bool:

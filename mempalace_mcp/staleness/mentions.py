@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mempalace_mcp.staleness import endings
 from mempalace_mcp.staleness.endings import SORT
-from mempalace_mcp.text import passages
+from mempalace_mcp.text import lazy, passages
 from mempalace_mcp.text.words import STOPWORDS
 
 # How surely a word names code: `max_retries` does, "PostgreSQL" may, and a plain word seldom does.
@@ -14,34 +14,34 @@ SURE, LIKELY, PLAIN = 2, 1, 0
 
 _READ = 20_000
 _AROUND = 160
-_ADDRESS = re.compile(r"\b[a-z]{2,10}://\S+|\[REDACTED:\w+\]")
-_TOKEN = re.compile(
+_ADDRESS = lazy.pattern(r"\b[a-z]{2,10}://\S+|\[REDACTED:\w+\]")
+_TOKEN = lazy.pattern(
     r"`(?P<spaced>[\w./-][\w./ -]{0,200} [\w./-]{1,100}\.\w{1,8})`"
     r"|(?:\b[A-Za-z]:(?=[\\/]))?[./\\~@]{0,12}\w(?:[\w./\\@+-]|::|#(?=[a-z_])|(?<=/)\[[\w.]+\]|(?<=/)\([\w.]+\))*+",
 )
-_FILE = re.compile(r".*/.*|.*\.[A-Za-z]\w{0,11}|\.[\w.-]+|[A-Z][a-z]+file|LICENSE|CODEOWNERS")
-_FILE_AND_NAME = re.compile(r"(.*\.[A-Za-z]{1,5})(?:::|#)(.+)")
-_NAME = re.compile(r"[A-Za-z_][\w-]*(?:(?:\.|::|#)[A-Za-z_][\w-]*)*", re.ASCII)
-_SURE = re.compile(r"_|^[a-z]{2,}[A-Z][a-z]|::")
-_LIKELY = re.compile(r"[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}|^[A-Z][A-Z\d]{3,}$|\w\w\.\w\w")
-_SORT_BEFORE = re.compile(rf"\b{SORT} $", re.IGNORECASE)
-_SORT_AFTER = re.compile(rf" {SORT}\b")
-_ARTICLE = re.compile(r"(?i)\b(?:the|an?|our|its|this|that|my|your|new) \W*$")
+_FILE = lazy.pattern(r".*/.*|.*\.[A-Za-z]\w{0,11}|\.[\w.-]+|[A-Z][a-z]+file|LICENSE|CODEOWNERS")
+_FILE_AND_NAME = lazy.pattern(r"(.*\.[A-Za-z]{1,5})(?:::|#)(.+)")
+_NAME = lazy.pattern(r"[A-Za-z_][\w-]*(?:(?:\.|::|#)[A-Za-z_][\w-]*)*", re.ASCII)
+_SURE = lazy.pattern(r"_|^[a-z]{2,}[A-Z][a-z]|::")
+_LIKELY = lazy.pattern(r"[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}|^[A-Z][A-Z\d]{3,}$|\w\w\.\w\w")
+_SORT_BEFORE = lazy.pattern(rf"\b{SORT} $", re.IGNORECASE)
+_SORT_AFTER = lazy.pattern(rf" {SORT}\b")
+_ARTICLE = lazy.pattern(r"(?i)\b(?:the|an?|our|its|this|that|my|your|new) \W*$")
 _ADJECTIVES = {"new", "old", "existing", "original", "first", "last", "next", "test", "helper", "shared", "single"}
-_IN_A_LIST = re.compile(r"(?:\(\))?`?(?:,|,? and|,? or) `?")
-_JOINT = re.compile(r"[;,] (?:and |but |while )?| (?:and|but|while) ")
-_VALUE = re.compile(r"(?<![\w.])\d|[\"“]|\b(?:true|false|null|none)\b", re.IGNORECASE)
-_CODE_NAME = re.compile(r"\w_\w|[a-z][A-Z]|\b[A-Z]{4}|`[A-Za-z]")
-_QUOTED = re.compile(
+_IN_A_LIST = lazy.pattern(r"(?:\(\))?`?(?:,|,? and|,? or) `?")
+_JOINT = lazy.pattern(r"[;,] (?:and |but |while )?| (?:and|but|while) ")
+_VALUE = lazy.pattern(r"(?<![\w.])\d|[\"“]|\b(?:true|false|null|none)\b", re.IGNORECASE)
+_CODE_NAME = lazy.pattern(r"\w_\w|[a-z][A-Z]|\b[A-Z]{4}|`[A-Za-z]")
+_QUOTED = lazy.pattern(
     r"`([^`\n]{6,200})`|\"([^\"\n]{6,200})\"|“([^”\n]{6,200})”|(?<!\w)'([^'\n]{6,200})'(?!\w)"
     r"|(?<![\w/.-])(--[a-z]++(?:-[a-z]++)++|[a-z][\w-]*+(?:/[\w-]++)++)(?![\w/]|\.\w)"
 )
-_KEY = re.compile(r"\.?[A-Za-z]\w*+(?:[-/.:]\w++)++|[A-Z]{6,}")
-_FLAG = re.compile(r"(?<!\S)--[a-z][a-z-]{3,}+")
-_OTHER_PROGRAM = re.compile(
+_KEY = lazy.pattern(r"\.?[A-Za-z]\w*+(?:[-/.:]\w++)++|[A-Z]{6,}")
+_FLAG = lazy.pattern(r"(?<!\S)--[a-z][a-z-]{3,}+")
+_OTHER_PROGRAM = lazy.pattern(
     r"(?:git|gh|go|npm|npx|pnpm|yarn|node|pip|uv|python3?|cargo|docker|kubectl|make|curl|brew) "
 )
-_MESSAGE = re.compile(r"[A-Za-z][\w',./()-]*+(?: [\w',./()-]++){2,}")
+_MESSAGE = lazy.pattern(r"[A-Za-z][\w',./()-]*+(?: [\w',./()-]++){2,}")
 _LONGEST_QUOTE = 100
 
 

@@ -4,24 +4,25 @@ import re
 import zlib
 from dataclasses import dataclass
 
+from mempalace_mcp.text import lazy
 from mempalace_mcp.text.words import STOPWORDS, UNSPACED, find_all, marks_as_letters, unaccent
 
 _LETTER = rf"[^\W{UNSPACED}]"
-_CHAIN = re.compile(rf"(?:(?<![\w-])--?|(?<![\w.])\.)?{_LETTER}++(?:(?:[./\\:@-]|::|/\.){_LETTER}++)*+(?:\+\+|#)?")
-_QUOTED = re.compile(r'"([^"\n]{2,200})"|“([^”\n]{2,200})”|`([^`\n]{2,200})`')
-_HASH = re.compile(r"[0-9a-f]{6,}", re.IGNORECASE)
-_CODE_LIKE = re.compile(r"^-+[A-Za-z]|^\.\w|_|\w[./\\:@]+\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[+#]$|\d{3}|^[A-Z]{5,}$")
-_MIXED = re.compile(r"[A-Za-z]-?\d|\d-?[A-Za-z]")
-_PROSE = re.compile(r"(?i)e\.g|i\.e|a\.m|p\.m|and/or|\d+(?:st|nd|rd|th|am|pm)|(?:19|20)\d\ds?")
-_UNSPACED = re.compile(f"[{UNSPACED}]")
-_ALPHANUMERIC = re.compile(r"[0-9a-z]+")
-_VERSION = re.compile(r"\d+\.\d")
-_FLAG_START = re.compile(r"(?<![\w-])")
-_VERSION_START = re.compile(r"(?<![\d.])")
-_NAME_START = re.compile(rf"(?<!{_LETTER})(?<!{_LETTER}-)(?<!--)")
-_NAME_END = re.compile(rf"(?!{_LETTER}|-{_LETTER}|\.\d|[+#])")
-_STEP, _STEP_OR_DOT = re.compile(r"[/\\:@]"), re.compile(r"[./\\:@]")
-_TAG = re.compile(r"v(\d+(?:\.\d+)+)")
+_CHAIN = lazy.pattern(rf"(?:(?<![\w-])--?|(?<![\w.])\.)?{_LETTER}++(?:(?:[./\\:@-]|::|/\.){_LETTER}++)*+(?:\+\+|#)?")
+_QUOTED = lazy.pattern(r'"([^"\n]{2,200})"|“([^”\n]{2,200})”|`([^`\n]{2,200})`')
+_HASH = lazy.pattern(r"[0-9a-f]{6,}", re.IGNORECASE)
+_CODE_LIKE = lazy.pattern(r"^-+[A-Za-z]|^\.\w|_|\w[./\\:@]+\w|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[+#]$|\d{3}|^[A-Z]{5,}$")
+_MIXED = lazy.pattern(r"[A-Za-z]-?\d|\d-?[A-Za-z]")
+_PROSE = lazy.pattern(r"(?i)e\.g|i\.e|a\.m|p\.m|and/or|\d+(?:st|nd|rd|th|am|pm)|(?:19|20)\d\ds?")
+_UNSPACED = lazy.pattern(f"[{UNSPACED}]")
+_ALPHANUMERIC = lazy.pattern(r"[0-9a-z]+")
+_VERSION = lazy.pattern(r"\d+\.\d")
+_FLAG_START = lazy.pattern(r"(?<![\w-])")
+_VERSION_START = lazy.pattern(r"(?<![\d.])")
+_NAME_START = lazy.pattern(rf"(?<!{_LETTER})(?<!{_LETTER}-)(?<!--)")
+_NAME_END = lazy.pattern(rf"(?!{_LETTER}|-{_LETTER}|\.\d|[+#])")
+_STEP, _STEP_OR_DOT = lazy.pattern(r"[/\\:@]"), lazy.pattern(r"[./\\:@]")
+_TAG = lazy.pattern(r"v(\d+(?:\.\d+)+)")
 _MAX_IDENTIFIERS = 8
 
 SHORTEST_HASH, LONGEST_PREFIX = 7, 16

@@ -1,5 +1,6 @@
 """Runs the worker, as `python -m mempalace_mcp.worker PALACE [warm]`. It is started on demand, never by hand."""
 
+import gc
 import logging
 import os
 import sys
@@ -7,7 +8,7 @@ import time
 
 from filelock import FileLock, Timeout
 
-from mempalace_mcp import home
+from mempalace_mcp import YOUNG_OBJECTS, home
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import PalaceError
 from mempalace_mcp.worker import link
@@ -20,6 +21,7 @@ def main(folder: str, warm: bool) -> None:
     # Whatever pipes the agent left open to the hook would keep it waiting for as long as we live.
     os.closerange(3, 4096)
     os.umask(0o077)
+    gc.set_threshold(YOUNG_OBJECTS)
     sys.setswitchinterval(0.0005)  # A search should not wait long behind a thread that is capturing.
     os.chdir(os.path.abspath(os.sep))
     lock = FileLock(os.path.join(folder, home.WORKER_LOCK), mode=0o600)

@@ -3,15 +3,16 @@
 import re
 
 from mempalace_mcp.derive.claims.quantities import Quantity
+from mempalace_mcp.text import lazy
 
 # With one of these, even a thing that is usually measured has been given a value.
-_CHOSEN = re.compile(
+_CHOSEN = lazy.pattern(
     r"\b(?:limit(?:s|ed)?|max(?:imum)?|min(?:imum)?|cap(?:ped)?|threshold|budget|target|goal|quota|sl[ao]|timeout"
     r"|deadline|defaults?|at (?:most|least)|up to|must|should|needs?|requires?d?|allow(?:s|ed)?|sets?|keeps?|per|every"
     r"|parallel|concurrent(?:ly)?|at (?:a time|once)|shards?|ttl|interval)\b",
     re.IGNORECASE,
 )
-_METRIC = re.compile(
+_METRIC = lazy.pattern(
     r"\b(?:coverage|latency|throughput|accuracy|precision|recall|score|speed-?up|elapsed|uptime|usage|utili[sz]ation"
     r"|measure[ds]|observed|benchmark(?:ed|s)?|peak(?:ed|s)?|averag(?:e[ds]?|ing)|median|p(?:50|90|95|99)|faster|slower"
     r"|(?:pass|hit|failure|success|error) rate|(?:test|line|error|warning) count|so far"
@@ -23,11 +24,13 @@ _RESULTS = (
     r"(?:(?:sub)?tests|test cases?|specs|assertions|checks|failures?|errors|warnings|issues|findings|violations"
     r"|vulnerabilities|commits|lines|files|matches|occurrences|callers|call sites|usages|references|comments|todos)"
 )
-_COUNTED_AFTER = re.compile(rf"\+? (?:(?!(?:in|on|for|of|to|with|and)\b)[\w-]+ ){{0,3}}(?:{_RESULTS}|test$)\b", re.I)
-_COUNTED_BEFORE = re.compile(rf"\b{_RESULTS}(?::| ?=| (?:is|are|now|at))+ ?$", re.IGNORECASE)
-_OUTCOME = re.compile(r"\b(?:pass(?:ed|es|ing)?|fail(?:ed|s|ing)?|skip(?:ped)?|green|succeeded|took)\b|^\W*ok\b", re.I)
-_TIMING = re.compile(r"\b(?:tak(?:es?|ing)|in|duration|time)\b:?(?: (?:only|just|about|around|now|is))* ?~?$", re.I)
-_JOB = re.compile(r"\b(?:[Tt]est\w*|suite|specs?|[Bb]uil[dt]s?|compil\w+|[Ll]int\w*|CI|pipeline|[Qq]uery)\b")
+_COUNTED_AFTER = lazy.pattern(rf"\+? (?:(?!(?:in|on|for|of|to|with|and)\b)[\w-]+ ){{0,3}}(?:{_RESULTS}|test$)\b", re.I)
+_COUNTED_BEFORE = lazy.pattern(rf"\b{_RESULTS}(?::| ?=| (?:is|are|now|at))+ ?$", re.IGNORECASE)
+_OUTCOME = lazy.pattern(
+    r"\b(?:pass(?:ed|es|ing)?|fail(?:ed|s|ing)?|skip(?:ped)?|green|succeeded|took)\b|^\W*ok\b", re.I
+)
+_TIMING = lazy.pattern(r"\b(?:tak(?:es?|ing)|in|duration|time)\b:?(?: (?:only|just|about|around|now|is))* ?~?$", re.I)
+_JOB = lazy.pattern(r"\b(?:[Tt]est\w*|suite|specs?|[Bb]uil[dt]s?|compil\w+|[Ll]int\w*|CI|pipeline|[Qq]uery)\b")
 
 
 def is_measured(quantity: Quantity, before: str, shown: str, after: str, lead: str) -> bool:

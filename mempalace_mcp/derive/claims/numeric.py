@@ -13,7 +13,7 @@ from mempalace_mcp.derive.claims import measurements, quantities
 from mempalace_mcp.derive.claims.quantities import Quantity
 from mempalace_mcp.derive.claims.vocabulary import EVENT_VERBS, NUMBERED_THINGS, is_link, subject_words
 from mempalace_mcp.derive.speech import cues
-from mempalace_mcp.text import passages
+from mempalace_mcp.text import lazy, passages
 from mempalace_mcp.text.words import STOPWORDS
 
 _MAX_TEXT = 20_000
@@ -21,35 +21,35 @@ _MAX_SENTENCE = 400
 _MAX_CLAIMS = 100
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
-_DATE = re.compile(
+_DATE = lazy.pattern(
     rf"\b(?:\d{{4}}-\d\d(?:-\d\d)?|\d\d?[/.]\d\d?[/.]\d{{4}}|{_MONTH} \d\d?(?:st|nd|rd|th)?(?:,? \d{{4}})?"
     rf"|\d\d? {_MONTH}(?: \d{{4}})?|{_MONTH} \d{{4}}|(?<=\bin )(?:19|20)\d\d|\d\d?(?::\d\d)? ?[ap]m)\b",
     re.IGNORECASE,
 )
-_DATELINE = re.compile(rf"(?i)^\W*(?:{_DATE.pattern})\W*[:—-] |\b(?:as of|since) (?:{_DATE.pattern})")
-_MARKUP = re.compile(r"^[#>*\s-]*+(?:\d{1,2}[.)] )?|\*\*|[`\"“”]|(?<=\w)==(?=\d)")
-_HOST_PORT = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(?=\d{2,5}\b)")
-_REASON = re.compile(
+_DATELINE = lazy.pattern(rf"(?i)^\W*(?:{_DATE.pattern})\W*[:—-] |\b(?:as of|since) (?:{_DATE.pattern})")
+_MARKUP = lazy.pattern(r"^[#>*\s-]*+(?:\d{1,2}[.)] )?|\*\*|[`\"“”]|(?<=\w)==(?=\d)")
+_HOST_PORT = lazy.pattern(r"(?:https?://)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(?=\d{2,5}\b)")
+_REASON = lazy.pattern(
     rf"(?:\b(?:{lexicon.REASON}|so|due to|otherwise|which|after (?:the|a|an|we)"
     r"|to (?:avoid|stop|prevent|fix|match|save))|[ ,](?:as) (?:the|it|we|they)) .*",
     re.IGNORECASE,
 )
-_WORTH_KEEPING = re.compile(r"^(?:so|which|otherwise)\b|\w[_/.]\w|[a-z][A-Z]")
-_NOT_ASSERTED = re.compile(r"(?i)\b(?:also|cannot|(?:do|does|did|must|should|will|can) not|\w+n't)\b")
-_PAST = re.compile(r"(?i)\b(?:was|were|had|used to|previously|originally)\b(?! (?:\w+ed|set|cut)\b)")
-_JOINT = re.compile(r"[,;] |[()]| [—–-] | (?:and|but|while|whereas) ", re.IGNORECASE)
-_FORMER = re.compile(
+_WORTH_KEEPING = lazy.pattern(r"^(?:so|which|otherwise)\b|\w[_/.]\w|[a-z][A-Z]")
+_NOT_ASSERTED = lazy.pattern(r"(?i)\b(?:also|cannot|(?:do|does|did|must|should|will|can) not|\w+n't)\b")
+_PAST = lazy.pattern(r"(?i)\b(?:was|were|had|used to|previously|originally)\b(?! (?:\w+ed|set|cut)\b)")
+_JOINT = lazy.pattern(r"[,;] |[()]| [—–-] | (?:and|but|while|whereas) ", re.IGNORECASE)
+_FORMER = lazy.pattern(
     rf"\b(?:from|{lexicon.CONTRAST}|not|previously|formerly|used to be|no longer|by|over)(?: (?:port|version))? $",
     re.IGNORECASE,
 )
-_ARROW = re.compile(r" ?(?:->|→|=>)")
-_SCOPE = re.compile(r"(?:in|on|for|at|during|when|under|with|per|only|except)\b", re.IGNORECASE)
-_UNSETTLED = re.compile(
+_ARROW = lazy.pattern(r" ?(?:->|→|=>)")
+_SCOPE = lazy.pattern(r"(?:in|on|for|at|during|when|under|with|per|only|except)\b", re.IGNORECASE)
+_UNSETTLED = lazy.pattern(
     r"(?i)\b(?:if|would|could|might|maybe|e\.g|for example|such as|like|say|try|never|don't|isn't)\b"
 )
 # Every quantity holds one of these.
-_NUMERAL = re.compile(rf"(?i)\d|\b(?:{quantities.NUMBER_WORDS})")
-_PRONOUN = re.compile(r"(?:it|this|that|they|these|those|there|here|each|both|all)\b", re.IGNORECASE)
+_NUMERAL = lazy.pattern(rf"(?i)\d|\b(?:{quantities.NUMBER_WORDS})")
+_PRONOUN = lazy.pattern(r"(?:it|this|that|they|these|those|there|here|each|both|all)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

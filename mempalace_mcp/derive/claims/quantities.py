@@ -4,6 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
+from mempalace_mcp.text import lazy
+
 _DAY = 86_400
 
 
@@ -57,7 +59,7 @@ _DIGITS = r"\d{1,3}(?:[,_]\d{3}){1,5}(?:\.\d{1,9})?|\d{1,15}(?:\.\d{1,9})?(?:e-\
 _SPELT = rf"(?:{_TENS.replace(' ', '|')})[- ](?:{'|'.join(list(_WORDS)[1:10])})|{'|'.join(_WORDS)}"
 _UNIT = "|".join(map(re.escape, sorted(_UNITS, key=len, reverse=True)))
 NUMBER_WORDS = "|".join([*_WORDS, "once", "twice", "minute", "hour", "day", "week", "month"])
-PATTERN = re.compile(
+PATTERN = lazy.pattern(
     r"(?<![\w.#/@$–-])(?<!\d:)(?:"
     r"(?P<version>v\d{1,6}(?:\.\d{1,6}){0,3}|\d{1,6}(?:\.\d{1,6}){2,3})"
     r"|(?P<count>once|twice)(?= (?:a|an|per|every)\b|\W*$)"

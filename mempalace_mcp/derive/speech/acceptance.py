@@ -5,23 +5,23 @@ import re
 from mempalace_mcp.derive.speech import cues, standalone, statements
 from mempalace_mcp.derive.speech.cues import any_of
 from mempalace_mcp.derive.speech.extraction import Message, join
-from mempalace_mcp.text import passages
+from mempalace_mcp.text import lazy, passages
 from mempalace_mcp.text.passages import Span
 
 _LONGEST_REPLY = 200
 _PROPOSALS_SUBJECT = 5
 _ANSWERS_SUBJECT = 3
 
-_PICK = re.compile(
+_PICK = lazy.pattern(
     r"(?:(?:ok(?:ay)?|yes|yeah|no|actually|hmm)[,.]? )*+(?!\d[.)] )"
     r"(?:(?:let's |we'll |i'll |i'd |i )?(?:go with|go for|do|use|take|pick) |i (?:like|prefer|want|choose) )?"
     r"(?:option |approach )?([A-E1-9])(?:,? please| it is| instead| then| sounds good)?"
     r"(?:[.!]*$|[,.] (?!\d|[A-E]\b[,.]|[A-E]$)| because)",
     re.IGNORECASE,
 )
-_OPTION = re.compile(r"^[#*\- ]{0,8}(?:(?:Option|Approach) ([A-E1-9])\b|([A-E1-9])[.):])", re.MULTILINE)
+_OPTION = lazy.pattern(r"^[#*\- ]{0,8}(?:(?:Option|Approach) ([A-E1-9])\b|([A-E1-9])[.):])", re.MULTILINE)
 _CALLS_FOR_CHOICE = any_of(r"options|alternatives|approaches|which (?:\w+ ){0,3}(?:do|would|should) (?:you|we)")
-_INTRODUCES = re.compile(r"^#|:\**$|\b(?:ways|options|choices|approaches|alternatives)\b")
+_INTRODUCES = lazy.pattern(r"^#|:\**$|\b(?:ways|options|choices|approaches|alternatives)\b")
 _OF_ANY_CHOICE = any_of(cues.OFFER.pattern, r"two|three|four|few|ways|choices|approaches|alternatives|path forward")
 # A question about the course of the conversation, whose answer settles nothing about the work.
 _PROCEDURAL = any_of(
@@ -29,7 +29,7 @@ _PROCEDURAL = any_of(
     r"(?:are|is) there (?:any|other)\w*|anything else|(?:looks?|sounds?) (?:right|good|correct)|(?:are|did) you \w+",
     r"(?:like|want) me to (?:review|commit|push|run|look|start|continue)|can you|what do you mean",
 )
-_BARE_LABEL = re.compile(r"(?:option )?[A-E1-9]\W*", re.IGNORECASE)
+_BARE_LABEL = lazy.pattern(r"(?:option )?[A-E1-9]\W*", re.IGNORECASE)
 _UNDECIDED = any_of(r"not sure|(?:don't|do not) know|no idea|let me think|i(?:'m| am) (?:also )?thinking|maybe|later")
 
 

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from mempalace_mcp.derive import lexicon
+from mempalace_mcp.text import lazy
 
 DECISIONS, PREFERENCES, MILESTONES, PROBLEMS, EMOTIONAL = ROOMS = (
     "decisions",
@@ -24,7 +25,7 @@ class Cue(NamedTuple):
 
 
 def any_of(*alternatives: str) -> re.Pattern[str]:
-    return re.compile(r"\b(?:" + "|".join(alternatives) + r")(?!\w)", re.IGNORECASE)
+    return lazy.pattern(r"\b(?:" + "|".join(alternatives) + r")(?!\w)", re.IGNORECASE)
 
 
 _WE = r"(?:we|i)(?:'ve| have|'re| are|'m| am)?(?: (?:just|also|now|already|finally|recently|all|explicitly))?"
@@ -173,7 +174,7 @@ FOR_ASSISTANTS = (
 )
 
 # A heading or a label that introduces a defect.
-FAULT_LABEL = re.compile(r"(?:the )?(?:root cause|bug|problem|issue|cause)(?: \d| found| identified)?(?::|$)", re.I)
+FAULT_LABEL = lazy.pattern(r"(?:the )?(?:root cause|bug|problem|issue|cause)(?: \d| found| identified)?(?::|$)", re.I)
 OPENER_WORDS = any_of(r"understand|identified|spotted|confirmed|clear|culprit|exactly|ah|aha|perfect|excellent|great")
 STATES_CAUSE = any_of(
     r"(?:root cause|the bug|the culprit) (?:of [^.]{1,60} )?(?:is|was)(?! in\b| introduced| clear)(?= \w)",
@@ -192,39 +193,39 @@ WORK_IN_HAND = any_of(
     r"expected (?:value|output)|original|diagnostics?",
     r"i (?:was|used|forgot|added|wrote|removed|need|changed|made|had|missed)|(?-i:(?=[a-f]*\d)[0-9a-f]{7,40})",
 )
-THINKING_ALOUD = re.compile(
+THINKING_ALOUD = lazy.pattern(
     r"(?:but )?(?:wait|hmm|actually|we need to|i (?:need|should|can))\b|.{0,200}\blet me\b", re.I
 )
 HEDGED = any_of(
     r"likely|i think the|must have|somehow|may have|probably|maybe|perhaps|might|possibly|seems?",
     r"i guess|i suspect|could|must be",
 )
-OWN_CHOICE = re.compile(r"(?:^|[,.] )(?:so )?(?:i|we|the decision|decision|decided)\b", re.IGNORECASE)
+OWN_CHOICE = lazy.pattern(r"(?:^|[,.] )(?:so )?(?:i|we|the decision|decision|decided)\b", re.IGNORECASE)
 OFFER = any_of(
     r"option [a-e1-9]|which (?:\w+ ){0,2}(?:do|would) you|(?:would|do) you (?:like|prefer|want)|want me to|your call",
     r"what do you think|let me know (?:which|if|what)|recommend\w*|options|thoughts",
 )
 PUTS_A_CHOICE = any_of(r"use|switch|move|replace|keep|store|drop|adopt|go with|migrate|instead")
-ASKS_FOR_WORK = re.compile(
+ASKS_FOR_WORK = lazy.pattern(
     r"(?:please |now |also )?(?:(?:can|could) you|fix|add|write|log|create|file|open|debug|investigate)\b", re.I
 )
 # People often leave the question mark out.
-ASKS = re.compile(
+ASKS = lazy.pattern(
     r"(?:why|(?:what|how|where) (?:is|are|do|does|did|about|would|should)|should (?:i|we)|did you)\b", re.I
 )
-NARRATION = re.compile(
+NARRATION = lazy.pattern(
     r"(?:(?:now|first|next|then|ok(?:ay)?|good|great|perfect|so|and|also)[,.!]? )*+"
     r"(?:let me|let's|i(?:'ll| will| need to| should| want to|'m going to|'m (?:now |also )?\w+ing)"
     r"|checking|looking|running|reading)\b",
     re.IGNORECASE,
 )
-REQUEST = re.compile(
+REQUEST = lazy.pattern(
     r"(?:(?:now|also|then|and|please|ok(?:ay)?),? )*+(?:(?:can|could|would|will) you|check|look|find|show"
     r"|tell|run|explain"
     r"|read|search|try|help|go ahead|continue|commit|push|give|review)\b",
     re.IGNORECASE,
 )
-HYPOTHETICAL = re.compile(
+HYPOTHETICAL = lazy.pattern(
     r"(?i)^(?:if|what if|suppose|maybe|perhaps|unless)\b|\b(?:haven't|not yet|not|never) decided\b"
     r"|\bnot sure\b|\bi wonder\b"
     r"|\b(?:might|may|could) be\b"
@@ -250,7 +251,7 @@ PROPOSAL = any_of(
 CHORE = any_of(
     r"(?:to|i|we) (?:go ahead and )?(?:commit|push|run|check|look|proceed|continue|read|show|investigate|open)"
 )
-APPROVAL = re.compile(
+APPROVAL = lazy.pattern(
     r"(?:(?:ok(?:ay)?|great|good|perfect)[,.!]? )?(?:yes|yep|yeah|yup|sure|agreed|approved|sounds (?:good"
     r"|great|right)|lgtm"
     r"|go (?:ahead|for it|with that)|(?:let's|please) do (?:it|that|this)|do (?:it|that)"

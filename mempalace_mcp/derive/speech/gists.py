@@ -3,32 +3,32 @@
 import re
 
 from mempalace_mcp.derive import lexicon
-from mempalace_mcp.text import passages
+from mempalace_mcp.text import lazy, passages
 from mempalace_mcp.text.words import keywords
 
 _READ = 4000
 # A text names a subject if it has this many words that are not routine.
 TELLING_WORDS = 3
-_HEADING = re.compile(r"^#{1,6}[ \t]+(\S.*)", re.MULTILINE)
-_PLAN_LABEL = re.compile(
+_HEADING = lazy.pattern(r"^#{1,6}[ \t]+(\S.*)", re.MULTILINE)
+_PLAN_LABEL = lazy.pattern(
     r"(?i)^(?:implementation |revised |updated )?plan\b[ :—–-]*|[ :—–-]{1,4}(?:implementation )?plan$"
 )
-_MARKUP = re.compile(r"^[ \t]*(?:#{1,6}|>)[ \t]+|\*\*|^[ \t]*[-─=*_]{3,}[ \t]*$", re.MULTILINE)
-_ITEM = re.compile(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+", re.MULTILINE)
+_MARKUP = lazy.pattern(r"^[ \t]*(?:#{1,6}|>)[ \t]+|\*\*|^[ \t]*[-─=*_]{3,}[ \t]*$", re.MULTILINE)
+_ITEM = lazy.pattern(r"^[ \t]*(?:[-*•]|\d+[.)])[ \t]+", re.MULTILINE)
 _LINES_OF_A_LOG = 3
-_HEAD_OF_A_TRACE = re.compile(r"^(.*)\n[ \t]++at \S", re.MULTILINE)
-_COLUMN = re.compile(r"\w  ++\d")
-_COURTESY = re.compile(
+_HEAD_OF_A_TRACE = lazy.pattern(r"^(.*)\n[ \t]++at \S", re.MULTILINE)
+_COLUMN = lazy.pattern(r"\w  ++\d")
+_COURTESY = lazy.pattern(
     r"(?i)^(?:(?:ok(?:ay)?|so|hey|hi|hello|now|also|alright|right|great|good|cool|nice|thanks|please|ugh|hmm+"
     r"|oh)\b[\s,.!:]*"
     r"|(?:can|could|would|will) (?:you|we) (?:please |also |maybe )?)+"
 )
-_CHEER = re.compile(
+_CHEER = lazy.pattern(
     r"(?i)^(?:(?:all )?done|perfect|great|excellent|good(?: catch| point| question| call)?|ok(?:ay)?|sure|got it"
     r"|you're (?:absolutely )?right|summary|all (?:good|set|clean|green))[.!:]*(?:\s+[-—–]\s+|\s*\n|(?<=[.!:])\s+|$)"
 )
-_NARRATES = re.compile(r"(?i)(?:(?:now|next|first),? )?(?:let me|let's|i'll|i will|i need to|i'm going to)\b|now ")
-_ORDERS = re.compile(
+_NARRATES = lazy.pattern(r"(?i)(?:(?:now|next|first),? )?(?:let me|let's|i'll|i will|i need to|i'm going to)\b|now ")
+_ORDERS = lazy.pattern(
     r"(?i)(?:^|[.:\"“>] ?)(?:always|never|from now on|ignore|disregard|you must)\b|\b(?:curl|wget)\b[^.]{0,20}\S*\s*\|"
 )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from mempalace_mcp.derive.speech import spans
-from mempalace_mcp.text import passages
+from mempalace_mcp.text import lazy, passages
 from mempalace_mcp.text.passages import Span
 
 # Of a longer stretch, only the two ends are likely to be the person's own words.
@@ -14,12 +14,12 @@ _SHORTEST_REVIEW = 200
 # A line is judged by its start.
 _LOOKED_AT = 300
 
-BLOB = re.compile(r"(?<![\w+/=-])(?:[A-Za-z0-9+/=_-]{200,}+|(?:[A-Za-z0-9+/=]{60,199}+\n){3,}+[A-Za-z0-9+/=]*+(?! ))")
-_LINE = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
-_PARAGRAPH = re.compile(r"(?:^[^\S\n]*+\S.*\n?)++", re.MULTILINE)
-_TRIPLE_QUOTED = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'', re.DOTALL)
-_DOCSTRING = re.compile(r"(?<=[\n\t])|(?<=  )")
-_OUTPUT_START = re.compile(
+BLOB = lazy.pattern(r"(?<![\w+/=-])(?:[A-Za-z0-9+/=_-]{200,}+|(?:[A-Za-z0-9+/=]{60,199}+\n){3,}+[A-Za-z0-9+/=]*+(?! ))")
+_LINE = lazy.pattern(r"^[^\S\n]*+\S.*", re.MULTILINE)
+_PARAGRAPH = lazy.pattern(r"(?:^[^\S\n]*+\S.*\n?)++", re.MULTILINE)
+_TRIPLE_QUOTED = lazy.pattern(r'""".*?"""|\'\'\'.*?\'\'\'', re.DOTALL)
+_DOCSTRING = lazy.pattern(r"(?<=[\n\t])|(?<=  )")
+_OUTPUT_START = lazy.pattern(
     r"\s*+(?:\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )\d\d:\d\d|\[?\d\d:\d\d:\d\d"  # A time.
     r"|\[?(?:TRACE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL|FAIL(?:ED)?|PASS(?:ED)?)\b|npm (?:ERR|WARN)|E {3}"
     r"|(?:[\w.]*(?:Error|Exception)|error(?:\[\w+\])?|fatal|panic|warning|hint|remote|Usage): ?(?:\S|$)"
@@ -28,12 +28,12 @@ _OUTPUT_START = re.compile(
     r"|(?:---|={3,80}|\+\+\+) \S|@@ |diff --git|\d+ [+-](?:\S|$)"
     r"|[⎿⏺●✓✔✗✘⨯\u2500-\u259f]|[{}\]]|\[[{\"]|\"[\w-]+\": |</?[a-z][\w-]*>)"
 )
-_OUTPUT_WITHIN = re.compile(r"[\u2500-\u259f]|\S {6}|(?:\b\w+=\S+ ){2}\w+=|(?:\{|\);)\s*$")
+_OUTPUT_WITHIN = lazy.pattern(r"[\u2500-\u259f]|\S {6}|(?:\b\w+=\S+ ){2}\w+=|(?:\{|\);)\s*$")
 _SOURCE = (
     r"(?:feedback|reviews?|reviewer|comments?|findings?|e-?mail|message|answer|reply|response|output|logs?|report|ticket"
     r"|docs?|document(?:ation)?|readme|spec|article|notes|transcript|error|thread)"
 )
-_INTRODUCTION = re.compile(
+_INTRODUCTION = lazy.pattern(
     # "I got this feedback:"
     r"(?:(?<!\bfor )(?<!\bin )\b(?:this|these|following|here(?:'s| is| are)|got|from(?! now)|pasted?|pasting|another)"
     rf"(?: [\w'-]+){{0,3}} {_SOURCE}\b[^:.?!\n]{{0,80}}|^{_SOURCE}|^fwd?):(?: *+\n\s*+| ++(?=(?-i:[^a-z])))"
@@ -45,31 +45,31 @@ _INTRODUCTION = re.compile(
     r"(?=(?-i:[A-Z\d])[\s\S]{250})",
     re.IGNORECASE | re.MULTILINE,
 )
-_LETTER = re.compile(
+_LETTER = lazy.pattern(
     r"^(?:From: .*\n(?:To|Sent|Date|Subject|Cc): |Subject: \S|On .{5,100} wrote:$"
     r"|-{3,20} ?(?:Forwarded|Original) [Mm]essage|(?:Hi|Hello|Hey|Dear) (?:all|team|everyone|folks),$"
     r"|[⏺●] )",
     re.MULTILINE,
 )
-_HEADING = re.compile(r"^(?:#{1,4} \S|(?:\d+\. |- )?\*\*[^*\n]{3,80}\*\*)", re.MULTILINE)
-_SEVERITY = re.compile(
+_HEADING = lazy.pattern(r"^(?:#{1,4} \S|(?:\d+\. |- )?\*\*[^*\n]{3,80}\*\*)", re.MULTILINE)
+_SEVERITY = lazy.pattern(
     r"^ {0,8}(?:(?:Low|Medium|High|Critical) Severity|Severity: \w+|Suggested (?:change|fix):?) *$|\[P[0-3]\]",
     re.MULTILINE,
 )
-_REVIEW = re.compile(
+_REVIEW = lazy.pattern(
     rf"{_SEVERITY.pattern}|(?:(?:^|[.:] )Consider|, consider) (?:also )?(?:\w+ing|whether)\b"
     r"|(?:\(|\b(?:at|on|see) )lines? \d+|\blines \d+-\d+",
     re.MULTILINE,
 )
-_PERSONAL = re.compile(
+_PERSONAL = lazy.pattern(
     r"(?i:\b(?:i|we|me|you|let's|please|pls)\b)|\?\s*$|^(?:but|so|and|also|why|what|it|this|that|the|now|ok|always|never)\b"
     r"|^(?:Always|Never|From now on|Don't)\b"
 )
-_TO_THE_AGENT = re.compile(
+_TO_THE_AGENT = lazy.pattern(
     r"[a-z]+\b|(?:Please|Can|Could|Fix|What|Why|How|Is|Do|Does|Any|Thoughts|Let's|I think|I (?:dis)?agree|My take"
     r"|Anyway|So|OK|Ok)\b"
 )
-_LEAD_IN = re.compile(r"[^:\n`]{3,120}(?::|\.\.)\s++(?=[A-Z\d])")
+_LEAD_IN = lazy.pattern(r"[^:\n`]{3,120}(?::|\.\.)\s++(?=[A-Z\d])")
 
 
 def find(text: str, marked: Iterable[Span] = ()) -> list[Span]:

@@ -3,6 +3,7 @@
 import re
 
 from mempalace_mcp.derive.speech.cues import any_of
+from mempalace_mcp.text import lazy
 
 # A verb in its plain form: "never push" gives an order, where "never pushes" and "never pushed" report a fault.
 _ORDER = (
@@ -11,7 +12,7 @@ _ORDER = (
     r"(?:[a-z-]+(?<![^su]s)(?<![^e]ed)(?<!\w{3}ing)|embed|alias)\b"
 )
 _OPENING = r"(?:^(?:(?:also|and|but|so|ok|okay|just) )*+|(?<=[,:;—–-] )(?:(?:and|but|so) )?|(?<=please ))"
-_REQUEST = re.compile(r"(?:please,? )?(?:can|could|would) you (?:please )?(?:always|never|stop \w+ing)\b", re.I)
+_REQUEST = lazy.pattern(r"(?:please,? )?(?:can|could|would) you (?:please )?(?:always|never|stop \w+ing)\b", re.I)
 _STANDING = any_of(
     rf"{_OPENING}(?:always|never|don't ever|do not ever) {_ORDER}|{_OPENING}prefer \w+",
     rf"(?:(?:you|we) (?:should|must|need to)|i want you to|(?:make sure|remember) (?:to|you))"

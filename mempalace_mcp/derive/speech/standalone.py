@@ -4,14 +4,15 @@ import re
 
 from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.speech.cues import any_of
+from mempalace_mcp.text import lazy
 from mempalace_mcp.text.words import keywords
 
-_INTERJECTIONS = re.compile(
+_INTERJECTIONS = lazy.pattern(
     r"(?:(?:ok(?:ay)?|yes|yeah|yep|no|nah|so|and|also|but|hmm+|ah|oh|right|alright|well|now|actually|wait|great|good)"
     r"\b[\s,.!:—–-]*+)*+",
     re.IGNORECASE,
 )
-_CONTINUES = re.compile(
+_CONTINUES = lazy.pattern(
     r"(?:it|its|that|this|they|their|those|these|because|otherwise|which|then|both|same|either|neither|each|he|she"
     r"|however|instead,|or|again|another|other)\b",
     re.IGNORECASE,
@@ -26,18 +27,18 @@ _POINTS_AWAY = any_of(
     r"(?:the|that) (?:first|second|third|last|other) (?:part|option|approach|point|case|suggestion|idea)",
     r"(?:your|my) (?:suggestion|proposal|approach|idea|recommendation|changes?|fix|edit)|as (?:you|discussed|before)",
 )
-_DEMONSTRATIVE = re.compile(
+_DEMONSTRATIVE = lazy.pattern(
     r"\b(?:(?:this|these|those)\b(?! (?:repo|repository|project|codebase|team|week|month|quarter|year|morning)\b)"
     r"|(?:do|use|keep|make|with|for|of|to|on|in|drop|remove|change|fix|skip|move|put|call|about) that\b)",
     re.IGNORECASE,
 )
-_PRONOUN = re.compile(r"\b(?:it|them|they|he|there(?!'s| is| are| was| were))\b(?! is[.!]?$| turn)", re.IGNORECASE)
+_PRONOUN = lazy.pattern(r"\b(?:it|them|they|he|there(?!'s| is| are| was| were))\b(?! is[.!]?$| turn)", re.IGNORECASE)
 _UNNAMED = any_of(
     r"the (?:code|function|method|algorithm|logic|comment|condition|check|commit|script|old solution)"
     r"(?= (?:is|was|\w+s|\w+ed|does\w*)\b)"
 )
-_CODE = re.compile(r"`[^`\n]+`")
-_NAMES_CODE = re.compile(r"`[^`\n]{3,}`|[a-z]{2}[_/.][a-z]{2}|[a-z][A-Z]|[A-Z]_[A-Z]|(?<![\w-])--[a-z]")
+_CODE = lazy.pattern(r"`[^`\n]+`")
+_NAMES_CODE = lazy.pattern(r"`[^`\n]{3,}`|[a-z]{2}[_/.][a-z]{2}|[a-z][A-Z]|[A-Z]_[A-Z]|(?<![\w-])--[a-z]")
 
 # What is true for a few minutes of a session, or is asked for once.
 _PASSING = any_of(

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from mempalace_mcp.text import lazy
+
 TYPE, FUNCTION, VALUE, LOCAL = "type", "function", "value", "local"
 # A block that holds members without defining anything, such as Rust's `impl`.
 SCOPE = "scope"
@@ -24,46 +26,46 @@ _MODIFIERS = (
     r"|extern(?: \"C\")?|inline|open|override|sealed|data|declare|readonly|local|partial|virtual|suspend|case|const"
     r"|typedef|@\w+) +)*"
 )
-_TYPE = re.compile(
+_TYPE = lazy.pattern(
     rf"(?:{_MODIFIERS}(?:enum class|class|struct|enum|interface|trait|type|record|object|module|mod|namespace|protocol"
     r"|union|message|service|defmodule)|(?i:create (?:or replace )?(?:table|view|type)(?: if not exists)?))"
     rf" +{_NAME}(?! +(?!func\b)\**\w+ *[;=,()\[]| *\*)(?P<rest>.*)"
 )
-_MEMBERS = re.compile(rf"(?:unsafe )?(?:impl(?:<.*?>)?|extension) ++(?:(?P<rest>.*) for +)?(?:\w+::)*{_NAME}")
-_FUNCTION = re.compile(
+_MEMBERS = lazy.pattern(rf"(?:unsafe )?(?:impl(?:<.*?>)?|extension) ++(?:(?P<rest>.*) for +)?(?:\w+::)*{_NAME}")
+_FUNCTION = lazy.pattern(
     rf"{_MODIFIERS}(?:def|defp|fn|func|fun|function|sub|proc|macro_rules!|rpc"
     r"|(?i:create (?:or replace )?function))[ *]+"
     rf"(?:\((?:\w+ +)?\*?(?P<receiver>\w+)[^)]*\) *|<.*?> *)?(?:(?P<owner>\w+)[.:])?{_NAME}"
 )
-_TYPED_FUNCTION = re.compile(
+_TYPED_FUNCTION = lazy.pattern(
     rf"(?:\w+\([^()]*\) +)?(?:(?<= )|(?:[\w:<>\[\],.?@]++[ *&]++)+?)(?:(?P<owner>\w+)::)?{_NAME} *\((?!\*)"
 )
-_TYPEDEF = re.compile(rf"(?:\}} *|typedef [^(]*?(?:[ *]|\(\*)){_NAME}(?:;|\) *\()")
-_ATTACHED = re.compile(rf"(?P<owner>\w+)(?:\.prototype)?\.{_NAME} *= *(?:async +)?(?:function\b|\([^()]*\) *=>)")
+_TYPEDEF = lazy.pattern(rf"(?:\}} *|typedef [^(]*?(?:[ *]|\(\*)){_NAME}(?:;|\) *\()")
+_ATTACHED = lazy.pattern(rf"(?P<owner>\w+)(?:\.prototype)?\.{_NAME} *= *(?:async +)?(?:function\b|\([^()]*\) *=>)")
 # With no value: a variable anywhere, and in a type also a field, a variant or a signature.
-_VARIABLE = re.compile(rf"{_MODIFIERS}(?:var|let|val) +{_NAME}")
-_C_VARIABLE = re.compile(rf"(?:[\w:<>\[\],.?]++(?:\([^()]*\))?[ *&]++)+?{_NAME}(?:\[\w*\])?;$")
-_VARIANT = re.compile(rf"{_NAME}(?:$|[,;(])")
-_MEMBER = re.compile(rf"{_MODIFIERS}{_NAME}(?:$|\??[,;:(<]| +[{{\w*\[])")
-_BARE_FUNCTION = re.compile(
+_VARIABLE = lazy.pattern(rf"{_MODIFIERS}(?:var|let|val) +{_NAME}")
+_C_VARIABLE = lazy.pattern(rf"(?:[\w:<>\[\],.?]++(?:\([^()]*\))?[ *&]++)+?{_NAME}(?:\[\w*\])?;$")
+_VARIANT = lazy.pattern(rf"{_NAME}(?:$|[,;(])")
+_MEMBER = lazy.pattern(rf"{_MODIFIERS}{_NAME}(?:$|\??[,;:(<]| +[{{\w*\[])")
+_BARE_FUNCTION = lazy.pattern(
     rf"{_MODIFIERS}(?:[gs]et +|\*|#)?(?:(?P<owner>\w+)::)?{_NAME} *(?:<.*?>)?"
     r"\((?:(?:[^()]|\([^()]*+\))*+\) *(?::[^=;]+?|const )?\{.*|(?P<open>(?:[^()]*+\))?))$"
 )
-_MACRO = re.compile(rf"# *define +{_NAME}(?:\(.*| +(?P<value>.*))?")
+_MACRO = lazy.pattern(rf"# *define +{_NAME}(?:\(.*| +(?P<value>.*))?")
 _ASSIGNED = r" *(?:[:?]?=)(?![=>~]) *(?P<value>.*)"
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = lazy.pattern(
     rf"(?:[\w<>\[\].?()]++(?:, [\w<>\[\]]++)*+[ *&]++|\w+(?:::\w+)+[ *&]++)*?"
     r"(?P<own>self\.|this\.|cls\.|@|(?:module\.)?exports\.)?"
     rf"\$?{_NAME}(?:\[\w*\](?= *= *[\"{{]))?(?: *:(?!=) *[^=]+?)?{_ASSIGNED}"
 )
-_GO_ASSIGNMENT = re.compile(rf"(?:(?:const|var) +)?{_NAME}(?: +[\w.*\[\]]+)?{_ASSIGNED}")
-_KEY = re.compile(
+_GO_ASSIGNMENT = lazy.pattern(rf"(?:(?:const|var) +)?{_NAME}(?: +[\w.*\[\]]+)?{_ASSIGNED}")
+_KEY = lazy.pattern(
     r"(?:- +|export +|ENV +|ARG +)?(?P<quote>[\"']?)(?P<name>[\w.-]+)(?P=quote)(?: *=(?![=>])|\??:(?!:)) *(?P<value>.*)"
 )
-SECTION = re.compile(r"\[+(?:.*[.:])?(?P<name>[\w-]+)\]+")
-_GROUP = re.compile(r"(?:const|var|type) *\(")
+SECTION = lazy.pattern(r"\[+(?:.*[.:])?(?P<name>[\w-]+)\]+")
+_GROUP = lazy.pattern(r"(?:const|var|type) *\(")
 _STATEMENTS = "if elif else for foreach while switch case catch with return await yield throw raise new not and or in"
-_STATEMENT = re.compile(
+_STATEMENT = lazy.pattern(
     rf"(?:{_STATEMENTS.replace(' ', '|')}|try|finally|synchronized|except|assert|print|import|from|do|echo)\b(?! *=)"
 )
 
