@@ -12,6 +12,8 @@ pytestmark = pytest.mark.on_demand
 TASK = "Move the nightly exports from cron to the job queue. Don't touch the invoices table."
 TODOS = ("Add the consumer", "Switch the producers over", "Retire the crontab entries")
 FAILS, WORKS, ERROR = "python3 -m unittest check", "PYTHONPATH=src python3 -m unittest check", "No module named 'shop'"
+# A fix leaves out the command's own arguments.
+FIX = WORKS.removesuffix("check")
 GROUPS = ("claude-code codex gemini", "claude-code copilot opencode")
 SUBJECT = "Consume export jobs from the queue"
 
@@ -48,10 +50,10 @@ def test_work_in_one_client_is_handed_to_the_others_and_found_from_them(drive, p
     # Each question, with what its answer must add to the conversation.
     questions = [
         (ask("sessions", file="consumer.py"), [commit, SUBJECT, "consumer.py"]),
-        (ask("search", query=f"ModuleNotFoundError: {ERROR}"), [WORKS]),
+        (ask("search", query=f"ModuleNotFoundError: {ERROR}"), [FIX]),
         (ask("search", query="consume export jobs"), [SUBJECT]),
         (ask("why", target="consumer.py:1"), [commit, "nightly exports"]),
-        ({"shell": FAILS}, ["An earlier session", f"`{WORKS}` worked instead"]),
+        ({"shell": FAILS}, ["An earlier session", FIX, "worked instead"]),
     ]
     for other in sorted(set(group.split()) - {first}):
         replies = [*(question for question, _ in questions), {"text": "I see."}]
