@@ -98,7 +98,7 @@ def audit(palace: Palace, peers: list[Palace], remote: str, ledger: Ledger) -> d
     by_hook = [word for word, source in ledger.acknowledged.items() if source == "hook"]
 
     def is_found(word: str) -> bool:
-        return any(word in hit.text for hit in palace.recall(word, counted=False).results)
+        return any(word in hit.text for hit in palace.recall(word, wing="*", counted=False).results)
 
     return {
         "lost": sum(not drawers[word] for word in ledger.acknowledged),
