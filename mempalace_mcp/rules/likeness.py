@@ -19,7 +19,7 @@ from mempalace_mcp.vectors import packing
 from mempalace_mcp.vectors.protocol import Vectors
 
 # Cosines: of two rules that say the same, of two on one matter, and of a rule and a message that says it again.
-_SAME, _CLOSE, _SAID_AGAIN = 0.8, 0.6, 0.62
+_SAME, _CLOSE, _SAID_AGAIN = 0.8, 0.6, 0.7
 _MOST_RELATED = 3
 _NEGATIONS = frozenset(("no", "not", "never", "t", "dont", "avoid", "stop", "without"))
 _STORED = (
@@ -78,7 +78,7 @@ def _relation(rule: Rule, other: Rule, closeness: float) -> str:
         denial = words.words((rule if ours else other).text)
         first = next(n for n, word in enumerate(denial) if word in _NEGATIONS)
         return "repeats" if about & also <= {*map(words.stem, denial[:first])} else "contradicts"
-    if closeness >= _SAME and bool(ours) == bool(theirs) and (about <= also or also <= about or closeness >= 0.9):
+    if closeness >= _SAME and bool(ours) == bool(theirs) and (about <= also or also <= about):
         return "repeats"
     return "resembles" if closeness >= _CLOSE or (rule.on_error and rule.on_error == other.on_error) else ""
 

@@ -56,7 +56,7 @@ class Preference:
 @dataclass(frozen=True, kw_only=True)
 class Review:
     note: str = ""
-    # The checks that pass in the project, as agents type them, for use in triggers. They are on the first page.
+    # The checks that agents run in the project, for use in triggers. They are on the first page.
     checks: tuple[str, ...] = ()
     rules: tuple[dict[str, Any], ...]
     repeated: tuple[Group, ...]

@@ -8,9 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from mempalace_mcp.context import Context
+from mempalace_mcp.derive import ecosystems
 from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.models import plain
 from mempalace_mcp.rules import reach
@@ -23,7 +25,6 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times, validate
-from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.work import pitfalls
 
 # A page's entries take at most this many bytes, which every client passes whole.
@@ -32,7 +33,7 @@ _PAGE = 18_500
 _LONGEST_TEXT, _LARGEST_GROUP = 2500, 6000
 # Some clients begin an id with the time, so eight characters would not tell two sessions apart.
 _SHORT_ID = 13
-_LONGEST_CHECK = 100
+_CHECKS, _NAME = 10, re.compile(r"[A-Za-z][\w:-]{0,20}")
 _TIME, _NUMBER = r"((?:[0-9T:.-]{26}Z)?)_", r"([0-9]{1,18})_"
 _CURSOR = re.compile((_TIME + _NUMBER * 2) * 2 + _NUMBER * 4 + _TIME + "(.*)")
 _SECTIONS = ("rules", "repeated", "failures", "messages", "preferences")
@@ -76,9 +77,7 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
         place = _parse(cursor) if cursor else _begin(context, db, since, wing, by)
         material = _gather(context, db, place)
         in_force = _rules(_in_force(context, db, place.wing))[place.rules_given :]
-        checks = (
-            [] if cursor else [one for own in material.wings[:1] for one, _ in pitfalls.working_commands(db, own.id)]
-        )
+        checks = () if cursor else _checks(db, material.wings)
     if _checksum(material.entries[: place.given]) != place.checksum:
         place = place._replace(given=0)
         notes.append("The record has changed, so the review begins again with this page.")
@@ -95,8 +94,7 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
     if place.start.at and not place.since and not cursor:
         day = times.local_day(place.start.at)
         notes.append(f"It starts where the review of {day} ended. To go further back, pass since, such as 2020-01-01.")
-    listed = tuple(shorten(one, _LONGEST_CHECK) for one in checks)
-    return Review(**_by_section(taken), checks=listed, next=str(place) if left else None, note=" ".join(notes))
+    return Review(**_by_section(taken), checks=checks, next=str(place) if left else None, note=" ".join(notes))
 
 
 def suggestions(context: Context, since: object, wing: str | None) -> Suggestions:
@@ -131,6 +129,20 @@ def _in_force(context: Context, db: Connection, name: str | None) -> list[rules.
     is_here = not (name or context.is_outside)
     wings = reach.wings_of(db, context.project) if is_here else [one.id for one in context.reach(db, name).wings]
     return rules.in_force(db, wings)
+
+
+def _checks(db: Connection, wings: Sequence[Wing]) -> tuple[str, ...]:
+    """Name the tests, linters and builds that the most sessions ran lately, each by its program and subcommands."""
+    rows = db.execute(
+        "SELECT a.session, a.checks FROM actions a CROSS JOIN sessions s ON s.id = a.session WHERE a.checks != ''"
+        " AND NOT a.withdrawn AND s.wing IN (SELECT value FROM json_each(?)) ORDER BY a.n DESC LIMIT 2000",
+        [each(wing.id for wing in wings)],
+    )
+    runs = ((session, run) for session, lines in rows for run in ecosystems.runs(lines))
+    named = {
+        (session, " ".join(takewhile(_NAME.fullmatch, [run.program, *run.arguments[:2]]))) for session, run in runs
+    }
+    return tuple(name for name, _ in Counter(sorted(name for _, name in named if name)).most_common(_CHECKS))
 
 
 def _rules(in_force: Sequence[rules.Rule]) -> list[Entry]:
