@@ -126,7 +126,8 @@ def news(folder: str) -> str:
     from mempalace_mcp.rules import wording
     from mempalace_mcp.rules.reach import Reach
 
-    said = "\n".join(map(wording.announcement, Reach(folder, "").whole(new)))
+    reach = Reach(folder, "")
+    said = "\n".join(wording.announcement(rule, reach.replaced(rule)) for rule in reach.whole(new))
     if os.access(folder, os.W_OK):
         home.write_private(path, "\n".join(rule.id for rule in active if rule.id in shown or rule in new))
     return said
@@ -137,8 +138,11 @@ def _rules(folder: str, fields: tuple[str, ...], condition: str) -> list[Rule]:
     if not os.path.isfile(path := os.path.join(folder, home.DATABASE)):
         return []
     chosen = f"SELECT {', '.join(fields)} FROM rules WHERE state = 'active' AND {condition} ORDER BY said_in DESC, n"
+    # WAL needs side files, which a read-only folder cannot get. Without them, nobody is writing.
+    if is_fixed := not (os.access(folder, os.W_OK) or os.path.exists(f"{path}-wal")):
+        path = f"file:{path.replace('%', '%25').replace('?', '%3f').replace('#', '%23')}?immutable=1"
     try:
-        rows = _sqlite3.connect(path, timeout=0.2).execute(chosen).fetchall()
+        rows = _sqlite3.connect(path, timeout=0.2, uri=is_fixed).execute(chosen).fetchall()
     except _sqlite3.Error:
         return []  # It is busy, damaged or not yet upgraded, which `status` reports.
     return [SimpleNamespace(**dict(zip(fields, row, strict=True))) for row in rows]  # type: ignore[misc]

@@ -40,6 +40,10 @@ class Reach:
         with self._store.read() as db:
             return [rule for one in some if (rule := rules.find(db, one.id))]
 
+    def replaced(self, rule: Rule) -> Rule | None:
+        with self._store.read() as db:
+            return rules.find(db, rule.supersedes)
+
     def log(self, how: str, given: Sequence[Rule]) -> None:
         if given and self._may_log():
             deliveries.log(self._store.folder, how, (rule.id for rule in given))

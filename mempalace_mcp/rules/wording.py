@@ -78,12 +78,13 @@ def message(did: str, rules: Sequence[Rule]) -> str:
     return f"mempalace {did}: {inert(rules[0].text, 150)}{more}"
 
 
-def announcement(rule: Rule) -> str:
+def announcement(rule: Rule, old: Rule | None) -> str:
     """Return all that a new rule will tell an agent, so that none comes into force unseen."""
     facts = ["in every project" * rule.everywhere, when(rule), "blocks" * rule.block]
-    replacing = f" It replaces {rule.supersedes}." if rule.supersedes else ""
+    replacing = f' It replaces "{text(old)}"' if old else ""
+    undo = "To go back: mempalace revert" if old else "To remove it: mempalace rules remove"
     about = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
-    return f'mempalace has a new rule{about}: "{text(rule)}"{replacing} To remove it: mempalace rules remove {rule.id}'
+    return f'mempalace has a new rule{about}: "{text(rule)}"{replacing} {undo} {rule.id}'
 
 
 def _lacking(rule: Rule) -> str:

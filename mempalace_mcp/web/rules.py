@@ -64,7 +64,9 @@ def save(palace: Palace, asked: Asked) -> Response:
         return again(palace, asked, str(error))
     if added.dry_run:
         return again(palace, asked, tried=added)
-    return RedirectResponse(address(f"/rules/{added.rule_id}", done="known" if added.duplicate else "saved"), 303)
+    # Without a fragment of its own, the browser keeps the form's, and scrolls past the notice.
+    saved = address(f"/rules/{added.rule_id}", done="known" if added.duplicate else "saved")
+    return RedirectResponse(f"{saved}#top", 303)
 
 
 def change(palace: Palace, asked: Asked) -> Response:

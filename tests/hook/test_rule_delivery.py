@@ -156,6 +156,20 @@ def test_copilot_lets_a_call_through_when_the_program_has_gone(folder):
     assert subprocess.run(f"/gone{line}", shell=True, capture_output=True).returncode == 0
 
 
+def test_the_person_is_shown_which_rule_a_new_one_ended(send, palace):
+    palace.rules.add("Push freely.", supersedes=palace.rules.add(RULE).rule_id)
+    assert RULE in send("gemini", TOOL, "mempalace_add_rule", {})["systemMessage"]
+
+
+def test_a_read_only_palace_still_blocks(palace, folder):
+    palace.rules.add(RULE, before_command="git push", block=True)
+    palace.close()
+    call = {"tool_name": "Bash", "tool_input": {"command": "git push"}}
+    with support.read_only(folder):
+        reply = support.hook("PreToolUse", options={"preexec_fn": support.obey_permissions}, **call)
+    assert RULE in reason("claude-code", reply)
+
+
 def test_a_damaged_palace_holds_nothing(palace, folder):
     palace.rules.add(RULE, before_command="git push", block=True)
     call = {"tool_name": "Bash", "tool_input": {"command": "git push"}}
