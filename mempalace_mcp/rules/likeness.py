@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from mempalace_mcp.derive import lexicon
 from mempalace_mcp.derive.claims import choices, numeric
 from mempalace_mcp.errors import ModelUnavailable
 from mempalace_mcp.rules import evidence
@@ -20,6 +21,9 @@ from mempalace_mcp.vectors.protocol import Vectors
 
 # Cosines: of two rules that say the same, of two on one matter, and of a rule and a message that says it again.
 _SAME, _CLOSE, _SAID_AGAIN = 0.8, 0.6, 0.7
+# A less close message counts if it also has two in three of the rule's own words, which "merge the PR" has not.
+_SAID_IN_ITS_WORDS = 0.55
+_COMMON = frozenset(map(words.stem, lexicon.ROUTINE | lexicon.VAGUE))
 _MOST_RELATED = 3
 _NEGATIONS = frozenset(("no", "not", "never", "t", "dont", "avoid", "stop", "without"))
 _STORED = (
@@ -50,7 +54,12 @@ class Likeness:
             close = {n for text in map(evidence.folded, texts) for n, one in enumerate(whole) if text.strip(".") in one}
             for vector in map(self._vector, texts) if matrix is not None else ():
                 if matrix is not None and len(vector) == matrix.shape[1]:
-                    close |= {stored[n][0] for n in np.flatnonzero(matrix @ vector >= _SAID_AGAIN)}
+                    cosines, own = matrix @ vector, words.stems(rule.text) - _COMMON
+                    for n in np.flatnonzero(cosines >= _SAID_IN_ITS_WORDS):
+                        shared = len(own & words.stems(said[stored[n][0]].text))
+                        close |= (
+                            {stored[n][0]} if cosines[n] >= _SAID_AGAIN or shared * 3 >= len(own) * 2 > 0 else set()
+                        )
             yield [said[n] for n in sorted(close)]
 
     def _closeness(self, one: str, other: str) -> float:

@@ -138,7 +138,7 @@ def _checks(db: Connection, wings: Sequence[Wing]) -> tuple[str, ...]:
         " AND NOT a.withdrawn AND s.wing IN (SELECT value FROM json_each(?)) ORDER BY a.n DESC LIMIT 2000",
         [each(wing.id for wing in wings)],
     )
-    runs = ((session, run) for session, lines in rows for run in ecosystems.runs(lines))
+    runs = ((session, run) for session, lines in rows for run in ecosystems.runs(lines) if run.is_check)
     named = {
         (session, " ".join(takewhile(_NAME.fullmatch, [run.program, *run.arguments[:2]]))) for session, run in runs
     }
