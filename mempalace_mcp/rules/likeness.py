@@ -1,7 +1,6 @@
 """Tells which rules and which typed messages say much the same as a rule."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -23,8 +22,9 @@ from mempalace_mcp.vectors.protocol import Vectors
 _SAME, _CLOSE, _SAID_AGAIN = 0.8, 0.6, 0.7
 # A less close message counts if it also has two in three of the rule's own words, which "merge the PR" has not.
 _SAID_IN_ITS_WORDS = 0.55
-_COMMON = frozenset(map(words.stem, lexicon.ROUTINE | lexicon.VAGUE))
-_MOST_RELATED = 3
+_COMMON = frozenset(map(words.stem, lexicon.ROUTINE | lexicon.VAGUE | {"every"}))
+# Each rule that is compared has to be embedded, so only those that share the most words are.
+_MOST_RELATED, _MOST_COMPARED = 3, 40
 _NEGATIONS = frozenset(("no", "not", "never", "t", "dont", "avoid", "stop", "without"))
 _STORED = (
     "SELECT v.vector FROM occurrences o CROSS JOIN passages p ON p.drawer = o.drawer CROSS JOIN vectors v"
@@ -36,10 +36,12 @@ class Likeness:
     """Compares by meaning, and by words alone where there is no model."""
 
     def __init__(self, vectors: Vectors) -> None:
-        self._vector = cache(lambda text: _vector(vectors, text))
+        self._vectors: Vectors | None = vectors
+        self._vector = cache(self._embed)
 
     def related(self, rule: Rule, others: Sequence[Rule]) -> list[Related]:
-        found = ((self._closeness(rule.text, one.text), one) for one in others if one.id != rule.supersedes)
+        likeliest = sorted(others, key=lambda one: -_shared(rule.text, one.text))[:_MOST_COMPARED]
+        found = ((self._closeness(rule.text, one.text), one) for one in likeliest if one.id != rule.supersedes)
         ranked = sorted(found, key=lambda pair: -pair[0])
         named = (Related(one.id, _relation(rule, one, close), one.text) for close, one in ranked)
         return [one for one in named if one.relation][:_MOST_RELATED]
@@ -63,15 +65,20 @@ class Likeness:
             yield [said[n] for n in sorted(close)]
 
     def _closeness(self, one: str, other: str) -> float:
-        ours, theirs, vector = words.stems(one), words.stems(other), self._vector(one)
-        shared = len(ours & theirs) / (len(ours | theirs) or 1)
-        return max(shared, float(vector @ self._vector(other)) if len(vector) == len(self._vector(other)) else 0)
+        ours, theirs = self._vector(one), self._vector(other)
+        return max(_shared(one, other), float(ours @ theirs) if len(ours) == len(theirs) else 0)
+
+    def _embed(self, text: str) -> NDArray[np.float32]:
+        try:
+            return np.array(self._vectors.vector(text) if self._vectors else [], dtype=np.float32)
+        except ModelUnavailable:
+            self._vectors = None  # Each try at loading it takes a while.
+            return np.zeros(0, dtype=np.float32)
 
 
-def _vector(vectors: Vectors, text: str) -> NDArray[np.float32]:
-    with suppress(ModelUnavailable):
-        return np.array(vectors.vector(text), dtype=np.float32)
-    return np.zeros(0, dtype=np.float32)
+def _shared(one: str, other: str) -> float:
+    ours, theirs = words.stems(one), words.stems(other)
+    return len(ours & theirs) / (len(ours | theirs) or 1)
 
 
 def _relation(rule: Rule, other: Rule, closeness: float) -> str:
