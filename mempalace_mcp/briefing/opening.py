@@ -10,7 +10,6 @@ from itertools import islice, zip_longest
 from mempalace_mcp import git, projects
 from mempalace_mcp.briefing import memories, recent
 from mempalace_mcp.derive import commands
-from mempalace_mcp.instructions import reading
 from mempalace_mcp.memory import pins
 from mempalace_mcp.projects import Project
 from mempalace_mcp.rules import instruction_files, watch
@@ -138,6 +137,7 @@ def _pitfalls(db: Connection, wing: Wing, states: Mapping[str, str], occasion: O
 
 def _in_instructions(lines: Instructions, name: str, fix: fixes.Fix | None) -> tuple[Instructions, Instructions]:
     """Return the lines that give the command that works, and those that give only the one that fails."""
+    from mempalace_mcp.instructions import reading  # A briefing with no pitfall is spared its imports.
 
     def giving(command: str) -> Instructions:
         runs = re.compile(rf"(?:^|&& ){re.escape(command)}(?![\w:-])")
