@@ -158,7 +158,7 @@ def test_a_memory_is_found_and_corrected_without_javascript(sample, browser, ent
 
 
 def test_a_rule_is_tried_added_edited_removed_and_brought_back(palace, enter, home):
-    stop(palace, ClaudeCode(home / "t.jsonl").user("Ship it.").run("git push --force # <b>now</b>"))
+    stop(palace, ClaudeCode(home / "t.jsonl").user("Ship it.").run("git push --force '<b>now</b>'"))
     go(page := enter(palace), "/rules")
     page.get_by_label("What every agent should do").fill(text := "Never force <i>a push</i>.")
     page.get_by_label("Before the command").fill("git push.*")

@@ -28,7 +28,7 @@ def test_every_link_leads_somewhere_and_no_get_changes_anything(sample, visit):
         # Not every combination of filters.
         waiting |= {link for link in links if link not in seen and (link.count("&") < 1 or "/review" in link)}
     assert len(seen) > 60 and all(path.startswith("/") for path in seen)
-    for path in WRITES:
+    for path in WRITES.keys() - READS.keys():
         assert site.get(path.format(id=drawer, action="archive")).status == 405
     sample.close()  # Which writes any recalls that were counted.
     assert contents(sample) == before
