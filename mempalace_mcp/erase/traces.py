@@ -161,10 +161,11 @@ def forget_session(db: Connection, session: int) -> None:
 
 
 def forget_wing(db: Connection, wing: int, wholly: bool) -> None:
-    """Erase the paths that name an emptied wing's project. `wholly` includes what `init` chose, and waiting jobs."""
+    """Erase the paths that name an emptied wing's project. `wholly` includes `init`'s choices and waiting captures."""
     folders = recognition.folders(db, wing)
     cursors.erase(db, [sessions.by_id(db, one).key for one in sessions_in(db, wing)], folders)
     citations.erase_checkouts(db, folders)
+    jobs.erase_reading(db, folders)
     documents.erase_unused_seals(db)
     retirement.erase_unused_sightings(db)
     runs.erase_empty(db)

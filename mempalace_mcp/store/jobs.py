@@ -120,6 +120,11 @@ def erase_naming(db: Connection, folders: Iterable[str]) -> None:
         db.execute(f"DELETE FROM jobs WHERE instr({place}, ? || '/') = 1", [folder])
 
 
+def erase_reading(db: Connection, folders: Iterable[str]) -> None:
+    """Delete the jobs that would read the code or the commits in one of these folders."""
+    db.executemany("DELETE FROM jobs WHERE json_extract(payload, '$.folder') = ?", [[folder] for folder in folders])
+
+
 def erase_captures(db: Connection) -> None:
     db.execute("DELETE FROM jobs WHERE kind = 'capture'")
 

@@ -103,6 +103,8 @@ def test_a_purge_leaves_no_marker(synced, machine, remote, home, server, by):
     server(cwd=folder).call("search", query=f"why {m()}")
     if by == "wing":
         everything_else(synced, folder, m)
+    with synced.store.write() as db:
+        jobs.enqueue(db, "link", m(), {"folder": str(folder)}, jobs.BACKGROUND, delay=3600)
     synced.upkeep.repair(), synced.sync.run()
     (away := machine("away")).sync.init(remote)
     # The backups of a database that was lost.
@@ -141,7 +143,6 @@ def everything_else(palace, folder, m):
     echoing = ClaudeCode(folder.parent / "talks" / f"{m()}.jsonl", m(), folder).user("How long?").assistant(decided)
     capture(palace, echoing)
     with palace.store.write() as db:
-        jobs.enqueue(db, "link", m(), {"folder": str(folder)}, jobs.BACKGROUND, delay=3600)
         jobs.note_problem(db, f"{m()} could not be read.")
     for name in ("worker.log", "hook-failure.txt"):
         Path(palace.path, name).write_text(m(), encoding="utf-8")
