@@ -25,7 +25,8 @@ _running = set()
 
 
 def _read_at_start(env):
-    return {name: value for name, value in env.items() if name.startswith(("PYTHON", "LD_", "LC_", "LANG", "MALLOC", "_MEMPALACE"))}
+    starts = ("PYTHON", "LD_", "LC_", "LANG", "MALLOC", "_MEMPALACE")
+    return {name: value for name, value in env.items() if name.startswith(starts)}
 
 
 _USUAL = _read_at_start(os.environ)

@@ -29,7 +29,8 @@ PLAN = "# Number invoices\n\n" + "".join(
 )
 # It stands in for a client, and notes how it was started.
 CLIENT = """
-import json, os, re, sys, time
+import json, os, re, signal, sys, time
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup it would be ignored.
 path = re.search(r"handoff in (.*?), and", " ".join(sys.argv))[1]
 seen = {"words": sys.argv[1:], "cwd": os.getcwd(), "path": path, "text": open(path, encoding="utf-8").read()}
 seen |= {"mode": os.stat(os.path.dirname(path)).st_mode & 0o777, "variables": dict(os.environ)}
