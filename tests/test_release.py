@@ -103,7 +103,6 @@ def test_a_whole_run_attempts_no_outbound_connection(home, folder, server, monke
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the stress runner needs Linux")
-@pytest.mark.soak
 def test_a_short_stress_run_loses_nothing():
     short = ["--kills", "12", "--rounds", "1", "--fault-seconds", "1.5"]
     done = subprocess.run(
