@@ -90,7 +90,7 @@ def audit(page, paths):
 
 @pytest.mark.soak
 def test_every_page_is_legible_in_light_dark_and_narrow(sample, enter):
-    assert len(list(audit(enter(sample), pages(sample).values()))) == 19
+    assert len(list(audit(enter(sample), pages(sample).values()))) == 21
 
 
 @pytest.mark.soak
