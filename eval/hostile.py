@@ -242,7 +242,7 @@ def cue_words() -> list[str]:
     """Return the words in our own patterns, which are the ones that lead a pattern on."""
     found = {*SECRET_LEADS, *READER_LEADS}
     for about in pkgutil.walk_packages(mempalace_mcp.__path__, "mempalace_mcp."):
-        if about.name.split(".")[1] in ("text", "readers", "search"):
+        if about.name.split(".")[1] in ("text", "derive", "readers", "search"):
             for value in vars(importlib.import_module(about.name)).values():
                 for pattern in _patterns(value):
                     found.update(re.findall(r"(?<![\\\w])<?[A-Za-z][A-Za-z_'-]+>?", str(pattern.pattern)))

@@ -11,6 +11,8 @@ SPOOL = "spool"
 TOLD = "told"
 # When each rule was given, and the ids of the rules that the person has been shown.
 RULE_LOG, RULES_SHOWN = "rule-log.jsonl", "rules-shown.txt"
+# It is there while the person may not have seen a rule, so that a turn's hooks need not open the database to ask.
+RULES_CHANGED = "rules-changed"
 # A lock for each agent's window that is open.
 WINDOWS = "windows"
 INDEX = "chroma-index"

@@ -60,7 +60,8 @@ def _answer(folder: str, client: str | None, name: str | None) -> str:
         has_news = event.get("tool_name", "").endswith(clients.ADD_RULE)
     else:
         reply = _at_turn(folder, client, sender, kind, cwd, event)
-        has_news = kind in (clients.START, clients.PROMPT, clients.STOP) and not event.get("error")
+        is_due = kind in (clients.PROMPT, clients.STOP) and os.path.exists(os.path.join(folder, home.RULES_CHANGED))
+        has_news = (is_due or kind == clients.START) and not event.get("error")
     is_shown = is_own and "agent_id" not in event and not whole.get("unwatched")
     if has_news and is_shown and sender.is_watched(event.get("transcript_path", "")):
         from mempalace_mcp.hook import guard

@@ -116,6 +116,8 @@ def compacted(folder: str, session: str | None) -> None:
 
 def news(folder: str) -> str:
     """Return the rules in force that the person has not been shown, and note that they now have."""
+    if os.path.exists(flag := os.path.join(folder, home.RULES_CHANGED)) and os.access(folder, os.W_OK):
+        os.unlink(flag)
     path, active = os.path.join(folder, home.RULES_SHOWN), _rules(folder, ("id",), "1")
     shown = []
     if active and os.path.isfile(path):
@@ -130,6 +132,8 @@ def news(folder: str) -> str:
     said = "\n".join(wording.announcement(rule, reach.replaced(rule)) for rule in reach.whole(new))
     if os.access(folder, os.W_OK):
         home.write_private(path, "\n".join(rule.id for rule in active if rule.id in shown or rule in new))
+        if len(new) == _MOST_ANNOUNCED:
+            home.write_private(flag, "")
     return said
 
 

@@ -1,9 +1,12 @@
 """Lets the user, and an agent with their approval, keep rules."""
 
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from mempalace_mcp import home
 from mempalace_mcp.context import Context, VisitorContext
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.rules import drafts, evidence, reach, replay, results, standing, states, typed, watch, wording
@@ -147,7 +150,7 @@ class Rules:
                     states.remove(db, actor, old)
             stored = rules.require(db, stored.id)
             problem = standing.choose(db, [stored.wing]).problem
-        self._context.wake()
+        self._announce()
         waiting = f"It takes effect once the palace's owner runs: mempalace rules accept {stored.id}"
         note = waiting if stored.state == rules.PROPOSED else problem
         return results.Added(stored.id, stored.state, replayed, related, is_duplicate, note=note)
@@ -171,6 +174,12 @@ class Rules:
     def _standing(self, wing: str | None) -> standing.Standing:
         with self._context.store.read() as db:
             return standing.choose(db, self._places(db, wing) or [])
+
+    def _announce(self) -> None:
+        """Have the next hook show the person what is new. Failing this, the next session's start does."""
+        with suppress(OSError):
+            home.write_private(os.path.join(self._context.store.folder, home.RULES_CHANGED), "")
+        self._context.wake()
 
     def _likeness(self) -> "Likeness":
         from mempalace_mcp.rules.likeness import Likeness  # It loads numpy, which a server's start can do without.
@@ -248,7 +257,7 @@ class Rules:
         with self._context.write() as db:
             rule = rules.require(db, rule_id)
             change(db, self._context.actor(by), rule)
-        self._context.wake()
+        self._announce()
         return self.get(rule.id)
 
     def _public(self, db: Connection, rule: Rule) -> results.Rule:

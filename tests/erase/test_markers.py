@@ -22,7 +22,7 @@ NO_TEXT = {
     *("capture_settings", "caught_up", "covered", "folder_marks"),
 }
 NO_TEXT_FILES = re.compile(
-    r"config\.toml|.*\.lock|worker\.(json|sock)|told|rule-log\.jsonl|rules-shown\.txt|windows|chroma-index|palace\.db-shm"
+    r"config\.toml|.*\.lock|worker\.(json|sock)|told|rule-log\.jsonl|rules-(shown\.txt|changed)|windows|chroma-index|palace\.db-shm"
 )
 
 
