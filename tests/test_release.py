@@ -102,6 +102,7 @@ def test_a_whole_run_attempts_no_outbound_connection(home, folder, server, monke
     assert "network" in log.read_text(encoding="utf-8")
 
 
+@pytest.mark.soak
 @pytest.mark.skipif(sys.platform != "linux", reason="the stress runner needs Linux")
 def test_a_short_stress_run_loses_nothing():
     short = ["--kills", "12", "--rounds", "1", "--fault-seconds", "1.5"]

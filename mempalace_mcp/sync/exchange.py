@@ -61,6 +61,7 @@ class Exchange:
         self._others: list[str] = []
         self._notes: list[str] = []
         self._is_refused = False
+        self._lost_a_race = False
         # An upgrade may read lines and fields that this version passes over.
         reader = [__version__, records.FIELDS]
         chosen = json.dumps([settings.sync.url, settings.sync.exclude_wings, settings.sync.conversation, reader])
@@ -128,6 +129,7 @@ class Exchange:
             try:
                 return Counts.of(self._send())
             except Rejected:
+                self._lost_a_race = True
                 if (attempt := attempt + 1) == _ROUNDS:
                     raise
                 time.sleep(random.uniform(0, 0.1 * attempt))
@@ -234,9 +236,10 @@ class Exchange:
             is_owed = history_problem(db) is not None
         # An older release took purged lines out of the files, and left them in the history.
         is_owed |= bool(struck or sent["purges"]) or writer.has_purges_of_an_older_release()
-        is_news = (
-            writer.added or struck or self._has_moved or not (self._repository.folder / sync_files.MARKER).exists()
-        )
+        # A push that lost to a purge has left its objects there. Only after one that wins is it safe to drop them.
+        left_text = self._lost_a_race and self._holds_purged_text
+        is_unmarked = not (self._repository.folder / sync_files.MARKER).exists()
+        is_news = writer.added or struck or self._has_moved or is_unmarked or left_text
         if is_news or is_owed:
             writer.mark_as_ours()
             message = f"Add {Counts.of(sent).in_words()}" if sent else "Tidy the palace's files"
@@ -250,6 +253,8 @@ class Exchange:
                 self._store.make_way()
             if is_owed and not self._is_refused:
                 self._clear_the_rest()
+            elif self._holds_purged_text and not self._is_refused:
+                self._repository.drop_old_commits()
         return sent
 
     def _replace_history(self, message: str) -> Files | None:

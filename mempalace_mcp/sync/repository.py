@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -74,7 +73,7 @@ class Repository:
         self._tips: dict[str, str] = {}
         self._hooks = set(_HOOK_EVENTS)
         self._local = path if os.path.isdir(path := url.removeprefix("file://")) else None
-        self._replaced_at = 0
+        self._before_push: set[tuple[Path, int]] = set()
 
     def pull(self, choose: Chooser) -> tuple[str, dict[str, Files]]:
         """Make the copy what a branch of the remote is now. Returns that branch, and the files of every branch."""
@@ -106,6 +105,7 @@ class Repository:
         """Publish the files as they now stand, and return them."""
         files = self.stage()
         self._git("commit", "--quiet", "--allow-empty", "--message", message)
+        self._before_push = self._loose_objects()
         try:
             self._git("push", "--quiet", "origin", f"HEAD:{self._branch()}")
         except SyncError as error:
@@ -116,7 +116,7 @@ class Repository:
         """Publish the files as a commit with no past. The lease makes it fail if anyone has pushed since the pull."""
         files, branch = self.stage(), self._branch()
         commit = self._git("commit-tree", "-m", message, self._git("write-tree").strip()).strip()
-        self._replaced_at = self._replaced_at or self._next_second()
+        self._before_push = self._loose_objects()
         lease = f"--force-with-lease={branch}:{self._tips.get(branch, '')}"
         try:
             self._git("push", "--quiet", lease, "origin", f"{commit}:{branch}")
@@ -137,17 +137,23 @@ class Repository:
         """Delete what no branch leads to any more, if the remote is a folder here. Returns whether it is."""
         if not self._local:
             return False
-        # A loose object that is newer may be part of a push under way.
-        pruning = ("prune", f"--expire=@{self._replaced_at} +0000")
+        # What was there before our push cannot be part of one that will still succeed, unless git has touched it since.
+        for path, _ in self._before_push & self._loose_objects():
+            with suppress(OSError):
+                os.utime(path, (1, 1))
+        pruning = ("prune", "--expire=1.hour.ago")
         for step in (("reflog", "expire", "--expire-unreachable=now", "--all"), ("repack", "-adq"), pruning):
             self._git("-C", self._local, *step, inside=False)
         return True
 
-    def _next_second(self) -> int:
-        """Return the present second once it is over, where `drop_old_commits` needs that: git's times are no finer."""
-        now = time.time()
-        time.sleep(int(now) + 1.01 - now if self._local else 0)
-        return int(now)
+    def _loose_objects(self) -> set[tuple[Path, int]]:
+        """List the remote's unpacked objects with their times, if it is a folder here."""
+        found = set()
+        for folder in ("objects", ".git/objects") if self._local else ():
+            for path in Path(self._local or "", folder).glob("??/*"):
+                with suppress(OSError):
+                    found.add((path, path.stat().st_mtime_ns))
+        return found
 
     def _ask(self) -> str | None:
         """Return the remote's default branch. None if it does not exist yet, when only a clone learns its name."""

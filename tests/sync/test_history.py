@@ -17,6 +17,10 @@ def history(remote):
     return subprocess.check_output(["git", "-C", remote, "log", "--all", "-p"], text=True)
 
 
+def every_object(remote):
+    return subprocess.check_output(["git", "-C", remote, "cat-file", "--batch-all-objects", "--batch"])
+
+
 @pytest.fixture
 def two(machine, remote):
     (one := machine("one")).remember(SECRET, wing="shop")
@@ -38,6 +42,29 @@ def test_a_write_between_the_pull_and_the_push_is_not_lost(two, remote, monkeypa
     assert one.upkeep.purge([support.stored(one)[0].id]).synced
     assert "walrus" not in history(remote) and "Written in between." in history(remote)
     assert not other.sync.run().sent and exported(one) == exported(other)
+
+
+@pytest.mark.parametrize("sent", ["Invoices go by post.", SECRET], ids=["a new note", "only the purged one again"])
+def test_a_push_that_lost_to_a_purge_leaves_none_of_the_text(two, remote, monkeypatch, sent):
+    (one, other), push = two, Repository.push
+    other.remember(sent, wing="shop")
+
+    def too_late(self, message):
+        monkeypatch.setattr(Repository, "push", push)
+        self.stage(), support.git(self.folder, "commit", "--quiet", "--message", message)
+        one.upkeep.purge([support.stored(one)[0].id])
+        # Git stores a push's objects before it finds that the branch has moved.
+        packing = ["git", "-C", self.folder, "pack-objects", "--revs", "--stdout"]
+        pack = subprocess.check_output(packing, input=b"HEAD\n")
+        subprocess.run(["git", "-C", remote, "unpack-objects", "-q"], input=pack, check=True)
+        left.append(b"walrus" in every_object(remote))
+        return push(self, message)
+
+    left = []
+    monkeypatch.setattr(Repository, "push", too_late)
+    other.sync.run()
+    assert left == [True] and b"walrus" not in every_object(remote)
+    assert (sent in history(remote)) == (sent != SECRET)
 
 
 def test_a_refusal_is_reported_until_the_host_allows_it(two, remote):
