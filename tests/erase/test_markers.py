@@ -13,7 +13,8 @@ from mempalace_mcp.store import jobs
 from tests import support
 from tests.transcripts import CAPTURED, ClaudeCode
 
-MARK = "zqx"
+# Three letters would now and then turn up by chance in compressed bytes.
+MARK = "zqxj"
 # These hold numbers, hashes, ids, times or our own words. Any other table or file must be seen to hold a marker.
 NO_TEXT = {
     *("_sqlite_migrations", "meta", "tallies", "passages", "unembedded", "vectors", "token_vectors", "summaries"),
@@ -74,7 +75,7 @@ def tables_holding(palace):
 def holding(palace, remote):
     """List the tables, files and git objects that hold any marker, even in a file's name."""
     objects = ["git", "-C", remote, "cat-file", "--batch-all-objects", "--batch"]
-    in_git = re.findall(rb".{0,60}zqx.{8}", subprocess.run(objects, capture_output=True, check=True).stdout)
+    in_git = re.findall(rb".{0,60}zqxj.{8}", subprocess.run(objects, capture_output=True, check=True).stdout)
     named = [path for path in Path(palace.path).rglob("*") if MARK in str(path.relative_to(palace.path))]
     tables = [f"{name}: {held[0]}" for name, held in tables_holding(palace).items() if held]
     return [*tables, *support.files_holding(palace.path, MARK), *named, *in_git]
