@@ -227,8 +227,9 @@ class Repository:
                 out, err = b"", f"no answer in {_PATIENCE:g} seconds".encode()
         if process.returncode != 0:
             said = (line for line in err.decode(errors="replace").splitlines() if not line.startswith("hint:"))
+            reason = shown(" ".join(" ".join(said).split()))[:400].rstrip(".")
             raise SyncError(
-                f"git {arguments[0]} failed for {shown(self._url)}: {shown(' '.join(' '.join(said).split()))[:400]} "
+                f"git {arguments[0]} failed for {shown(self._url)}: {reason}. "
                 "Nothing is lost. Check the address, your access, the network and the disk, then run: mempalace sync"
             )
         return out.decode(errors="replace")
