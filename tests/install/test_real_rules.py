@@ -98,7 +98,9 @@ def test_a_call_goes_through_when_we_fail(drive, home, client, wired, fault):
         program, hooks = home / "python", AGENTS[client]().hooks_file
         hooks.write_text(hooks.read_text(encoding="utf-8").replace(sys.executable, str(program)), encoding="utf-8")
         if fault == "hung":
-            program.write_text("#!/bin/sh\ngrep -q stamp && exec sleep 20\necho {}\n", encoding="utf-8")
+            # Gemini CLI names the server in the same file, and does not start until that has answered.
+            serving = f'case "$*" in *" serve") exec "{sys.executable}" "$@";; esac'
+            program.write_text(f"#!/bin/sh\n{serving}\ngrep -qw stamp && exec sleep 20\necho {{}}\n", encoding="utf-8")
             program.chmod(0o755)
     drive(client, [{"user": "Go on.", "replies": [{"shell": "touch stamp"}, DONE]}], *at_work(client))
     assert (home / "project/stamp").exists()
