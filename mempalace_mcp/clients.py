@@ -51,6 +51,8 @@ class Client:
     subagent_tool = ""
     # Whether it stops a call when the hook before it fails.
     fails_closed = False
+    # Where its timeout kills only the shell, and it still waits for the hook: the seconds after which that ends itself.
+    hook_limit = 0
     # Whether its events say plainly that a command failed, so that any other ended well.
     reports_failures_apart = False
     # Whether a hook may be a program with `args`, which needs no shell. On Windows the others get a PowerShell line.
@@ -171,7 +173,7 @@ class _Gemini(Client):
         "BeforeTool": (BEFORE, 5_000),
     }
     shell_tools, edit_tools, file_tools = ("run_shell_command",), ("replace", "write_file"), ("read_file", "replace")
-    subagent_tool = "invoke_agent"
+    subagent_tool, hook_limit = "invoke_agent", 10
     matchers = {  # noqa: RUF012
         "BeforeTool": "|".join((*shell_tools, *edit_tools, subagent_tool)),
         "AfterTool": f"run_shell_command|read_file|{ADD_RULE}",

@@ -22,6 +22,7 @@ def run(arguments: list[str]) -> None:
         print(_USAGE, "Called by an agent's hooks, which 'mempalace install' sets up.", sep="\n\n")
         return
     folder, reply = None, "{}"
+    _limit_time(HOOKED.get(_option(arguments, "--client") or ""))
     try:
         folder = home.locate(_option(arguments, "--palace"))
         home.create(folder)
@@ -32,6 +33,14 @@ def run(arguments: list[str]) -> None:
         os.write(1, reply.encode() + b"\n")
     finally:
         os._exit(0)  # Also spares every turn the interpreter's clean-up.
+
+
+def _limit_time(client: clients.Client | None) -> None:
+    if client and client.hook_limit and sys.platform != "win32":
+        import _signal  # type: ignore[import-not-found]  # `signal` would also load `enum`.
+
+        # With no handler, this also ends a call that is stuck in C. The hook's line turns that into a harmless status.
+        _signal.alarm(client.hook_limit)
 
 
 def _answer(folder: str, client: str | None, name: str | None) -> str:

@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -223,3 +225,13 @@ def test_words_typed_in_opencode_count_before_any_hook_has_told_of_their_session
         "Never push on a Friday, please."
     )
     assert palace.rules.add(RULE, quote="Never push on a Friday", by="opencode").rule_id
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no alarm")
+def test_a_stuck_hook_ends_itself_where_the_client_would_wait_for_it():
+    stuck = "import time; from mempalace_mcp.hook import entry, guard; guard.before = lambda *_: time.sleep(60)"
+    stuck += "; type(entry.HOOKED['gemini']).hook_limit //= 5"
+    event = {"hook_event_name": "BeforeTool", "tool_name": "run_shell_command", "tool_input": {"command": "ls"}}
+    program = [sys.executable, "-c", f"{stuck}; entry.run(['--client', 'gemini'])"]
+    done = subprocess.run(program, input=json.dumps(event), capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (-signal.SIGALRM, "")
