@@ -21,12 +21,12 @@ def run(arguments: list[str]) -> None:
     if "--help" in arguments:
         print(_USAGE, "Called by an agent's hooks, which 'mempalace install' sets up.", sep="\n\n")
         return
-    folder, reply = None, "{}"
-    _limit_time(HOOKED.get(_option(arguments, "--client") or ""))
+    folder, reply, client = None, "{}", _option(arguments, "--client")
+    _limit_time(HOOKED.get(client or ""))
     try:
         folder = home.locate(_option(arguments, "--palace"))
         home.create(folder)
-        reply = _answer(folder, _option(arguments, "--client"), _option(arguments, "--event"))
+        reply = _answer(folder, client, _option(arguments, "--event"))
     except BaseException as error:  # noqa: BLE001 - nothing may fail the agent's turn
         _report(folder, error)
     try:

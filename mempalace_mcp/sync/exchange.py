@@ -61,7 +61,6 @@ class Exchange:
         self._others: list[str] = []
         self._notes: list[str] = []
         self._is_refused = False
-        self._lost_a_race = False
         # An upgrade may read lines and fields that this version passes over.
         reader = [__version__, records.FIELDS]
         chosen = json.dumps([settings.sync.url, settings.sync.exclude_wings, settings.sync.conversation, reader])
@@ -127,9 +126,8 @@ class Exchange:
             self._receive(self.pull(), progress)
             clocks.correct(self._store, times.now())
             try:
-                return Counts.of(self._send())
+                return Counts.of(self._send(is_retry=attempt > 0))
             except Rejected:
-                self._lost_a_race = True
                 if (attempt := attempt + 1) == _ROUNDS:
                     raise
                 time.sleep(random.uniform(0, 0.1 * attempt))
@@ -216,7 +214,7 @@ class Exchange:
         with self._store.read() as db:
             return all(one.kind == "conversation" for one in record.occurrences) and not drawers.find(db, record.id)
 
-    def _send(self) -> Counter[str]:
+    def _send(self, is_retry: bool) -> Counter[str]:
         novelty_tags.save_all(self._store)
         if self._holds_purged_text:  # An echo of what was just purged must not be sent.
             words.cut_echoes(self._store)
@@ -237,7 +235,7 @@ class Exchange:
         # An older release took purged lines out of the files, and left them in the history.
         is_owed |= bool(struck or sent["purges"]) or writer.has_purges_of_an_older_release()
         # A push that lost to a purge has left its objects there. Only after one that wins is it safe to drop them.
-        left_text = self._lost_a_race and self._holds_purged_text
+        left_text = is_retry and self._holds_purged_text
         is_unmarked = not (self._repository.folder / sync_files.MARKER).exists()
         is_news = writer.added or struck or self._has_moved or is_unmarked or left_text
         if is_news or is_owed:

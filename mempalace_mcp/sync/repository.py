@@ -148,9 +148,11 @@ class Repository:
 
     def _loose_objects(self) -> set[tuple[Path, int]]:
         """List the remote's unpacked objects with their times, if it is a folder here."""
+        if not self._local:
+            return set()
         found = set()
-        for folder in ("objects", ".git/objects") if self._local else ():
-            for path in Path(self._local or "", folder).glob("??/*"):
+        for folder in ("objects", ".git/objects"):
+            for path in Path(self._local, folder).glob("??/*"):
                 with suppress(OSError):
                     found.add((path, path.stat().st_mtime_ns))
         return found
