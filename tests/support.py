@@ -131,6 +131,11 @@ def git(folder, *arguments):
     subprocess.run(["git", *identity, *map(str, arguments)], cwd=folder, check=True, capture_output=True)
 
 
+def git_objects(folder):
+    """Return every object of a repository, also those that no branch leads to."""
+    return subprocess.check_output(["git", "-C", folder, "cat-file", "--batch-all-objects", "--batch"])
+
+
 def repository(folder):
     git(folder, "init")
     git(folder, "commit", "--allow-empty", "-m", f"Begin {folder}")

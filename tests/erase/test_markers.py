@@ -2,7 +2,6 @@
 
 import random
 import re
-import subprocess
 import zlib
 from pathlib import Path
 
@@ -74,8 +73,7 @@ def tables_holding(palace):
 
 def holding(palace, remote):
     """List the tables, files and git objects that hold any marker, even in a file's name."""
-    objects = ["git", "-C", remote, "cat-file", "--batch-all-objects", "--batch"]
-    in_git = re.findall(rb".{0,60}zqxj.{8}", subprocess.run(objects, capture_output=True, check=True).stdout)
+    in_git = re.findall(rb".{0,60}zqxj.{8}", support.git_objects(remote))
     named = [path for path in Path(palace.path).rglob("*") if MARK in str(path.relative_to(palace.path))]
     tables = [f"{name}: {held[0]}" for name, held in tables_holding(palace).items() if held]
     return [*tables, *support.files_holding(palace.path, MARK), *named, *in_git]

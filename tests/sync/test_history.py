@@ -17,10 +17,6 @@ def history(remote):
     return subprocess.check_output(["git", "-C", remote, "log", "--all", "-p"], text=True)
 
 
-def every_object(remote):
-    return subprocess.check_output(["git", "-C", remote, "cat-file", "--batch-all-objects", "--batch"])
-
-
 @pytest.fixture
 def two(machine, remote):
     (one := machine("one")).remember(SECRET, wing="shop")
@@ -57,13 +53,13 @@ def test_a_push_that_lost_to_a_purge_leaves_none_of_the_text(two, remote, monkey
         packing = ["git", "-C", self.folder, "pack-objects", "--revs", "--stdout"]
         pack = subprocess.check_output(packing, input=b"HEAD\n")
         subprocess.run(["git", "-C", remote, "unpack-objects", "-q"], input=pack, check=True)
-        left.append(b"walrus" in every_object(remote))
+        left.append(b"walrus" in support.git_objects(remote))
         return push(self, message)
 
     left = []
     monkeypatch.setattr(Repository, "push", too_late)
     other.sync.run()
-    assert left == [True] and b"walrus" not in every_object(remote)
+    assert left == [True] and b"walrus" not in support.git_objects(remote)
     assert (sent in history(remote)) == (sent != SECRET)
 
 
