@@ -7,7 +7,7 @@ import pytest
 
 from mempalace_mcp.ingest import pointers
 from mempalace_mcp.store import jobs, spool
-from tests.support import cli, hook
+from tests.support import cli, eventually, hook
 from tests.transcripts import DECISION, ClaudeCode
 
 pytestmark = pytest.mark.pure
@@ -18,8 +18,14 @@ def failure(palace, monkeypatch):
     """Runs the capture that the hook queued, and returns what went wrong."""
     monkeypatch.setattr(pointers, "_FINAL_MESSAGE_WAIT", 0)
 
-    def after_capture():
+    def is_captured():
+        # The process that the hook starts has the usual wait, so it may have put the job off.
         palace.worker.await_capture()
+        with palace.store.read() as db:
+            return not db.execute("SELECT 1 FROM jobs WHERE kind = 'capture' AND error IS NULL").fetchone()
+
+    def after_capture():
+        eventually(is_captured)
         with palace.store.read() as db:
             assert not spool.waiting(palace.path) and jobs.due(db, jobs.URGENT) is None
             errors = [row[0] for row in db.execute("SELECT error FROM jobs WHERE error IS NOT NULL")]
