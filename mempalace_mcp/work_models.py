@@ -86,8 +86,12 @@ class Handoff(Session):
 
 @dataclass(frozen=True)
 class Sessions:
+    """Holds a page of sessions. `more` counts those after it, and `next_offset` is where they start."""
+
     sessions: tuple[Session, ...]
     note: str | None = None
+    more: int = 0
+    next_offset: int | None = None
 
 
 @dataclass(frozen=True)

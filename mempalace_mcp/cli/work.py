@@ -34,11 +34,19 @@ def sessions(
     since: Since = None,
     before: Before = None,
     limit: Annotated[int, typer.Option(help="How many sessions.")] = 10,
+    offset: Annotated[int, typer.Option(help="How many to pass over first.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """List past sessions, with what each did."""
     found = open_palace(context).work.sessions(
-        " ".join(query or ()), wing=wing, branch=branch, file=file, since=since, before=before, limit=limit
+        " ".join(query or ()),
+        wing=wing,
+        branch=branch,
+        file=file,
+        since=since,
+        before=before,
+        limit=limit,
+        offset=offset,
     )
     emit(found, as_json, lambda: listed(found))
 
@@ -113,6 +121,8 @@ def listed(found: Sessions) -> Iterator[str]:
     for one in found.sessions:
         yield from _summary(one)
         yield ""
+    if found.more:
+        yield f"And {counted(found.more, 'more session')}. To go on, add: --offset {found.next_offset}"
 
 
 def commit_line(commit: Commit) -> str:

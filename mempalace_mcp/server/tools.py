@@ -86,7 +86,7 @@ def search(
     )
 
 
-@tool("reads", for_the_rest="Lower limit, or narrow it by branch, file or since.")
+@tool("reads", for_the_rest="Call again with a lower limit, then follow next_offset.")
 def sessions(
     caller: Caller,
     query: str | None = None,
@@ -97,13 +97,16 @@ def sessions(
     before: str | None = None,
     limit: int = 10,
     session_id: Annotated[str | None, "That one in full, to carry on from"] = None,
+    offset: int = 0,
 ) -> object:
     """What past sessions did, committed and left open."""
     if session_id:
         return Sessions((caller.palace.work.session(session_id),))
-    return caller.palace.work.sessions(
-        query, wing=wing, branch=branch, file=file, since=since, before=before, limit=limit
+    found = caller.palace.work.sessions(
+        query, wing=wing, branch=branch, file=file, since=since, before=before, limit=limit, offset=offset
     )
+    rest = f"{found.more:,} more: call again with offset={found.next_offset}." if found.more else None
+    return plain(found) | ({"note": " ".join(filter(None, [found.note, rest]))} if rest else {})
 
 
 @tool("reads")

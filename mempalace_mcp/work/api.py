@@ -16,6 +16,7 @@ from mempalace_mcp.store.sessions import SessionRow
 from mempalace_mcp.store.wings import gate
 from mempalace_mcp.store.wings.reach import ALL, Reach
 from mempalace_mcp.text import times, validate
+from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.work import continuation, handoff, linking, listing, matching, messages, pitfalls, questions
 from mempalace_mcp.work.listing import Filter
@@ -54,6 +55,7 @@ class Work:
         since: When = None,
         before: When = None,
         limit: int = 10,
+        offset: int = 0,
         everywhere: bool = False,
     ) -> Sessions:
         """List sessions, newest first or by how well they match the query.
@@ -62,6 +64,7 @@ class Work:
         """
         asked = redact(validate.text("query", query, validate.MAX_QUERY)).text if query else None
         validate.whole("limit", limit, 1, validate.MAX_RESULTS)
+        validate.whole("offset", offset, 0, 10**9)
         start, end = times.period(since, before, now := self._context.now())
         if asked and questions.asks_for_recent_work(asked):
             if (then := dates.named_in(asked, now)) and not (start or end):
@@ -73,7 +76,7 @@ class Work:
             wanted = Filter(None, validate.optional_name("branch", branch), self._files(db, file, reach), start, end)
             is_kept_here = not reach.named and any(one.wing in reach.barred for one in listing.newest(db, wanted))
         wanted = replace(wanted, wing=reach.named.id) if reach.named else replace(wanted, barred=reach.barred)
-        if (found := self._listed(asked, wanted, reach, limit)).sessions:
+        if (found := self._listed(asked, wanted, reach, limit, offset)) is not None:
             return found
         if is_kept_here:
             return Sessions((), 'No session of this project matches. The wing "*" lists those of other projects too.')
@@ -174,24 +177,26 @@ class Work:
         named = validate.optional_name("file", file, MAX_PATH)
         return listing.paths_named(db, named, self._context.project.tree, reach.barred) if named else None
 
-    def _listed(self, query: str | None, wanted: Filter, reach: Reach, limit: int) -> Sessions:
+    def _listed(self, query: str | None, wanted: Filter, reach: Reach, limit: int, offset: int) -> Sessions | None:
+        """Return a page of the matching sessions, or None if none matches."""
         store, now, ranked, note = self._context.store, self._context.now(), None, None
         if query:
             with store.read() as db:
                 ranked, scope = matching.named(db, query), _scope(db, wanted, reach)
-            findings = self._find(query, scope, max(_PASSAGES, limit))
+            # The ranking must not depend on the page, or pages would overlap.
+            findings = self._find(query, scope, _PASSAGES)
             note = "Nothing matched well, so these may not be about it." if findings.weak and not ranked else None
         with store.read() as db:
-            if ranked is not None:
-                ranked = list(dict.fromkeys([*ranked, *matching.ranked(db, findings.found)]))
-            rows = listing.newest(db, wanted) if ranked is None else listing.among(db, wanted, ranked)
+            if query and ranked is not None:
+                ranked += [*matching.ranked(db, findings.found), *listing.mentioning(db, query, scope)]
+            rows = listing.newest(db, wanted) if ranked is None else listing.among(db, wanted, dict.fromkeys(ranked))
+            if len(every := listing.real(db, rows)) <= offset:
+                return Sessions((), f"The list ends at {counted(len(every), 'session')}.") if every else None
             implied = self._implied(db, reach)
             names = {one.id: one.name for one in reach.wings if one != implied}
-            found = [
-                handoff.summary(story, now, names.get(story.session.wing))
-                for story in islice(listing.stories(db, rows), limit)
-            ]
-        return Sessions(tuple(found), note)
+            found = [handoff.summary(Story(db, one), now, names.get(one.wing)) for one in every[offset:][:limit]]
+        more = len(every) - offset - len(found)
+        return Sessions(tuple(found), note, more, offset + limit if more else None)
 
 
 _NONE_YET = "No session has been captured yet. To file past ones, run: mempalace install --backfill"

@@ -4,17 +4,19 @@ import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from mempalace_mcp.store import actions, sessions
+from mempalace_mcp.store import actions, fulltext, sessions
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.store.scope import each
+from mempalace_mcp.store.scope import Scope, each
 from mempalace_mcp.store.sessions import SessionRow
 from mempalace_mcp.store.wings import reach
+from mempalace_mcp.text.words import keywords
 from mempalace_mcp.work.story import Story
 
 _DID = (
     "s.id IN (SELECT a.session FROM actions a WHERE a.text IN (SELECT value FROM json_each(?)) AND a.kind = '{}'"
     f" AND NOT a.withdrawn AND {actions.BY_TEXT})"
 )
+_MOST_TERMS = 32
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Filter:
 def newest(db: Connection, wanted: Filter) -> Iterator[SessionRow]:
     condition, parameters = wanted.where()
     rows = db.execute(
-        f"SELECT {sessions.COLUMNS} FROM sessions s WHERE {condition} ORDER BY active_at DESC", parameters
+        f"SELECT {sessions.COLUMNS} FROM sessions s WHERE {condition} ORDER BY active_at DESC, id DESC", parameters
     )
     return (SessionRow(**row) for row in rows)
 
@@ -73,6 +75,31 @@ def among(db: Connection, wanted: Filter, ranked: Iterable[int]) -> Iterator[Ses
 def stories(db: Connection, found: Iterable[SessionRow]) -> Iterator[Story]:
     """Yield the stories of the sessions in which a person took part."""
     return (story for one in found if (story := Story(db, one)).is_real)
+
+
+def real(db: Connection, found: Iterable[SessionRow]) -> list[SessionRow]:
+    """Return the sessions that `stories` would yield. One that edited or committed need not be read for that."""
+    worked = "SELECT 1 FROM actions WHERE session = ? AND kind IN (?, ?) AND NOT withdrawn"
+    return [
+        one
+        for one in found
+        if db.execute(worked, [one.id, actions.EDIT, actions.COMMIT]).fetchone() or Story(db, one).is_real
+    ]
+
+
+def mentioning(db: Connection, query: str, scope: Scope) -> list[int]:
+    """Return every session in which one passage has all of the query's keywords, the latest first."""
+    if not (terms := keywords(query)[:_MOST_TERMS]):
+        return []
+    condition, parameters = scope.where()
+    rows = db.execute(
+        "SELECT said.session FROM passage_index i CROSS JOIN passages p ON p.id = i.rowid"
+        " CROSS JOIN drawers d ON d.n = p.drawer CROSS JOIN standing said ON said.drawer = d.n"
+        f" WHERE passage_index MATCH ? AND {condition} AND said.session"
+        " GROUP BY said.session ORDER BY max(said.recorded_at) DESC",
+        [" AND ".join(fulltext.phrase([term]) for term in terms), *parameters],
+    )
+    return [row[0] for row in rows]
 
 
 def paths_named(db: Connection, named: str, tree: str | None, barred: Iterable[int] = ()) -> tuple[str, ...]:

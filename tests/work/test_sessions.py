@@ -46,6 +46,27 @@ def test_they_are_found_by_day_branch_file_and_subject(history, palace):
     assert find(file="../../etc/passwd").note == find(branch="x' OR 1 --").note == "No session matches."
 
 
+@pytest.mark.parametrize(("count", "query"), [(14, None), (45, "webhook retries")])
+def test_a_cut_list_counts_the_rest_and_leads_to_it(shop, server, count, query):
+    for n in range(count):
+        talk = shop.session(start=datetime(2026, 3, 2, tzinfo=UTC) + timedelta(hours=n))
+        talk.user(f"Change the webhook retries of shard {n}.").assistant(f"Shard {n} now waits {n} seconds longer.")
+    shop.session().user("hello")
+    shop.mine()
+    shop.palace.wait_until_indexed()
+    call, asked = server().call, {"query": query} if query else {}
+    pages = [call("sessions", **asked)]
+    assert pages[0]["more"] == count - 10 and "offset=10" in pages[0]["note"]
+    while "next_offset" in pages[-1]:
+        pages.append(call("sessions", offset=pages[-1]["next_offset"], **asked))
+    listed = [one["session_id"] for page in pages for one in page["sessions"]]
+    assert len(listed) == len(set(listed)) == count and "more" not in pages[-1]
+    assert str(count) in call("sessions", offset=count, **asked)["note"]
+    last = command("sessions", *asked.values()).stdout.splitlines()[-1]
+    assert f"{count - 10} more" in last and "--offset 10" in last
+    assert command_json("sessions", *asked.values(), "--offset", "10")["sessions"] == pages[1]["sessions"]
+
+
 def test_search_keeps_to_a_session_branch_or_file_and_names_it(history, palace):
     def sessions(**filters):
         return {hit.session[:2] for hit in palace.recall("ledger", **filters).results}
