@@ -24,7 +24,7 @@ def sessions(palace: Palace, asked: Asked) -> Response:
     note = problem = None
     try:
         if query:
-            found = palace.work.sessions(query, limit=_MATCHES, everywhere=True, **filters)
+            found = palace.work.sessions(query, limit=_MATCHES, offset=0, everywhere=True, **filters)
             page, note = paged(found.sessions, 1, _MATCHES), found.note if found.sessions else None
         else:
             page = palace.browse.timeline(page=asked.page, size=_MATCHES, **filters)
