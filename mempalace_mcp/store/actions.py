@@ -26,16 +26,20 @@ from mempalace_mcp.derive import calls
 from mempalace_mcp.store import events, tombstones
 from mempalace_mcp.store.database import Connection, Row, Store, insert
 from mempalace_mcp.store.scope import each
+from mempalace_mcp.text.words import words
 
 COMMAND, FAILURE, ATTEMPT = calls.KINDS
 EDIT, TOOL, COMMIT, BRANCH, TITLE, TODOS, STOP = "edit", "tool", "commit", "branch", "title", "todos", "stop"
 CALLS = (*calls.KINDS, TOOL)
 KINDS = (EDIT, *CALLS, COMMIT, BRANCH, TITLE, TODOS, STOP)
+# The kinds that are found by their words.
+INDEXED = (EDIT, *CALLS, COMMIT, BRANCH)
 LATER, CHOSEN = "later", "chosen"
 # Why an action no longer counts. Mining it again mends only the first.
 UNDONE, TAKEN_BACK = 1, 2
 # A query that looks an edit, a branch or a commit up by its text must repeat this, or it cannot use the index.
 BY_TEXT = "a.kind IN ('edit', 'branch', 'commit')"
+_MOST_MATCHES = 100
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,10 @@ class Action:
     @cached_property
     def judged(self) -> calls.Judged:
         return calls.judge(self.kind, self.text, self.detail, self.status, bool(self.piped), self.summary)
+
+    @property
+    def error(self) -> str:
+        return (self.detail or "") if self.kind in CALLS else ""
 
 
 _FIELDS = [one.name for one in fields(Action)]
@@ -118,6 +126,32 @@ def with_hash(db: Connection, sha: str) -> list[Row]:
     ).fetchall()
 
 
+def matching(
+    db: Connection, match: str | None, condition: str, parameters: Sequence[object]
+) -> list[tuple[int, Action]]:
+    """Return the latest actions that count, with their sessions, by their words and a condition on `a` and `s`.
+
+    The index keeps the words of a row that was replaced until it is rebuilt, so check what is returned.
+    """
+    source, order = "actions a", "+a.at"
+    if match:
+        source, order = "action_index(?) i CROSS JOIN actions a ON a.n = i.rowid", "i.rowid"
+    rows = db.execute(
+        f"SELECT a.session, {_COLUMNS} FROM {source} CROSS JOIN sessions s ON s.id = a.session"
+        f" WHERE NOT a.withdrawn AND {condition} ORDER BY {order} DESC LIMIT {_MOST_MATCHES}",
+        [match, *parameters] if match else parameters,
+    )
+    return [(session, Action(*stored)) for session, *stored in rows]
+
+
+def index(db: Connection, table: str, chosen: str) -> None:
+    """Add the rows whose numbers `chosen` lists to a keyword index."""
+    among = f"n IN (SELECT value FROM json_each(?)) AND +kind IN {INDEXED} ORDER BY n"
+    for number, *stored in db.execute(f"SELECT n, {_COLUMNS} FROM actions a WHERE {among}", [chosen]).fetchall():
+        one = Action(*stored)
+        insert(db, table, rowid=number, words=" ".join(words(f"{one.text} {one.error}")))
+
+
 def saved(db: Connection, keys: Iterable[str]) -> set[str]:
     """Return those of the keys that need not be filed again."""
     wanted = list(keys)
@@ -136,9 +170,11 @@ def save(db: Connection, session: int, found: Sequence[Action], run: str | None,
     first = events.tick(db) if clock is None else clock
     events.witness(db, first + len(found) - 1)
     purged = tombstones.steps_among(db, (one.key for one in found))
+    numbers = []
     for its_clock, one in enumerate((one for one in found if one.key not in purged), first):
         db.execute("DELETE FROM actions WHERE key = ?", [one.key])
-        insert(db, "actions", session=session, run=run, clock=its_clock, **_row(one))
+        numbers.append(insert(db, "actions", session=session, run=run, clock=its_clock, **_row(one)))
+    index(db, "action_index", each(numbers))
 
 
 def unfinished(db: Connection, keys: Iterable[str]) -> dict[str, Action]:
@@ -153,14 +189,17 @@ def unfinished(db: Connection, keys: Iterable[str]) -> dict[str, Action]:
 
 def complete(db: Connection, found: Iterable[Action]) -> None:
     """Write how stored calls ended. Each keeps its row, its text and its run, and stays withdrawn if it is."""
+    numbers = []
     for one in found:
         _carry_over(db, one)
-        db.execute(
+        changed = db.execute(
             "UPDATE actions SET at = :at, detail = :detail, folder = :folder, status = :status, piped = :piped,"
             " summary = :summary, kind = :kind, outcome = :outcome, checks = :checks, signature = :signature,"
-            " clock = :clock WHERE key = :key",
+            " clock = :clock WHERE key = :key RETURNING n",
             _row(one) | {"clock": events.tick(db)},
         )
+        numbers += [row[0] for row in changed.fetchall() if one.detail]
+    index(db, "action_index", each(numbers))
 
 
 def rederive(store: Store, after: int, limit: int) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mempalace_mcp.progress import Progress
-from mempalace_mcp.store import fulltext
+from mempalace_mcp.store import actions, fulltext
 from mempalace_mcp.store.database import Connection, Store
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text.identifiers import index_key
@@ -56,6 +56,7 @@ def _facts(db: Connection, table: str, chosen: str) -> None:
 
 # Each index, the rows that it should hold, and how to add some of them.
 _INDEXES = {
+    "action_index": (f"SELECT n FROM actions WHERE kind IN {actions.INDEXED}", actions.index),
     "fact_index": ("SELECT n FROM facts", _facts),
     "memory_index": ("SELECT n FROM drawers WHERE memory_clock IS NOT NULL", _memories),
     "passage_index": ("SELECT id FROM passages", _passages),

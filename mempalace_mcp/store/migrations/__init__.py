@@ -12,11 +12,12 @@ from sqlite_utils import Database, Migrations
 
 from mempalace_mcp import home
 from mempalace_mcp.text import fact_names
+from mempalace_mcp.text.words import words
 
 migrations = Migrations("mempalace")
 _FORMAT_1 = ("core", "mining", "transfer", "staleness", "metrics", "access", "browsing")
 _FORMAT_2 = ("standing", "projects", "work", "speed")
-_FORMAT_3 = ("record", "calls", "gate", "machines", "rules")
+_FORMAT_3 = ("record", "calls", "gate", "machines", "rules", "lookup")
 # `jobs.UPGRADING`, which cannot be imported from here.
 _UPGRADING = 4
 
@@ -42,6 +43,7 @@ def third_schema(db: Database) -> None:
     _run(db, "format3", _FORMAT_3)
     for row in list(db.query("SELECT id, path FROM sync_files")):
         db.table("sync_files").update(row["id"], {"path": hashlib.sha256(row["path"].encode()).hexdigest()})
+    _index_actions(db)
     _queue_upgrade(db, "3", {})
     db.execute("PRAGMA user_version = 3")
 
@@ -89,6 +91,13 @@ def _fold_names_in_facts(db: Database) -> None:
     for row in list(db.query("SELECT n, subject, object FROM facts")):
         folded = {f"{end}_folded": fact_names.entity(row[end]) for end in ("subject", "object")}
         db.table("facts").update(row["n"], folded)
+
+
+def _index_actions(db: Database) -> None:
+    rows = db.execute("SELECT n, text, detail, kind FROM actions WHERE kind NOT IN ('title', 'todos', 'stop')")
+    for n, text, detail, kind in rows.fetchall():
+        said = text if kind in ("commit", "branch") else f"{text} {detail or ''}"
+        db.execute("INSERT INTO action_index (rowid, words) VALUES (?, ?)", [n, " ".join(words(said))])
 
 
 def _keep_marks_of_purges(db: Database) -> None:
