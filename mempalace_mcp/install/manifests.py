@@ -31,7 +31,7 @@ def files() -> dict[str, str]:
             "plugins": [{"name": SERVER, "source": f"./{claude}", "description": _ABOUT["description"]}],
         },
         f"{claude}/.claude-plugin/plugin.json": manifest,
-        f"{claude}/.mcp.json": _server(CLAUDE_CODE, alwaysLoad=True),
+        f"{claude}/.mcp.json": _server(CLAUDE_CODE),
         f"{claude}/hooks/hooks.json": _hooks(CLAUDE_CODE),
         ".agents/plugins/marketplace.json": {
             "name": MARKETPLACE,

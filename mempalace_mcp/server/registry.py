@@ -30,6 +30,8 @@ class Tool:
     idempotent: bool
     # What to do when a reply had to be cut.
     for_the_rest: str
+    # An agent uses it unprompted, so it is loaded even where tools can wait until they are searched for.
+    standing: bool
 
     @property
     def name(self) -> str:
@@ -52,9 +54,13 @@ class Tool:
         if self.idempotent:
             hints.idempotent_hint = True
         description = " ".join(str(self.function.__doc__).split())
-        # With this, Claude Code asks the person whatever its mode and its list of allowed tools say.
-        meta = {"anthropic/requiresUserInteraction": True} if self.effect == "instructs" else None
-        return types.Tool(name=self.name, description=description, input_schema=schema, annotations=hints, _meta=meta)
+        meta = {"anthropic/alwaysLoad": True} if self.standing else {}
+        if self.effect == "instructs":
+            # With this, Claude Code asks the person whatever its mode and its list of allowed tools say.
+            meta["anthropic/requiresUserInteraction"] = True
+        return types.Tool(
+            name=self.name, description=description, input_schema=schema, annotations=hints, _meta=meta or None
+        )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         arguments = {key: value for key, value in given.items() if key != _DROPPED}
@@ -85,9 +91,11 @@ class Tool:
 
 
 class Registry(dict[str, Tool]):
-    def tool(self, effect: Effect, *, idempotent: bool = False, for_the_rest: str = "") -> Callable[[Handler], Handler]:
+    def tool(
+        self, effect: Effect, *, idempotent: bool = False, for_the_rest: str = "", standing: bool = False
+    ) -> Callable[[Handler], Handler]:
         def register(function: Handler) -> Handler:
-            tool = Tool(function, effect, idempotent, for_the_rest or "Ask for less.")
+            tool = Tool(function, effect, idempotent, for_the_rest or "Ask for less.", standing)
             self[tool.name] = tool
             return function
 

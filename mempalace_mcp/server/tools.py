@@ -1,4 +1,4 @@
-"""Define the tools. Each one's docstring is its description, and every byte of it is sent with every request."""
+"""Define the tools. Each one's docstring is its description, which many clients send with every request."""
 
 from typing import Annotated, Any, Literal
 
@@ -53,23 +53,23 @@ def get_aaak_spec(caller: Caller) -> object:
     return {"aaak_spec": guidance.AAAK_SPEC}
 
 
-@tool("reads", for_the_rest="Narrow the search by wing, room, since or before.")
+@tool("reads", for_the_rest="Narrow the search by wing, room, since or before.", standing=True)
 def search(
     caller: Caller,
-    query: Annotated[str, 'A question, keywords, an identifier or a "quoted phrase"'],
-    limit: Annotated[int, "1-100, default 5"] = 5,
+    query: Annotated[str, 'A question, keywords or a "quoted phrase"'],
+    limit: Annotated[int, "1-100"] = 5,
     wing: Wing = None,
     room: str | None = None,
     min_similarity: float | None = None,
-    since: Annotated[str | None, "ISO date, 7d or yesterday"] = None,
-    before: Annotated[str | None, "ISO date, exclusive"] = None,
+    since: Annotated[str | None, "ISO date or 7d"] = None,
+    before: Annotated[str | None, "Exclusive"] = None,
     include_hidden: Annotated[bool, "Also replaced or deleted"] = False,
     session_id: str | None = None,
     branch: str | None = None,
-    file: Annotated[str | None, "Only sessions that edited it"] = None,
+    file: Annotated[str | None, "Sessions that edited it"] = None,
 ) -> object:
-    """Search memories and past conversations. Use it before answering about earlier decisions, preferences or bugs.
-    weak: nothing matched well."""
+    """Search notes, past conversations and commits, also by command, error, path or id. weak: nothing matched well.
+    since_then: later commits that may outdate a hit."""
     return caller.palace.recall(
         query,
         limit=limit,
@@ -93,7 +93,7 @@ def sessions(
     wing: Wing = None,
     branch: str | None = None,
     file: str | None = None,
-    since: Annotated[str | None, "ISO date, 7d or yesterday"] = None,
+    since: Annotated[str | None, "ISO date or 7d"] = None,
     before: str | None = None,
     limit: int = 10,
     session_id: Annotated[str | None, "That one in full, to carry on from"] = None,
@@ -111,20 +111,20 @@ def sessions(
 
 @tool("reads")
 def why(caller: Caller, target: Annotated[str, "A path, path:line, symbol or commit"]) -> object:
-    """The sessions behind some code, and the reasons given there."""
+    """The sessions and reasons behind some code."""
     return caller.palace.work.why(target)
 
 
 @tool("reads")
-def check_duplicate(caller: Caller, content: str, threshold: Annotated[float, "0-1, default 0.9"] = 0.9) -> object:
+def check_duplicate(caller: Caller, content: str, threshold: Annotated[float, "0-1"] = 0.9) -> object:
     """Find similar text. Not needed before adding."""
     return caller.palace.check_duplicate(content, threshold)
 
 
-@tool("adds")
+@tool("adds", standing=True)
 def add_drawer(
     caller: Caller,
-    wing: Annotated[str, "The project's folder name, or a person"],
+    wing: Annotated[str, "Project folder's name, or a person"],
     room: Annotated[str, "decisions, preferences, problems or a topic"],
     content: Annotated[str, "Self-contained, with the reason"],
     source_file: str | None = None,
@@ -134,7 +134,7 @@ def add_drawer(
     supersedes: Annotated[str | None, "Id that this replaces"] = None,
     related_to: Annotated[tuple[str, ...], "Ids"] = (),
 ) -> object:
-    """Save a decision, preference, fix or fact verbatim."""
+    """Save a decision, preference, fix or fact."""
     return caller.palace.remember(
         content,
         wing=wing,
@@ -174,7 +174,7 @@ def add_rule(
     everywhere: bool = False,
     dry_run: bool = False,
 ) -> object:
-    """Make a lasting correction by the user a rule that every agent is given. Offer it first."""
+    """Make the user's lasting correction a rule for every agent. Offer it first."""
     from mempalace_mcp.install import setup
 
     return caller.palace.rules.add(
@@ -195,11 +195,11 @@ def add_rule(
     )
 
 
-@tool("reads", for_the_rest="Lower depth, or use the command 'mempalace show'.")
+@tool("reads", for_the_rest="Lower depth, or use the command 'mempalace show'.", standing=True)
 def get_drawer(
     caller: Caller,
     drawer_id: str,
-    depth: Annotated[int, "Links and turns to follow, 0-5"] = 1,
+    depth: Annotated[int, "Links and turns, 0-5"] = 1,
     offset: int = 0,
 ) -> object:
     """A drawer's whole text, history, links and exchange."""
@@ -208,7 +208,7 @@ def get_drawer(
 
 @tool("hides", idempotent=True)
 def delete_drawer(caller: Caller, drawer_id: str) -> object:
-    """Hide a drawer from search. Its text is kept."""
+    """Hide a drawer. Its text is kept."""
     return caller.palace.delete(drawer_id, by=caller.client)
 
 
@@ -332,7 +332,7 @@ def kg_timeline(caller: Caller, entity: str | None = None, offset: int = 0, wing
 
 @tool("reads", for_the_rest="mempalace_kg_timeline pages through every fact.")
 def kg_stats(caller: Caller) -> object:
-    """Counts of entities and facts."""
+    """Entity and fact counts."""
     return caller.palace.facts.stats()
 
 
@@ -352,5 +352,5 @@ def find_tunnels(caller: Caller, wing_a: str | None = None, wing_b: str | None =
 
 @tool("reads", for_the_rest="Call mempalace_find_tunnels.")
 def graph_stats(caller: Caller) -> object:
-    """Counts of rooms and tunnels."""
+    """Room and tunnel counts."""
     return caller.palace.graph.stats()

@@ -38,6 +38,8 @@ class Driver:
         command = [self._shared / "tools/loopback-only", sys.executable, driver, client]
         command += [home, home / "script.json", "--log", log, "--bin", self._programs / PROGRAMS[client]]
         command += [f"--env={name}={os.environ[name]}" for name in ("HF_HUB_CACHE", "STARTED_BY_TEST")]
+        # The mock calls a tool in its first reply, so Claude Code has to wait for the server.
+        command += ["--env=MCP_CONNECTION_NONBLOCKING=0"] * (client == "claude-code")
         variables = os.environ | {"PYTHONPATH": str(self._shared / "clients")}
         done = subprocess.run([*command, *options], env=variables, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0 or not strict, done.stdout + done.stderr

@@ -50,7 +50,7 @@ def test_install_keeps_what_is_there_is_idempotent_and_is_undone_by_uninstall(se
         claude["permissions"]["allow"]
     )
     assert "delete_drawer" not in now[".claude/settings.json"]
-    assert json.loads(now[".claude.json"])["mcpServers"]["mempalace"]["alwaysLoad"]
+    assert "alwaysLoad" not in now[".claude.json"]
     assert codex["mcp_optional_startup_grace_ms"] == 20_000 and codex["mcp_servers"]["mempalace"]["command"].startswith(
         "/"
     )

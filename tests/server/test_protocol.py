@@ -77,6 +77,25 @@ def test_the_tool_list_is_small_and_its_annotations_are_true(idle):
     assert {name for name in hints if hints[name].get("destructiveHint") is False} == set(ADDS.split())
     assert {name for name in hints if hints[name].get("destructiveHint")} == set(HIDES.split())
     assert not any(hint["openWorldHint"] for hint in hints.values())
+    standing = [tool for tool in listed["tools"] if tool.get("_meta", {}).get("anthropic/alwaysLoad")]
+    assert {tool["name"].removeprefix("mempalace_") for tool in standing} == {"search", "get_drawer", "add_drawer"}
+    assert len(json.dumps(standing, separators=(",", ":"))) < 2_600
+
+
+@pytest.mark.pure
+def test_install_takes_back_an_older_releases_loading_of_every_tool_but_not_the_users(home):
+    def loads_all_after_install():
+        settings = json.loads((path := home / ".claude.json").read_bytes())
+        settings["mcpServers"]["mempalace"]["alwaysLoad"] = True
+        path.write_text(json.dumps(settings), encoding="utf-8")
+        support.cli("install", "claude-code")
+        return "alwaysLoad" in json.loads(path.read_bytes())["mcpServers"]["mempalace"]
+
+    support.cli("install", "claude-code")
+    assert loads_all_after_install()
+    allowed = home / ".claude/settings.json"
+    allowed.write_bytes(allowed.read_bytes().replace(b'"mcp__mempalace__mempalace_review",', b""))
+    assert not loads_all_after_install()
 
 
 def test_failures_name_the_cause_and_change_nothing(idle):

@@ -25,10 +25,13 @@ class ClaudeCodeInstaller(Agent):
 
     def install(self, launch: Launch, replace: bool) -> list[Edit]:
         servers, settings = settings_files.read_json(self.server_file), settings_files.read_json(self.hooks_file)
-        self._add_server(servers, launch, replace, type="stdio", alwaysLoad=True)
+        self._add_server(servers, launch, replace, type="stdio")
         self._add_hooks(settings, launch)
         expect(self.hooks_file, settings, self._ALLOWED[:1], dict)
         expect(self.hooks_file, settings, self._ALLOWED, list)
+        # Releases from before this tool had every tool loaded. Once it is allowed, that setting is the user's own.
+        if f"mcp__{SERVER}__mempalace_review" not in (settings.get(self._ALLOWED) or []):
+            servers.remove((*self.server_key, "alwaysLoad"))
         for tool in launch.harmless:
             if (rule := f"mcp__{SERVER}__{tool}") not in (settings.get(self._ALLOWED) or []):
                 settings.append(self._ALLOWED, rule)
