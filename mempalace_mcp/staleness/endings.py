@@ -1,6 +1,7 @@
 """Tells from the words round a name whether a memory says that the thing is gone or going."""
 
 import re
+from collections.abc import Iterator
 
 from mempalace_mcp.derive import lexicon
 from mempalace_mcp.text import lazy
@@ -40,7 +41,7 @@ _PLAIN_NOUN = (
     rf"(?:{SORT}|file|folder|module|package|field|flag|test|type|setting|option|command|branch|phase|state|hook|key)s?"
 )
 # What may stand between a name and its verb: a noun such as "function", a place, or the rest of a list.
-_APPOSED = rf"(?: {_PLAIN_NOUN}| in \S++| \([^()]{{1,60}}\)|(?:,|,? and) \S++){{0,6}}"
+_APPOSED = rf"(?: {_PLAIN_NOUN}| in \S++| \([^()]{{1,60}}\)|, which [^,]{{1,80}},|(?:,|,? and) \S++){{0,6}}"
 _ENDED_AFTER = lazy.pattern(
     rf"{_CLOSING}{_APPOSED} (?:(?:is|are|was|were|has|have|been|will|should|can|must|be|got|now|to|being|also|all|both"
     rf"|\w+ly) ){{1,4}}\**(?:{_GONE}|called `|(?:merged|folded) into|no longer (?:needed|used|there))"
@@ -48,6 +49,13 @@ _ENDED_AFTER = lazy.pattern(
     rf"|{_CLOSING} (?:no longer exists|does(?: not|n[’']t) exist|became|→|-> |=> )"
     rf"|{_CLOSING}[^`.]{{0,100}}\b(?i:remov(?:ed?|ing)|delet(?:ed?|ing)|dropped|inlined) (?:it|them|both)\b"
 )
+_REFERS_BACK = lazy.pattern(
+    rf"(?i)\b(?:it|(?P<many>them|they|both)|th(?:e|is|at) (?:(?P<place>file|folder|module|package)|{SORT})"
+    r"|(?P<subject>this|which|and|but))\b"
+)
+_JUST_REMOVED = lazy.pattern(rf"(?i)\b(?:{_REMOVING}) $")
+_ONLY_GONE = lazy.pattern(rf"(?i)\W*(?:now )?(?:{_GONE})(?: now)?\W*")
+_WE_REMOVED = lazy.pattern(rf" (?:I|we)(?:[’']ve)? (?:\w+ )?(?:{_GONE})\b")
 _MOVED_BEFORE = lazy.pattern(rf"\b(?:mov(?:e|ed|ing)|mv|split(?:ting)?|merg(?:e|ed|ing)|out of) {_FILLER}`?$", re.I)
 _MOVED_AFTER = lazy.pattern(r"`? (?:(?:is|was|has|been|will|be) ){0,3}(?:moved|split|merged)\b")
 _FOLDED = lazy.pattern(rf"\b(?:merg|fold|consolidat|combin|collaps)(?:e|ed|ing)?{_OBJECT}", re.IGNORECASE)
@@ -68,6 +76,22 @@ def is_ended(before: str, after: str, is_path: bool) -> bool:
     if (_FROM.search(before) and _TO.match(after)) or (" into " in after and _FOLDED.search(before)):
         return True
     return is_path and bool(_MOVED_BEFORE.search(before[-60:]) or _MOVED_AFTER.match(after))
+
+
+def references(sentence: str) -> Iterator[tuple[re.Match[str] | None, bool]]:
+    """Yield each word that stands for something named earlier, such as "it", and whether the sentence ends that thing.
+
+    None stands for the subject that a bare "Removed." leaves out.
+    """
+    if _ONLY_GONE.fullmatch(sentence[:40]):
+        yield None, True
+    for word in _REFERS_BACK.finditer(sentence[:1000]):
+        before, after = sentence[: word.start()][-60:], re.sub("^[’'](?:s|re)", " is", sentence[word.end() :][:160])
+        removal = None if word["subject"] else _JUST_REMOVED.search(before)
+        is_object = removal and not _FORBIDDEN.search(before[: removal.start()])
+        is_gone = is_object or _ENDED_AFTER.match(after) or (word[0] == "which" and _WE_REMOVED.match(after))
+        if is_gone or not word["subject"]:
+            yield word, bool(is_gone)
 
 
 def split(text: str) -> tuple[str, str]:

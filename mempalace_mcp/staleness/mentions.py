@@ -13,7 +13,7 @@ from mempalace_mcp.text.words import STOPWORDS
 SURE, LIKELY, PLAIN = 2, 1, 0
 
 _READ = 20_000
-_AROUND = 160
+_AROUND, _MOST_NAMED = 160, 200
 _ADDRESS = lazy.pattern(r"\b[a-z]{2,10}://\S+|\[REDACTED:\w+\]")
 _TOKEN = lazy.pattern(
     r"`(?P<spaced>[\w./-][\w./ -]{0,200} [\w./-]{1,100}\.\w{1,8})`"
@@ -29,6 +29,7 @@ _SORT_AFTER = lazy.pattern(rf" {SORT}\b")
 _ARTICLE = lazy.pattern(r"(?i)\b(?:the|an?|our|its|this|that|my|your|new) \W*$")
 _ADJECTIVES = {"new", "old", "existing", "original", "first", "last", "next", "test", "helper", "shared", "single"}
 _IN_A_LIST = lazy.pattern(r"(?:\(\))?`?(?:,|,? and|,? or) `?")
+_PLACED = lazy.pattern(r"\b(?:in|from|of) `?.$")
 _JOINT = lazy.pattern(r"[;,] (?:and |but |while )?| (?:and|but|while) ")
 _VALUE = lazy.pattern(r"(?<![\w.])\d|[\"“]|\b(?:true|false|null|none)\b", re.IGNORECASE)
 _CODE_NAME = lazy.pattern(r"\w_\w|[a-z][A-Z]|\b[A-Z]{4}|`[A-Za-z]")
@@ -80,12 +81,29 @@ def _read(text: str) -> tuple[list[Mention], set[str]]:
     found: dict[Mention, None] = {}
     gone: set[str] = set()
     for part in (present, past):
+        earlier: list[tuple[Mention, str]] = []
         for sentence in (span.of(part) for span in passages.sentences(part)):
-            for mention, is_ended in (*_in_sentence(sentence), *_quoted_in(sentence)):
+            said = list(_in_sentence(sentence))
+            named = [(one, sentence[: at + 1]) for one, _, at in said[:_MOST_NAMED] if one.firmness or one.may_be_path]
+            referring = list(endings.references(sentence)) if named or earlier else []
+            for word in (word for word, is_ended in referring if is_ended):
+                own = [one for one in named if word and len(one[1]) <= word.start()]
+                gone.update(_meant(word, own or earlier))
+            earlier = named or (earlier if referring else [])
+            for mention, is_ended in (*(one[:2] for one in said), *_quoted_in(sentence)):
                 if (is_ended or part is past) and (mention.firmness or mention.may_be_path or mention.is_quote):
                     gone.add(mention.text)
                 found[mention] = None
     return list(found), gone
+
+
+def _meant(word: re.Match[str] | None, named: list[tuple[Mention, str]]) -> list[str]:
+    """Return the names that a word such as "it" may stand for. Each comes with its sentence up to its first letter."""
+    if word and word["place"]:
+        return [one.text for one, _ in named if one.may_be_path]
+    # In "`rate` in tax.py was dead code. I removed it.", the file is only where the thing was.
+    things = [one.text for one, before in named if not _PLACED.search(before[-12:])] or [one.text for one, _ in named]
+    return [] if word and word["many"] and len(things) < 2 else things
 
 
 def may_cite(text: str) -> bool:
@@ -93,7 +111,8 @@ def may_cite(text: str) -> bool:
     return re.search(rf"[`_/\\\"“]|\B'|--\w|\w[.:(]\S|\w[A-Z]|\s\.\w|[a-z]file\b|\b{SORT}\b", text[:_READ]) is not None
 
 
-def _in_sentence(sentence: str) -> Iterator[tuple[Mention, bool]]:
+def _in_sentence(sentence: str) -> Iterator[tuple[Mention, bool, int]]:
+    """Yield each mention, whether the words round it say that it is gone, and where it starts."""
     list_ends = -1
     clauses = _JOINT.split(sentence[:1000])
     for match in _TOKEN.finditer(sentence):
@@ -110,9 +129,9 @@ def _in_sentence(sentence: str) -> Iterator[tuple[Mention, bool]]:
         )
         list_ends = end if ended else -1
         if both := _FILE_AND_NAME.fullmatch(token):
-            yield Mention(both[1], SURE, clause), False
+            yield Mention(both[1], SURE, clause), False, start
             token, firmness = both[2], SURE
-        yield Mention(token, firmness, clause), ended
+        yield Mention(token, firmness, clause), ended, start
 
 
 def _quoted_in(sentence: str) -> Iterator[tuple[Mention, bool]]:

@@ -68,6 +68,15 @@ def test_a_renamed_module_leaves_the_programs_name_alone(palace, code):
         "`load_all` — renamed to `load`, since it now pages.",
         "The original `load_all()` took no filter.",
         "This change removes `load_all`.",
+        "`load_all()` in client.py was dead code. I removed it.",
+        "`load_all` read every row. Nobody called it. It's gone now.",
+        "`load_all` and `save_all` were slow. Both have been deleted.",
+        "`load_all` read every row, but it no longer exists.",
+        "`load_all` was dead code and has been removed.",
+        "`load_all`, which read every row, has been deleted.",
+        "Rows came from `load_all`, which we have deleted.",
+        "`load_all` had no callers. We deleted the function.",
+        "`load_all` had no callers. Removed.",
         "Merged `load_all` and `load_one` into `load`.",
         "- `load_all()` - removed",
         "| `load_all` | Deleted |",
@@ -91,6 +100,12 @@ def test_what_a_memory_says_it_removed_is_not_cited(text):
         "**Removed:**\n- `save_all`\n\n**Added:**\n- `load_all`",
         "- Removed:\n  - `save_all`\n- `load_all` is now cached",
         "Before a release, run `load_all`.",
+        "`load_all` is the only loader. Never delete it.",
+        "`load_all` was slow. I removed the lock around it.",
+        "`load_all` finds old rows. They are deleted after a day.",
+        "`load_all` is slow. The cache was wrong. I removed it.",
+        "`load_all` is slow. `save_all` was dead code. It has been deleted.",
+        "`load_all` is slow, and `save_all` has been deleted.",
     ],
 )
 def test_what_stands_beside_a_removal_is_cited(text):
@@ -108,6 +123,18 @@ def test_a_removal_is_no_reason_however_it_was_cited(palace, code):
     note(palace, "`loadOrders` is slow.")
     code.edit("main.go", "loadOrders", "fetch").write({"main_test.go": ""})
     assert flags(palace) == {"`loadOrders` is slow.": "loadOrders is gone from main.go"}
+
+
+def test_a_removal_that_is_told_in_the_next_sentence_is_no_reason(palace, code):
+    code.write({"src/old.py": "TOTAL = 1\n", "src/tax.py": "def old_rate():\n    pass\n"}).commit()
+    note(palace, "src/old.py held the totals. It has been deleted.")
+    note(palace, "The totals were in src/old.py. I deleted the file.")
+    note(palace, told := "`old_rate()` in src/tax.py was dead code. I removed it.")
+    (code.top / "src/old.py").unlink()
+    code.write({"src/tax.py": "RATE = 2\n"})
+    assert flags(palace) == {}
+    (code.top / "src/tax.py").unlink()
+    assert flags(palace) == {told: "src/tax.py is gone"}
 
 
 def test_a_renamed_local_and_a_name_made_public_are_no_reason(palace, code):
