@@ -33,7 +33,7 @@ def wake_up(
         found = palace.unasked.rules(wing)
         emit({"rules": found}, as_json, lambda: ["- " + rule.replace("\n", "\n  ") for rule in found])
         if not found:
-            output.warn('This project has no rules yet. To add one: mempalace add --room preferences "…"')
+            output.warn('This project has no rules yet. To add one: mempalace rules add "…"')
         return
     briefing = palace.briefing(wing)
     emit({"briefing": briefing}, as_json, lambda: [briefing] if briefing else [])

@@ -13,6 +13,8 @@ TRUNKS = ("main", "master", "trunk", "develop", "dev")
 # Git must not refresh the index or fetch, since either could run whatever the repository's settings name.
 _HARMLESS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0"}
 _ON_A_BRANCH = "ref: refs/heads/"
+# These say where the user's git settings are.
+SETTINGS_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "XDG_CONFIG_HOME")
 
 
 class Unreadable(Exception):
@@ -21,16 +23,26 @@ class Unreadable(Exception):
 
 def read(folder: Path | str, *arguments: str, wait: float = WAIT, allowed: Container[int] = ()) -> bytes:
     """Return a command's output, which is empty if it fails with an `allowed` status. Raises Unreadable."""
-    # A hook may run with GIT_DIR set for some other repository.
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")} | _HARMLESS
     command = ["git", "-C", str(folder), "-c", "core.fsmonitor=", *arguments]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=wait, env=environment)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=wait, env=_environment())
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Unreadable from error
     if done.returncode and done.returncode not in allowed:
         raise Unreadable(os.fsdecode(done.stderr))
     return b"" if done.returncode else done.stdout
+
+
+def _environment() -> dict[str, str]:
+    """Keep only those of git's variables that give settings. A hook may run with GIT_DIR set for another repository."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith("GIT_") or key in SETTINGS_VARIABLES}
+    count, whole = os.environ.get("GIT_CONFIG_COUNT", ""), 0
+    # Git refuses to run if half of a pair is missing, and a client may withhold variables that are named like keys.
+    for n in range(int(count) if re.fullmatch(r"[0-9]{1,4}", count) else 0):
+        if (key := os.environ.get(f"GIT_CONFIG_KEY_{n}")) and f"GIT_CONFIG_VALUE_{n}" in os.environ:
+            kept |= {f"GIT_CONFIG_KEY_{whole}": key, f"GIT_CONFIG_VALUE_{whole}": os.environ[f"GIT_CONFIG_VALUE_{n}"]}
+            whole += 1
+    return kept | {"GIT_CONFIG_COUNT": str(whole)} | _HARMLESS
 
 
 def ask(folder: Path | str, *arguments: str, wait: float = WAIT) -> str | None:
@@ -42,11 +54,13 @@ def ask(folder: Path | str, *arguments: str, wait: float = WAIT) -> str | None:
 
 
 def branch(tree: str | None) -> str | None:
-    """Return the branch that is checked out, if any, without starting git."""
+    """Return the branch that is checked out, if any. Git is started only if the usual file does not say."""
     named = _first_line(_git_folder(tree), "HEAD") if tree else ""
+    # A repository that keeps its references in a reftable has this placeholder.
+    if tree and named == f"{_ON_A_BRANCH}.invalid":
+        named = f"ref: {ask(tree, 'symbolic-ref', '--quiet', 'HEAD')}"
     name = os.fsencode(named.removeprefix(_ON_A_BRANCH)).decode(errors="replace")
-    # A repository that keeps its references in a table has a placeholder here.
-    return name if named.startswith(_ON_A_BRANCH) and name != ".invalid" else None
+    return name if named.startswith(_ON_A_BRANCH) else None
 
 
 def head(tree: str) -> str | None:

@@ -6,7 +6,7 @@ Only a hash or a checked name reaches git as a revision, and a path goes after "
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -19,7 +19,7 @@ from mempalace_mcp.text.passages import shorten
 from mempalace_mcp.text.secrets import redact
 
 REVISION = re.compile(r"(?:[0-9a-fA-F]{7,64}|HEAD)(?:[~^]\d{0,4}){0,4}")
-_FORMAT = "--format=@%H %at %ct %P%x00%an%x00%ae%x00%B"
+_FORMAT = "--format=@%H %at %ct %P%x00%aN%x00%aE%x00%B"
 _RECENT_AUTHORS = 2000
 # The repository's settings could change the output, or name a program to run.
 _PLAINLY = ("--no-show-signature", "--no-ext-diff", "--no-textconv", "--no-notes", "--no-color", "--encoding=UTF-8")
@@ -36,11 +36,13 @@ class GitCommit:
     authored: datetime
     committed: datetime
     is_merge: bool
-    # The author's name and address, in lower case.
+    # The author's name and address, as the mailmap gives them, in lower case.
     author: frozenset[str]
     raw_message: str
     paths: tuple[str, ...]
     added: frozenset[str]
+    # A shallow clone lacks its parent, so what it changed is unknown, and it has no paths.
+    is_cut: bool = False
 
     @cached_property
     def message(self) -> str:
@@ -79,8 +81,10 @@ class Repository:
     def person(self) -> frozenset[str]:
         """Return the names and addresses that commits are made under here: by the settings, and of late."""
         settings = [self._git("config", "--get", f"user.{name}", allowed=(1,)) for name in ("name", "email")]
+        contact = "{} <{}>".format(*map(str.strip, settings))
+        settings += re.split(r"[<>]", self._git("check-mailmap", "--", contact, allowed=(128,)))
         moves = self._git(
-            "log", *_PLAINLY, "-g", f"-n{_RECENT_MOVES}", "--format=%an%x00%ae%x00%gs", "HEAD", "--", allowed=(128,)
+            "log", *_PLAINLY, "-g", f"-n{_RECENT_MOVES}", "--format=%aN%x00%aE%x00%gs", "HEAD", "--", allowed=(128,)
         )
         # An amended, picked or rebased commit may be someone else's, and so may one commit made with --author.
         made = [one.split("\0")[:2] for one in moves.split("\n") if re.search(r"\0commit(?: \(initial\))?: ", one)]
@@ -89,7 +93,7 @@ class Repository:
         if not names or usual:
             return names
         # A name that is on no recent commit tells none apart, and then only files and times can.
-        authors = self._git("log", *_PLAINLY, f"-n{_RECENT_AUTHORS}", "--format=%an%n%ae", "HEAD", "--", allowed=(128,))
+        authors = self._git("log", *_PLAINLY, f"-n{_RECENT_AUTHORS}", "--format=%aN%n%aE", "HEAD", "--", allowed=(128,))
         return names if names & set(authors.lower().split("\n")) else frozenset()
 
     def commit(self, sha: str) -> GitCommit:
@@ -100,7 +104,7 @@ class Repository:
     ) -> list[GitCommit]:
         """Return the latest commits that were committed since then, without merges. Git stops walking there."""
         by = [f"--author={name}" for name in sorted(authors)]
-        return self._since(start, most, "--no-merges", "-F", "-i", *by, *tips)
+        return self._since(start, most, "--no-merges", "--use-mailmap", "-F", "-i", *by, *tips)
 
     def _since(self, start: datetime, most: int, *options: str) -> list[GitCommit]:
         return self._log([f"-n{most}", _after(start), "--no-renames", *options])
@@ -187,16 +191,26 @@ class Repository:
     def is_shallow(self) -> bool:
         return self._git("rev-parse", "--is-shallow-repository").strip() == "true"
 
+    def is_partial(self) -> bool:
+        """Say whether it was cloned with a filter, and so lacks old files that only a fetch would bring."""
+        return bool(self._git("config", "--get-regexp", r"^remote\..*\.promisor$|^extensions\.partial", allowed=(1,)))
+
     def _log(self, options: Sequence[str], *paths: str) -> list[GitCommit]:
         found = self._git("log", *_PLAINLY, "-z", "--root", "--name-status", _FORMAT, *options, "--", *paths)
-        return list(_parsed(found))
+        return [self._first(one) if is_first else one for one, is_first in _parsed(found)]
+
+    def _first(self, commit: GitCommit) -> GitCommit:
+        """Git shows a shallow clone's oldest commit as adding every file, but the commit itself names a parent."""
+        is_cut = "\nparent " in self._git("cat-file", "commit", commit.sha).partition("\n\n")[0]
+        return replace(commit, paths=(), added=frozenset(), is_cut=True) if is_cut else commit
 
     def _git(self, *arguments: str, allowed: Sequence[int] = ()) -> str:
         settings = ("--literal-pathspecs", "-c", "log.follow=false", "-c", "core.quotePath=false")
         return git.read(self.tree, *settings, *arguments, wait=self._wait, allowed=allowed).decode(errors="replace")
 
 
-def _parsed(log: str) -> Iterator[GitCommit]:
+def _parsed(log: str) -> Iterator[tuple[GitCommit, bool]]:
+    """Yield each commit, and whether git shows it without a parent."""
     fields = iter(log.split("\0"))
     field = next(fields, "")
     while field.startswith("@"):
@@ -210,7 +224,8 @@ def _parsed(log: str) -> Iterator[GitCommit]:
             added.update(named[-1:] if field[0] in "AC" else ())
         author = frozenset(filter(None, [name.lower(), address.lower()]))
         when = _moment(authored), _moment(committed)
-        yield GitCommit(sha, *when, " " in parents, author, validate.storable(message), tuple(paths), frozenset(added))
+        text = validate.storable(message)
+        yield GitCommit(sha, *when, " " in parents, author, text, tuple(paths), frozenset(added)), not parents
 
 
 def _line_before(old: str, new: str, line: int) -> int | None:

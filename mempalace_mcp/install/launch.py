@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from mempalace_mcp import clients
+from mempalace_mcp import clients, git
 
 SERVER = "mempalace"
 _MODULE = "mempalace_mcp"
@@ -23,8 +23,8 @@ _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\\ |[^\s'"])+""")
 # PowerShell takes the curly quotes for straight ones.
 _POWERSHELL_QUOTE = re.compile("['‘’‚‛]")
 _POWERSHELL_CALL = re.compile("& '((?:[^'‘’‚‛]|['‘’‚‛]{2})*)'")
-# Codex starts servers with next to no environment, so it has to be told where the model is.
-MODEL_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "HF_HUB_OFFLINE", "HF_ENDPOINT")
+# Codex starts servers with next to no environment, so it has to be told where the model and git's settings are.
+VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "HF_HUB_OFFLINE", "HF_ENDPOINT", *git.SETTINGS_VARIABLES)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Launch:
 
     def server_entry(self) -> dict[str, Any]:
         program, *arguments = self.command("serve")
-        environment = {name: os.environ[name] for name in MODEL_VARIABLES if os.environ.get(name)}
+        environment = {name: os.environ[name] for name in VARIABLES if os.environ.get(name)}
         return {"command": program, "args": arguments} | ({"env": environment} if environment else {})
 
     def hook_entry(self, client: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mempalace_mcp import __version__, clients
 from mempalace_mcp.clients import CLAUDE_CODE, CODEX, GEMINI
-from mempalace_mcp.install.launch import MODEL_VARIABLES, SERVER
+from mempalace_mcp.install.launch import SERVER, VARIABLES
 from mempalace_mcp.install.plugins import MARKETPLACE, PROGRAM
 from mempalace_mcp.rules.review import prompt
 
@@ -39,7 +39,7 @@ def files() -> dict[str, str]:
         },
         f"{codex}/.codex-plugin/plugin.json": manifest,
         # Codex gives a server only the variables that it asks for, and the hook must find the same palace.
-        f"{codex}/.mcp.json": _server(CODEX, env_vars=["MEMPALACE_MCP_HOME", CODEX.folder_variable, *MODEL_VARIABLES]),
+        f"{codex}/.mcp.json": _server(CODEX, env_vars=["MEMPALACE_MCP_HOME", CODEX.folder_variable, *VARIABLES]),
         f"{codex}/hooks/hooks.json": _hooks(CODEX),
         f"{gemini}/gemini-extension.json": _ABOUT | _server(GEMINI),
         # Gemini takes a missing program's exit status for a block. This ending suits sh and PowerShell alike.

@@ -147,7 +147,7 @@ def by_files(sources: Sources, commit: GitCommit, others: Iterable[GitCommit]) -
     paths = commit.paths[:_MOST_PATHS]
     for other in others:
         if commit.authored - WINDOW < other.authored < commit.authored and other.author & commit.author:
-            for path in set(paths).intersection(other.paths):
+            for path in paths if other.is_cut else set(paths).intersection(other.paths):
                 taken[path] = max(taken[path], times.stamp(other.authored))
     found: dict[int, Candidate] = {}
     period = [times.stamp(commit.authored - WINDOW), times.stamp(commit.authored + _SKEW)]

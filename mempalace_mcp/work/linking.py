@@ -134,17 +134,19 @@ def _changes(sources: Sources, repository: Repository, commits: Sequence[GitComm
     person = repository.person
     is_private = cache(lambda session: any(repeats.MARK in one.message.text for one in messages.of(db, session)))
     of_path: dict[str, list[GitCommit]] = defaultdict(list)
+    cut = [commit for commit in commits if commit.is_cut]
     for commit in commits:
         for path in commit.paths:
             of_path[path].append(commit)
     for commit in commits:
-        if commit.authored < start or commit.is_by_a_bot or (person and not commit.author & person):
+        # A link that a full clone made must not be withdrawn because this one cannot see the commit's files.
+        if commit.authored < start or commit.is_cut or commit.is_by_a_bot or (person and not commit.author & person):
             continue
         named = attribution.by_name(sources, commit)
         for one in named:
             if one.link == attribution.MADE and (made := actions.find(db, one.key)) and not made.name:
                 changes.hashes[one.key] = commit.sha
-        others = {other.sha: other for path in commit.paths for other in of_path[path]}.values()
+        others = {other.sha: other for path in commit.paths for other in (*of_path[path], *cut)}.values()
         rivals = attribution.by_files(sources, commit, others)
         changes.wrong.update(one.key for one in named if one.link == attribution.LATER)
         changes.wrong.update(_stored_at(db, [one.session for one in rivals], commit))

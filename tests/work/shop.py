@@ -17,8 +17,8 @@ class Shop:
         self.palace, self.top = palace, Path(top or Path.cwd())
         self.transcripts = Path.home() / "transcripts"
 
-    def begin(self):
-        self.git("init", "--initial-branch", "main")
+    def begin(self, *options):
+        self.git("init", "--initial-branch", "main", *options)
         self.git("config", "user.name", "Ada")
         self.git("config", "user.email", "ada@example.com")
         self.write("README.md", "A shop.\n").commit("Begin", -600)

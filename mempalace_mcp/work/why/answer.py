@@ -33,7 +33,7 @@ def answer(db: Connection, context: Context, target: str) -> Why:
     found: list[Origin] = []
     for place, lead in enumerate(trail.leads):
         if len(found) == _MOST_SESSIONS:
-            return Why(tuple(found), len(trail.leads) - place, trail.note)
+            return Why(tuple(found), len(trail.leads) - place, _joined(trail.note, trail.gap))
         if (story := Story(db, sessions.by_id(db, lead.session))).is_real:
             made = list(_stored_commits(sources, story, lead, trail))
             reasons = Reasons(db, story, lead, trail, made).best()
@@ -44,7 +44,12 @@ def answer(db: Connection, context: Context, target: str) -> Why:
             # A session that merely spoke of a symbol is behind it only if it says why.
             if reasons or lead.commits or not trail.is_symbol:
                 found.append(Origin(story.session.key, times.day(story.ended_at), story.title, shown, reasons, wing))
-    return Why(tuple(found), note=trail.note if found else (not trail.leads and trail.note) or _NOTHING)
+    note = trail.note if found or not trail.leads else None
+    return Why(tuple(found), note=_joined(note, trail.gap) or (None if found else _NOTHING))
+
+
+def _joined(*notes: str | None) -> str | None:
+    return " ".join(filter(None, notes)) or None
 
 
 def _trace(db: Connection, context: Context, target: str) -> tuple[Sources, Trail]:
@@ -59,7 +64,7 @@ def _trace(db: Connection, context: Context, target: str) -> tuple[Sources, Trai
             has_failed = True
     sources = Sources(db, project, None, context.is_outside)
     trail = Tracer(sources, None, folder, project.tree).trace(target)
-    return sources, replace(trail, note=_NO_GIT) if has_failed and trail.leads else trail
+    return sources, replace(trail, note=None, gap=_NO_GIT) if has_failed else trail
 
 
 def _stored_commits(sources: Sources, story: Story, lead: Lead, trail: Trail) -> Iterator[Action]:

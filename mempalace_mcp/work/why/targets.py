@@ -6,9 +6,9 @@ import posixpath
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -32,6 +32,8 @@ _MOST_SPEAKERS = 3
 _GREP_WAIT = 10.0
 # Each step back through a file's sessions multiplies the score by this, so recent sessions rank first.
 _FADING = 0.85
+_GAP = "History is missing from this {} clone, so any session given is a guess from the edits. To get it: git fetch {}"
+_SHALLOW, _PARTIAL = _GAP.format("shallow", "--unshallow"), _GAP.format("partial", "--refetch --no-filter")
 _EVER = datetime.fromtimestamp(0, UTC)
 
 
@@ -58,6 +60,8 @@ class Trail:
     # The target is a whole file, so every edit of it counts. `has_history` says that git could list its commits.
     is_file: bool = False
     has_history: bool = False
+    # Why git could not tell all. It is said whether or not a session is found.
+    gap: str | None = None
 
 
 class Tracer:
@@ -69,8 +73,27 @@ class Tracer:
     def __init__(self, sources: Sources, repository: Repository | None, folder: str, tree: str | None) -> None:
         self._sources, self._db, self._repository = sources, sources.db, repository
         self._folder, self._tree = folder, tree
+        self._gap: str | None = None
 
     def trace(self, target: str) -> Trail:
+        return replace(self._follow(target), gap=self._gap)
+
+    @contextmanager
+    def _minding_gaps(self) -> Iterator[None]:
+        """Go on without what a partial clone would have to fetch."""
+        try:
+            yield
+        except Unreadable:
+            if not (self._repository and self._repository.is_partial()):
+                raise
+            self._gap = _PARTIAL
+
+    def _whole(self, commits: Sequence[GitCommit]) -> list[GitCommit]:
+        """Return the commits whose changes are known, and note any other."""
+        self._gap = _SHALLOW if any(one.is_cut for one in commits) else self._gap
+        return [one for one in commits if not one.is_cut]
+
+    def _follow(self, target: str) -> Trail:
         if REVISION.fullmatch(target) and (trail := self._commit(target)):
             return trail
         if path := self._on_disk(target):
@@ -89,21 +112,25 @@ class Tracer:
 
     def _commit(self, revision: str) -> Trail | None:
         if self._repository and (sha := self._repository.resolve(revision)):
-            commit = self._repository.commit(sha)
-            merged = self._repository.merged_by(sha, _MOST_COMMITS) if commit.is_merge else []
-            leads = self._behind([commit]) if not merged else self._named(merged)
-            if not (leads or commit.is_merge or commit.is_by_a_bot):
-                speakers = attribution.discussing(self._sources, commit)
-                leads = [Lead(one, frozenset(commit.paths), [(commit, attribution.DISCUSSED)]) for one in speakers]
-            leads.sort(key=lambda lead: -len(lead.commits))
-            if not leads:
-                return Trail(note=f"No session is known to be behind {_described(commit)}.")
-            is_guess = leads[0].commits[0][1] in (attribution.EDITED, attribution.DISCUSSED)
-            return Trail(leads, note="No session is surely behind that commit. This is a guess." if is_guess else None)
+            with self._minding_gaps():
+                return self._in_git(self._repository, self._repository.commit(sha))
+            revision = sha
         made = actions.with_hash(self._db, revision)
         stored = {session: key for session, key, *_ in made if self._sources.holds(session)}
         leads = [Lead(session, stored=actions.find(self._db, key)) for session, key in stored.items()]
         return Trail(leads) if leads else None
+
+    def _in_git(self, repository: Repository, commit: GitCommit) -> Trail:
+        merged = repository.merged_by(commit.sha, _MOST_COMMITS) if commit.is_merge else []
+        leads = self._behind([commit]) if not merged else self._named(merged)
+        if not leads and self._whole([commit]) and not (commit.is_merge or commit.is_by_a_bot):
+            speakers = attribution.discussing(self._sources, commit)
+            leads = [Lead(one, frozenset(commit.paths), [(commit, attribution.DISCUSSED)]) for one in speakers]
+        leads.sort(key=lambda lead: -len(lead.commits))
+        if not leads:
+            return Trail(note=f"No session is known to be behind {_described(commit)}.")
+        is_guess = leads[0].commits[0][1] in (attribution.EDITED, attribution.DISCUSSED)
+        return Trail(leads, note="No session is surely behind that commit. This is a guess." if is_guess else None)
 
     def _paths(self, named: str) -> Sequence[str]:
         """Return the paths in the repository that a name stands for. The files may be gone."""
@@ -139,8 +166,11 @@ class Tracer:
             lead = leads.setdefault(session, Lead(session))
             lead.paths = names
             scores[session] = math.log(2 + edits[session]) * (2 if lead.commits else 1) * _FADING**age
-        added = self._repository.commit(history[-1].sha) if self._repository and history and history[-1].added else None
-        for first in self._within(added, history[-1].paths[0])[:1] if added else ():
+        adding: list[Lead] = []
+        if self._repository and history and history[-1].added:
+            with self._minding_gaps():
+                adding = self._within(self._repository.commit(history[-1].sha), history[-1].paths[0])
+        for first in adding[:1]:
             lead = leads.setdefault(first.session, Lead(first.session, names))
             lead.commits = [*first.commits, *(one for one in lead.commits if one[0].sha != history[-1].sha)]
             scores[first.session] = math.inf
@@ -148,7 +178,7 @@ class Tracer:
             note = f"{len(paths)} files have that name, such as {paths[0]} and {paths[1]}. This is about them all."
         called = [posixpath.basename(path) for path in sorted(names)]
         ranked = [leads[one] for one in sorted(scores, key=lambda one: -scores[one])]
-        return Trail(ranked, called, note, is_file=True, has_history=bool(self._repository))
+        return Trail(ranked, called, note, is_file=True, has_history=bool(self._repository) and not self._gap)
 
     def _line(self, paths: Sequence[str], number: int) -> Trail:
         text = self._text(paths[0]) if len(paths) == 1 else None
@@ -158,13 +188,23 @@ class Tracer:
         if not 1 <= number <= len(lines):
             return Trail(note=f"{path} has lines 1 to {len(lines):,}. Give one of those.")
         names = _names_at(path, lines, number)
-        if (blamed := self._repository.blame(path, number, text)) is None:
-            since = max((times.stamp(one.authored) for one in self._repository.of_file(path, _EVER, 1)), default="")
+        with self._minding_gaps():
+            if trail := self._blamed(self._repository, path, number, text, names):
+                return trail
+        # Those that spoke of a name on the line are likelier than the file's other sessions.
+        spoke, whole = {one for name in names for one in self._mentioning(name)}, self._file(paths)
+        return replace(whole, leads=sorted(whole.leads, key=lambda lead: lead.session not in spoke))
+
+    def _blamed(self, repository: Repository, path: str, number: int, text: str, names: list[str]) -> Trail | None:
+        """Trace a line through git. Returns None if it is older than the history that a shallow clone has."""
+        if (blamed := repository.blame(path, number, text)) is None:
+            since = max((times.stamp(one.authored) for one in repository.of_file(path, _EVER, 1)), default="")
             editors = dict.fromkeys(session for session, at in self._edits([path]) if at > since)
             said = "These sessions have" if editors else "No session has"
             note = f"That line is not committed. {said} edited the file since its last commit."
             return Trail([Lead(session, frozenset([path])) for session in editors], names, note)
-        commit = self._repository.commit(blamed[0])
+        if not self._whole([commit := repository.commit(blamed[0])]):
+            return None
         leads = self._within(commit, blamed[1])
         unknown = f"No session is known to be behind that line, which is from {_described(commit)}."
         return Trail(leads, names, None if leads else unknown)
@@ -172,8 +212,16 @@ class Tracer:
     def _symbol(self, name: str, paths: Sequence[str]) -> Trail:
         """Rank the session that brought a name in, and then those that spoke of it and edited its file."""
         leads: dict[int, Lead] = {}
-        for commit, path in filter(None, (self._first_with(name, path) for path in paths)):
-            leads |= {lead.session: lead for lead in self._within(commit, path)[:1] if lead.session not in leads}
+        for path in paths:
+            with self._minding_gaps():
+                first = self._first_with(name, path)
+                leads |= {
+                    one.session: one for one in (self._within(*first)[:1] if first else ()) if one.session not in leads
+                }
+        if self._gap and not leads:
+            spoke, whole = self._mentioning(name), self._file(paths)
+            ranked = sorted(whole.leads, key=lambda lead: lead.session not in spoke)
+            return replace(whole, leads=ranked, names=[name], note=None)
         note = None if leads else "The session that added it is not known. These spoke of it, and made edits."
         editors = {session for session, _ in self._edits(paths)}
         for session in self._mentioning(name):
@@ -187,6 +235,8 @@ class Tracer:
         repository, tip = self._repository, "HEAD"
         for _ in range(_MOST_MOVES):
             if not (repository and (found := repository.of_file(path, self._began, _MOST_COMMITS, name, tip))):
+                break
+            if not self._whole(found[-1:]):
                 break
             commit, parent = repository.commit(found[-1].sha), repository.resolve(f"{found[-1].sha}^")
             before = self._defining(name, Commit(repository.tree, parent, _deadline())) if parent else []
@@ -224,9 +274,10 @@ class Tracer:
         return repository.since([commit.sha], start, _NEARBY_COMMITS, commit.author) if repository else []
 
     def _history(self, path: str) -> list[GitCommit]:
-        return (
-            self._repository.of_file(path, self._began, _MOST_COMMITS) if self._repository and is_inside(path) else []
-        )
+        if self._repository and is_inside(path):
+            with self._minding_gaps():
+                return self._whole(self._repository.of_file(path, self._began, _MOST_COMMITS))
+        return []
 
     @cached_property
     def _began(self) -> datetime:
@@ -254,6 +305,8 @@ class Tracer:
             likely = list(dict.fromkeys(path for path, line in lines if definitions.may_define(path, line, name)))
             found = [one for one in likely[:20] if definitions.SourceCode(one, tree.read(one) or "").definitions(name)]
         except Unreadable:
+            if then and self._repository.is_partial():
+                raise
             return []
         return sorted(found, key=lambda path: "test" in path.lower())[:_MOST_FILES]
 
