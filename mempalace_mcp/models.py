@@ -1,6 +1,6 @@
 """Holds what the library returns. Field names are the keys of the tools' replies and of `--json`."""
 
-from dataclasses import MISSING, dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from typing import Any
 
 from mempalace_mcp.work_models import Pitfall, Session
@@ -31,6 +31,8 @@ class Glimpse:
     trust_status: str = "current"
     similarity: float | None = None
     distance: int | None = None
+    # In an exchange: what the agent said on its way to the final answer.
+    step: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Happening:
 @dataclass(frozen=True)
 class Drawer:
     id: str
+    # The person's request and the agent's turns up to its final answer, a whole message each.
+    exchange: tuple[Glimpse, ...] = field(default=(), kw_only=True)
     text: str
     wing: str
     room: str
@@ -164,8 +168,6 @@ class Drawer:
     next_offset: int | None = None
     note: str | None = None
     form: str | None = None
-    # The person's request and the agent's turns up to its final answer, a whole message each.
-    exchange: tuple[Glimpse, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from mempalace_mcp.metrics import recurring
 from mempalace_mcp.metrics.results import Stats
 from mempalace_mcp.recall import hits as recall_hits
 from mempalace_mcp.recall import log as recall_log
+from mempalace_mcp.recall import records
 from mempalace_mcp.recall import working_set as working_sets
 from mempalace_mcp.recall.listings import Browsing
 from mempalace_mcp.rules.api import Rules
@@ -247,6 +248,10 @@ class Palace:
             found, own = recall_hits.answer(db, request, findings, facts), self._context.own_wing(db)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
+            tree = self._context.project.tree
+            found = records.Step(db, parsed, scope, reach, limit, request.code, tree, self.facts._public).added_to(
+                found
+            )
         if counted and self._source and self._may_log(asked):
             ids, logged = [hit.id for hit in found.results], recall_log.as_logged(asked)
             listed = [one for hit in found.results for one in summaries.listed(hit.wing, hit.room, hit.text)]

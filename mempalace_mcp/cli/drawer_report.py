@@ -7,25 +7,48 @@ from mempalace_mcp.cli.output import indented, wrapped
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.times import local_day, local_minute
 
+_MESSAGE = 6000
 
-def lines(drawer: models.Drawer) -> Iterator[str]:
+
+def lines(drawer: models.Drawer, depth: int = 1) -> Iterator[str]:
+    """Yield the request and the final answer first. The agent's steps come last, and only past depth 1."""
     state = "archived" if drawer.archived else drawer.trust_status
     yield f"{drawer.id}  {drawer.wing}/{drawer.room}  {', '.join(filter(None, [drawer.kind, drawer.form, state]))}"
-    yield from (indented(drawer.text), "")
+    main, steps = ([one for one in drawer.exchange if one.step == is_step] for is_step in (False, True))
+    asked = [one for one in main if one.origin == "human"]
+    said = [one for one in main if one.origin != "human"]
+    titled = [("Request", one) for one in asked[:1]] + [("Final answer", one) for one in said[-1:]]
+    titled += [("Said before that", one) for one in said[:-1]] + [("The person replied", one) for one in asked[1:]]
+    limit, is_shown, is_cut = None if depth > 1 else _MESSAGE, False, False
+    for title, one in titled:
+        text = one.text[:limit]
+        is_here = not is_shown and _flat(drawer.text) in _flat(text)
+        is_shown, is_cut = is_shown or is_here, is_cut or text != one.text
+        yield from (f"{title}{', which holds this drawer' * is_here}:", indented(text + "…" * (text != one.text)))
+    if not is_shown:
+        yield from ["This drawer:"] * bool(titled) + [indented(drawer.text)]
+    left_out = [is_cut and f"what is past {_MESSAGE:,} characters of a message", steps and counted(len(steps), "step")]
+    if depth <= 1 and any(left_out):
+        yield f"(--depth 2 adds {' and '.join(str(one) for one in left_out if one)}.)"
+    yield ""
     yield from (f"{label + ':':<15}{value}" for label, value in _facts(drawer).items() if value)
     yield from ("", "History:")
     for step in drawer.history:
         yield "  " + "  ".join(
             filter(None, [local_minute(step.at), step.event, step.other, step.by and f"by {step.by}", step.note])
         )
-    whole = " ".join(word for one in drawer.exchange for word in one.text.split())
-    beyond = [one for one in drawer.neighbours if one.text.removesuffix("…") not in whole]
+    whole = _flat(" ".join(one.text for one in drawer.exchange))
+    near = drawer.neighbours if depth > 1 or not drawer.exchange else ()
+    beyond = [one for one in near if one.text.removesuffix("…") not in whole]
     for title, glimpses in (("Related:", drawer.related), ("Said before and after:", beyond)):
         yield from ["", title, *map(glimpsed, glimpses)] if glimpses else []
-    yield from ["", "The exchange in which it was said:"] if drawer.exchange else []
-    for said in drawer.exchange:
-        is_shown = said.text.strip() == drawer.text.strip()
-        yield from (f"  {said.id}  {said.origin}:", wrapped("(the text above)" if is_shown else said.text))
+    if depth > 1 and steps:
+        yield from ("", "The agent's steps on the way to its answer:")
+        yield from (line for one in steps for line in (f"  {one.id}:", wrapped(one.text)))
+
+
+def _flat(text: str) -> str:
+    return " ".join(text.split())
 
 
 def glimpsed(glimpse: models.Glimpse) -> str:

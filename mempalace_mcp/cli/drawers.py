@@ -109,7 +109,7 @@ def show(
 ) -> None:
     """Print a drawer whole, with its history."""
     drawer = find_drawer(open_palace(context), drawer_id, depth)
-    emit(drawer, as_json, lambda: drawer_report.lines(drawer))
+    emit(drawer, as_json, lambda: drawer_report.lines(drawer, depth))
 
 
 @commands.command()

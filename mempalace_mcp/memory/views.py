@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from datetime import datetime
 
+from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph import facts, lookup, periods
 from mempalace_mcp.memory import conflicts, novelty_tags, retention, summaries, trust
@@ -18,6 +19,7 @@ from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.wings.reach import WRITTEN_IN, Reach
 from mempalace_mcp.text import times
+from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.novelty import classify_novelty
 from mempalace_mcp.text.passages import shorten
 
@@ -26,6 +28,8 @@ _HISTORY = 20
 _GLIMPSE = 200
 # What a message adds to a reply besides its text.
 _MESSAGE_FIELDS = 100
+# A final answer that is shorter than this may only sign off, so a longer one among the last turns goes with it.
+_SIGN_OFF, _LAST_TURNS = 200, 3
 _BOOKKEEPING = ("cite", "mark", WRITTEN_IN)
 _SEEN_FROM_OTHER_SIDE = {"supersede": "supersedes", "challenge": "contests"}
 
@@ -85,10 +89,12 @@ def view(
     history = _history(db, drawer)
     shown = history if page is None else history[-_HISTORY:]
     messages = _exchange(db, drawer) if depth and not offset else []
-    fitting = _fitting(messages, None if page is None else page - end)
-    is_cut = fitting != [one for _, one in messages]
+    wanted = [(is_own, one) for is_own, one in messages if page is None or depth > 1 or not one.step]
+    fitting, steps = _fitting(wanted, None if page is None else page - end), len(messages) - len(wanted)
+    is_cut = fitting != [one for _, one in wanted]
     notes = [
-        is_cut and f"The exchange is cut short: 'mempalace show {drawer.id}' prints all of it.",
+        is_cut and f"The exchange is cut short: 'mempalace show {drawer.id} --depth 2' prints all of it.",
+        steps > 0 and f"depth=2 adds the agent's {counted(steps, 'step')} on the way to its answer.",
         end < len(drawer.text) and f"The text goes on: call again with offset={end}.",
         len(shown) < len(history) and f"'mempalace show {drawer.id}' lists {len(history) - len(shown)} earlier events.",
     ]
@@ -165,18 +171,30 @@ def _exchange(db: Connection, drawer: DrawerRow) -> list[tuple[bool, Glimpse]]:
     place = exchanges.place_of(db, drawer.n, Scope()) if drawer.kind in SPEECH else None
     if not place or not (said := exchanges.whole(db, place)):
         return []
-    found = [
-        (one[0].at, any(part.drawer == drawer.n for part in one), one[0].id, one[0].origin, _text_of(db, one))
-        for one in said
-    ]
+    texts = [_text_of(db, one) for one in said]
+    answers, found = _answers(said, texts), []
+    for n, (one, text) in enumerate(zip(said, texts, strict=True)):
+        is_own = any(part.drawer == drawer.n for part in one)
+        says_more = is_own and text.strip() != drawer.text.strip() and not gists.is_narration(text)
+        is_step = one[0].origin != "human" and n not in answers and not says_more
+        glimpsed = Glimpse(one[0].id, text, times.day(one[0].at), origin=one[0].origin, step=is_step)
+        found.append((one[0].at, is_own, glimpsed))
     # A bare yes or no is in no drawer, yet it says whether the person agreed.
     until = exchanges.next_request_at(db, place)
     replies = (one for one in messages.short_replies(db, place.session) if said[0][0].at < one.at < until)
-    bare = [(one.at, False, drawer.id, one.role, one.plain) for one in replies]
+    bare = [(one.at, False, Glimpse(drawer.id, one.plain, times.day(one.at), origin=one.role)) for one in replies]
     found = list(heapq.merge(found, bare, key=lambda one: one[0]))
-    if len(found) == 1 and found[0][-1] == drawer.text:
+    if len(found) == 1 and found[0][-1].text == drawer.text:
         return []
-    return [(own, Glimpse(name, text, times.day(at), origin=origin)) for at, own, name, origin, text in found]
+    return [(is_own, one) for _, is_own, one in found]
+
+
+def _answers(said: list[list[exchanges.Said]], texts: list[str]) -> list[int]:
+    """Return the places of the final answer. An exchange that was broken off has only the agent's last words."""
+    turns = [n for n, one in enumerate(said) if one[0].origin != "human" and one[0].form != forms.COMMIT]
+    telling = [n for n in turns[-_LAST_TURNS:] if not gists.is_narration(texts[n])]
+    full = [n for n in telling if len(texts[n]) >= _SIGN_OFF]
+    return [*full[-1:], *(telling or turns)[-1:]]
 
 
 def _text_of(db: Connection, said: list[exchanges.Said]) -> str:
@@ -187,7 +205,7 @@ def _fitting(messages: list[tuple[bool, Glimpse]], room: int | None) -> list[Gli
     """Keep what fits in the room: first the request, the drawer's own message and the final answer, then the latest."""
     if room is None:
         return [one for _, one in messages]
-    vital = [n for n, (is_own, _) in enumerate(messages) if is_own or n in (0, len(messages) - 1)]
+    vital = [n for n, (is_own, one) in enumerate(messages) if is_own or not one.step]
     kept = {}
     for left, n in zip(range(len(vital), 0, -1), sorted(vital, key=lambda n: len(messages[n][1].text)), strict=True):
         text = messages[n][1].text

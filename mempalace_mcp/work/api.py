@@ -182,7 +182,7 @@ class Work:
         store, now, ranked, note = self._context.store, self._context.now(), None, None
         if query:
             with store.read() as db:
-                ranked, scope = matching.named(db, query), _scope(db, wanted, reach)
+                ranked, scope = matching.named(db, query, self._context.project.tree), _scope(db, wanted, reach)
             # The ranking must not depend on the page, or pages would overlap.
             findings = self._find(query, scope, _PASSAGES)
             note = "Nothing matched well, so these may not be about it." if findings.weak and not ranked else None

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from mempalace_mcp.search.finder import Match
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.text.identifiers import SHORTEST_HASH
+from mempalace_mcp.work import lookup
 
 # A session's second matching passage counts 0.4 times as much as its first, and so on.
 _FADING = 0.4
@@ -13,15 +15,21 @@ _RANK_OFFSET = 2
 _SESSIONS_OF_A_PASSAGE = 5
 
 
-def named(db: Connection, query: str) -> list[int]:
-    """Return the sessions that have the query as a commit's subject or hash, a branch or a file, latest first."""
-    text = query.strip()
+def named(db: Connection, query: str, tree: str | None = None) -> list[int]:
+    """Return the sessions that have the query as their id, or as a commit, a branch, a file, a command or an error."""
+    text, record = query.strip(), lookup.Lookup(db, tree=tree)
     rows = db.execute(
         f"SELECT a.session FROM actions a WHERE a.text = ? AND {actions.BY_TEXT} AND NOT a.withdrawn"
         " ORDER BY a.detail IS ?, a.at DESC",
         [text, actions.LATER],
     ).fetchall()
-    return list(dict.fromkeys(row[0] for row in [*actions.with_hash(db, text), *rows]))
+    tokens = [one for one in lookup.tokens(text) if one == text or len(one) >= SHORTEST_HASH]
+    found = [session for token in tokens for session in lookup.sessions_named(db, token)]
+    found += [row[0] for row in rows]
+    exact = [one.session for token in tokens for one in record.named(token)]
+    quoted = [one.session for one in record.quoted(text) if one.is_literal]
+    found += [*quoted, *exact] if " " in text else [*exact, *quoted]
+    return list(dict.fromkeys(found))
 
 
 def ranked(db: Connection, found: Sequence[Match]) -> list[int]:

@@ -80,7 +80,10 @@ def test_a_long_exchange_keeps_its_request_and_its_answer_within_one_reply(palac
     talk.assistant("They disagree because refunds are rounded twice.")
     palace.mining.conversations(home / "talks")
     drawer_id = palace.recall('"office 3"').results[0].id
-    drawer = palace.get(drawer_id, page=12_000)
+    brief = palace.get(drawer_id, page=12_000)
+    assert [one.origin for one in brief.exchange if "office 3 " not in one.text] == ["human", "assistant"]
+    assert "depth=2" in brief.note
+    drawer = palace.get(drawer_id, depth=2, page=12_000)
     said = " ".join(one.text for one in drawer.exchange)
     assert "disagree about refunds" in said and "office 3 " in said and "rounded twice" in said
     assert "cut short" in drawer.note and "truncated" not in render(drawer, "") and len(render(drawer, "")) < MAX_REPLY
