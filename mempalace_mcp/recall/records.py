@@ -10,6 +10,7 @@ from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.graph import lookup as facts
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.recall import record_hits
+from mempalace_mcp.search import doubt
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import drawers, rules
@@ -17,7 +18,7 @@ from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.scope import Scope, each
 from mempalace_mcp.store.wings.reach import Reach
 from mempalace_mcp.text import porter
-from mempalace_mcp.text.identifiers import SHORTEST_HASH
+from mempalace_mcp.text.identifiers import OTHER_CASE, SHORTEST_HASH, Identifier
 from mempalace_mcp.text.words import keywords, words
 from mempalace_mcp.work import lookup
 from mempalace_mcp.work.lookup import Found, Lookup
@@ -82,7 +83,7 @@ class Step:
                 return self._joined(reply, found, False)
         best: list[Found] = []
         for name in _lacking(reply.note) or ([] if reply.results else [one.text for one in self.query.identifiers]):
-            if found := record.holding(name) or record.holding(name, or_start=True):
+            if found := record.quoted(name) or record.holding(name, or_start=True):
                 reply = replace(reply, note=_without(reply.note, name))
                 best += [one for one in found if one.is_literal or _share(one, terms) > 0.5]
         best.sort(key=lambda one: -_share(one, terms))
@@ -110,7 +111,9 @@ class Step:
         if not hits and not (reply.facts and wanted.startswith("t_")):
             return reply
         rest = _showing(reply, wanted) if alone else reply.results
-        note = _without(reply.note, " ".join([wanted, *(hit.text for hit in hits)]))
+        # Plain words are listed only to explain a weak reply.
+        plain = [name for name in _lacking(reply.note) if not doubt.is_name(Identifier(name))]
+        note = _without(reply.note, " ".join([wanted, *plain, *(hit.text for hit in hits)]))
         note = _DOUBT.sub("", note or "").strip()
         return replace(reply, results=self._distinct([*hits, *rest]), weak=False, note=note or None)
 
@@ -164,7 +167,9 @@ class Step:
 
 
 def _showing(reply: Recall, wanted: str) -> list[Hit]:
-    """Return the hits that have these words in a row, in any of their forms."""
+    """Return the hits that have these words in a row, in any of their forms. A name must be there to the letter."""
+    if len(wanted.split()) == 1 and not (name := Identifier(wanted)).is_word:
+        return [hit for hit in reply.results if name.match(f"{hit.source or ''} {hit.text}") >= OTHER_CASE]
 
     def run(text: str) -> str:
         stems = porter.stem_each(said := words(text))

@@ -63,6 +63,7 @@ class Lookup:
         query = query.replace(self.tree, ".") if self.tree else query
         lines = [line for line in query.strip().splitlines() if len(words(line)) > 2]
         parts = [query, commands.kept(query), *lines[: -_LINES - 1 : -1]] if "\n" in query.strip() else [query]
+        parts += tokens(query) if len(query.split()) == 1 else []
         return next(filter(None, map(self.holding, dict.fromkeys(parts))), [])
 
     def holding(self, wanted: str, or_start: bool = False) -> list[Found]:

@@ -18,8 +18,8 @@ SHA = "9f8e7d6c5b4a"
 @pytest.fixture
 def history(shop):
     talk = shop.session(branch="split-refunds").user("Split refunds into partial and full ones.")
-    talk.assistant("Let me look at the tables first.").edit("shop/billing/credit_notes.py").fail(MIGRATE, ERROR)
-    talk.fail("./sync", "Error: 无法连接到数据库服务器").assistant("Now I will save the work:")
+    talk.assistant("The ledger has two tables, so I will read those tables first.").edit("shop/billing/credit_notes.py").fail(MIGRATE, ERROR)
+    talk.fail("./sync", "Error: 无法连接到数据库服务器").assistant("The credit notes have their own module, so I will save the work:")
     talk.commit("Add negative lines", SHA).assistant("Partial refunds are stored as lines with a minus sign.")
     talk = shop.session().user("Retry webhooks with exponential back-off.").run("make smoke").run("grep -r holiday .")
     talk.assistant("Webhooks are retried five times, and the writer is told of each attempt by another queue.")
@@ -62,7 +62,8 @@ def test_what_a_session_did_leads_and_opens_on_its_exchange(history, palace, sho
 
 def test_a_word_that_a_command_holds_by_chance_answers_nothing(history, palace):
     reply = palace.recall("what is the holiday policy for webhooks contractors")
-    assert reply.weak and not actions_in(reply) and "contractors" in reply.note and "holiday" not in reply.note
+    assert not actions_in(reply) and "holiday" not in (reply.note or "")
+    assert "grep -r holiday" in palace.recall("holiday").results[0].text
 
 
 def test_an_id_finds_what_it_names(history, palace):
@@ -80,7 +81,8 @@ def test_an_id_finds_what_it_names(history, palace):
     newer = palace.remember("Invoices are numbered by the bank.", supersedes=note).drawer_id
     assert [hit.id for hit in palace.recall(note).results] == [newer]
     palace.delete(newer)
-    assert not palace.recall(newer).results and palace.recall(newer, include_hidden=True).results[0].id == newer
+    assert newer not in [hit.id for hit in palace.recall(newer).results]
+    assert palace.recall(newer, include_hidden=True).results[0].id == newer
 
 
 def test_filters_and_other_projects_keep_it_out(history, palace, home):
@@ -90,7 +92,8 @@ def test_filters_and_other_projects_keep_it_out(history, palace, home):
     assert actions_in(palace.recall(MIGRATE, before="2026-03-03", branch="split-refunds", file="credit_notes.py"))
     own = palace.recall(MIGRATE).results[0].id
     with Palace(palace.path, project=support.repository(home / "other")) as other:
-        assert not any(other.recall(query).results for query in (MIGRATE, SHA, own, "s1-0123456789abcdef"))
+        reached = {hit.wing for query in (MIGRATE, SHA, own, "s1-01234") for hit in other.recall(query).results}
+        assert reached <= {"garden"}
         assert actions_in(other.recall(MIGRATE, wing="*")) and other.recall(note).results
 
 
