@@ -81,8 +81,7 @@ def test_a_long_exchange_keeps_its_request_and_its_answer_within_one_reply(palac
     palace.mining.conversations(home / "talks")
     drawer_id = palace.recall('"office 3"').results[0].id
     brief = palace.get(drawer_id, page=12_000)
-    assert [one.origin for one in brief.exchange if "office 3 " not in one.text] == ["human", "assistant"]
-    assert "depth=2" in brief.note
+    assert "rounded twice" in brief.exchange[-1].text and "office 20" not in str(brief) and "depth=2" in brief.note
     drawer = palace.get(drawer_id, depth=2, page=12_000)
     said = " ".join(one.text for one in drawer.exchange)
     assert "disagree about refunds" in said and "office 3 " in said and "rounded twice" in said
