@@ -18,8 +18,12 @@ SHA = "9f8e7d6c5b4a"
 @pytest.fixture
 def history(shop):
     talk = shop.session(branch="split-refunds").user("Split refunds into partial and full ones.")
-    talk.assistant("The ledger has two tables, so I will read those tables first.").edit("shop/billing/credit_notes.py").fail(MIGRATE, ERROR)
-    talk.fail("./sync", "Error: 无法连接到数据库服务器").assistant("The credit notes have their own module, so I will save the work:")
+    talk.assistant("The ledger has two tables, so I will read those tables first.").edit(
+        "shop/billing/credit_notes.py"
+    ).fail(MIGRATE, ERROR)
+    talk.fail("./sync", "Error: 无法连接到数据库服务器").assistant(
+        "The credit notes have their own module, so I will save the work:"
+    )
     talk.commit("Add negative lines", SHA).assistant("Partial refunds are stored as lines with a minus sign.")
     talk = shop.session().user("Retry webhooks with exponential back-off.").run("make smoke").run("grep -r holiday .")
     talk.assistant("Webhooks are retried five times, and the writer is told of each attempt by another queue.")
