@@ -31,7 +31,12 @@ class Glimpse:
     trust_status: str = "current"
     similarity: float | None = None
     distance: int | None = None
-    # In an exchange: what the agent said on its way to the final answer.
+
+
+@dataclass(frozen=True)
+class Turn(Glimpse):
+    """Holds a message of an exchange. A `step` is what the agent said on its way to the final answer."""
+
     step: bool = False
 
 
@@ -137,7 +142,7 @@ class Happening:
 class Drawer:
     id: str
     # The person's request and the agent's turns up to its final answer, a whole message each.
-    exchange: tuple[Glimpse, ...] = field(default=(), kw_only=True)
+    exchange: tuple[Turn, ...] = field(default=(), kw_only=True)
     text: str
     wing: str
     room: str

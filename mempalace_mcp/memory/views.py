@@ -9,7 +9,7 @@ from mempalace_mcp.derive.speech import forms, gists
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.graph import facts, lookup, periods
 from mempalace_mcp.memory import conflicts, novelty_tags, retention, summaries, trust
-from mempalace_mcp.models import Drawer, Glimpse, Happening
+from mempalace_mcp.models import Drawer, Glimpse, Happening, Turn
 from mempalace_mcp.search import exchanges
 from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.staleness.checker import StalenessChecker
@@ -166,7 +166,7 @@ def _neighbours(db: Connection, drawer: DrawerRow, depth: int, reach: Reach) -> 
     )
 
 
-def _exchange(db: Connection, drawer: DrawerRow) -> list[tuple[bool, Glimpse]]:
+def _exchange(db: Connection, drawer: DrawerRow) -> list[tuple[bool, Turn]]:
     """Return the messages of its exchange, each with whether it holds the drawer. Nothing if it is all there is."""
     place = exchanges.place_of(db, drawer.n, Scope()) if drawer.kind in SPEECH else None
     if not place or not (said := exchanges.whole(db, place)):
@@ -177,12 +177,12 @@ def _exchange(db: Connection, drawer: DrawerRow) -> list[tuple[bool, Glimpse]]:
         is_own = any(part.drawer == drawer.n for part in one)
         says_more = is_own and text.strip() != drawer.text.strip() and not gists.is_narration(text)
         is_step = one[0].origin != "human" and n not in answers and not says_more
-        glimpsed = Glimpse(one[0].id, text, times.day(one[0].at), origin=one[0].origin, step=is_step)
-        found.append((one[0].at, is_own, glimpsed))
+        turn = Turn(one[0].id, text, times.day(one[0].at), origin=one[0].origin, step=is_step)
+        found.append((one[0].at, is_own, turn))
     # A bare yes or no is in no drawer, yet it says whether the person agreed.
     until = exchanges.next_request_at(db, place)
     replies = (one for one in messages.short_replies(db, place.session) if said[0][0].at < one.at < until)
-    bare = [(one.at, False, Glimpse(drawer.id, one.plain, times.day(one.at), origin=one.role)) for one in replies]
+    bare = [(one.at, False, Turn(drawer.id, one.plain, times.day(one.at), origin=one.role)) for one in replies]
     found = list(heapq.merge(found, bare, key=lambda one: one[0]))
     if len(found) == 1 and found[0][-1].text == drawer.text:
         return []
@@ -201,7 +201,7 @@ def _text_of(db: Connection, said: list[exchanges.Said]) -> str:
     return messages.text_if_visible(db, said[0].message) or exchanges.text_of(said)
 
 
-def _fitting(messages: list[tuple[bool, Glimpse]], room: int | None) -> list[Glimpse]:
+def _fitting(messages: list[tuple[bool, Turn]], room: int | None) -> list[Turn]:
     """Keep what fits in the room: first the request, the drawer's own message and the final answer, then the latest."""
     if room is None:
         return [one for _, one in messages]
