@@ -75,6 +75,9 @@ def test_what_each_format_stored_opens_whole(request, palace, home, fixtures, fo
     assert palace.remember("The API listens on port 9090.", wing="shop").reason == "already_exists"
     if fixtures != RELEASED:
         assert did(palace) == did(palace, "invoice") == EVERY_KIND
+        with palace.store.read() as db:
+            error = db.execute("SELECT detail FROM actions WHERE kind = 'failure' AND NOT withdrawn").fetchone()[0]
+        assert "action" in [hit.form for hit in palace.recall(error, wing="*").results]
         forms = {"", "plan", "summary", "commit", "pasted", "relayed", "taken back"}
         assert {drawer.form for drawer in support.stored(palace)} == forms
 

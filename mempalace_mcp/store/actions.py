@@ -126,6 +126,10 @@ def with_hash(db: Connection, sha: str) -> list[Row]:
     ).fetchall()
 
 
+def any_match(db: Connection, match: str) -> bool:
+    return db.execute("SELECT 1 FROM action_index(?) LIMIT 1", [match]).fetchone() is not None
+
+
 def matching(
     db: Connection, match: str | None, condition: str, parameters: Sequence[object]
 ) -> list[tuple[int, Action]]:

@@ -71,6 +71,10 @@ class Lookup:
         if not (terms := words(wanted)):
             return []
         is_open = or_start and len(terms[-1]) >= _SHORTEST_START and len(terms) <= _WORDS_ASKED
+        # Three long words rule out nearly every ordinary question, at a fifth of the cost of all its words.
+        telling = max((terms[n : n + 3] for n in range(max(1, len(terms) - 2))), key=lambda run: len("".join(run)))
+        if not is_open and not actions.any_match(self.db, fulltext.phrase(telling)):
+            return []
         run = f" {' '.join(terms)}" + " " * (not is_open)
         rows = self._select(fulltext.phrase(terms[:_WORDS_ASKED]) + " *" * is_open, "1")
         return _best_first(Found(*row, wanted) for row in rows if run in _run(f"{row[1].text} {row[1].error}"))

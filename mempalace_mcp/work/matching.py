@@ -27,7 +27,9 @@ def named(db: Connection, query: str, tree: str | None = None) -> list[int]:
     found = [session for token in tokens for session in lookup.sessions_named(db, token)]
     found += [row[0] for row in rows]
     exact = [one.session for token in tokens for one in record.named(token)]
-    quoted = [one.session for one in record.quoted(text) if one.is_literal]
+    # A command that only mentions a name, as a search of the code does, says less of it than the conversation.
+    held = (one for one in record.quoted(text) if " " in text or one.is_error or one.action.kind == actions.EDIT)
+    quoted = [one.session for one in held if one.is_literal]
     found += [*quoted, *exact] if " " in text else [*exact, *quoted]
     return list(dict.fromkeys(found))
 

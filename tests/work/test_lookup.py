@@ -137,3 +137,15 @@ def test_only_a_question_without_a_subject_asks_for_recent_work():
     recent = ["What was I doing yesterday?", "where did we leave off", "catch me up", "last session", "what changed"]
     subjects = ["status change", "last activity", "work session", "progress", "last_changed", "stop time", "work days"]
     assert [query for query in recent + subjects if asks_for_recent_work(query)] == recent
+
+
+def test_an_imported_and_repaired_palace_finds_it_too(history, palace, home):
+    palace.transfer.export(home / "all.jsonl")
+    (home / "copy").mkdir(), support.configure(home / "copy", "[worker]\nenabled = false")
+    with Palace(home / "copy") as copy:
+        copy.transfer.load(home / "all.jsonl")
+        assert MIGRATE in copy.recall(ERROR).results[0].text
+        with copy.store.write() as db:
+            db.execute("INSERT INTO action_index (action_index) VALUES ('delete-all')")
+        copy.upkeep.repair()
+        assert MIGRATE in copy.recall(ERROR).results[0].text
