@@ -38,6 +38,7 @@ class Worker:
 class Capture:
     mode: str = field(default="all", metadata={"choices": CAPTURE_MODES})
     actions: bool = True
+    commits: int = 10_000
     projects: dict[str, str] = field(default_factory=dict, metadata={"choices": CAPTURE_MODES})
 
 

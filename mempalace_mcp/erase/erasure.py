@@ -1,7 +1,6 @@
 """Erases records from the tables, and notes that the files must be scrubbed."""
 
 import json
-import secrets
 import shutil
 import sqlite3
 from contextlib import suppress
@@ -24,7 +23,8 @@ from mempalace_mcp.store import (
 )
 from mempalace_mcp.store.database import Connection, Store, get_meta, set_meta
 
-DUE, _EMPTIED = "scrub_due", "emptied_wings"
+DUE, _EMPTIED = tombstones.SCRUB_DUE, "emptied_wings"
+expect_scrub = tombstones.expect_scrub
 
 
 def erase(db: Connection, record_id: str, text_mark: str | None, other: str | None) -> None:
@@ -35,10 +35,6 @@ def erase(db: Connection, record_id: str, text_mark: str | None, other: str | No
         tombstones.add(db, [tombstones.rule_mark(block.line(rule))])
     if sum(table.erase(db, record_id) for table in (drawers, fact_rows, rules)) + events.erase_notes(db, record_id):
         expect_scrub(db)
-
-
-def expect_scrub(db: Connection) -> None:
-    set_meta(db, DUE, secrets.token_hex(8))
 
 
 def expect_drop(db: Connection, wing: int) -> None:

@@ -1,10 +1,11 @@
 """Chooses what a purge erases, and records it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mempalace_mcp.commits import table as commit_table
 from mempalace_mcp.context import Context
-from mempalace_mcp.erase import erasure, provenance, quotations, retellings, traces, words
+from mempalace_mcp.erase import erasure, provenance, quotations, repeating, retellings, traces, words
 from mempalace_mcp.errors import InvalidInput
 from mempalace_mcp.ingest import runs
 from mempalace_mcp.memory import filing
@@ -45,7 +46,9 @@ class Chosen:
 
 def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
     """Return what to erase. An id that is already purged is passed over."""
-    named = _named(context, db, selector)
+    selector, commits = _with_commits(db, selector)
+    is_all = commits and selector == Selector()
+    named = provenance.Found([], [], []) if is_all else _named(context, db, selector)
     retelling = retellings.of(db, named.drawers, named.sessions)
     ids = [*named.drawers, *_twins(db, named.drawers), *_same_facts(db, named.drawers), *retelling.drawers]
     ids = list(dict.fromkeys(ids))
@@ -53,8 +56,9 @@ def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
     marks = [*traces.marks_of_sessions(db, whole), *traces.marks_of(named.actions)]
     marks += map(tombstones.step_mark, [*named.messages, *retelling.steps])
     held: list[retellings.Held] = []
-    if selector.ids:
+    if selector.ids or commits:
         marks += words.echoing(db, _traced(db, ids))
+        marks += map(tombstones.step_mark, [*commits, *_commits_repeating(db, _traced(db, ids))])
         taken, held = retellings.uses(db, ids[:_TRACED])
         marks += taken
         marks += (mark for one in ids for mark in traces.repeats_of(db, one, anywhere=True))
@@ -66,6 +70,24 @@ def choose(context: Context, db: Connection, selector: Selector) -> Chosen:
     held = [one for one in dict.fromkeys([*_quoting(db, ids), *held]) if one.id not in (*ids, *steps)]
     counts = (sum(bool(table.find(db, key)) for key in steps) for table in (actions, messages))
     return Chosen(ids, marks, whole, held[:_QUOTES_SHOWN], *counts)
+
+
+def _with_commits(db: Connection, selector: Selector) -> tuple[Selector, list[str]]:
+    """Take the commits' ids out of a selector, and name in their place what sessions recorded of those commits."""
+    ids, commits = list[str](), list[str]()
+    for one in [selector.ids] if isinstance(selector.ids, str) else selector.ids:
+        found = commit_table.with_hash(db, one) if str(one).startswith(commit_table.PREFIX) else []
+        commits += (commit.id for commit in found)
+        ids += [] if found else [one]
+        for row in (row for commit in found for row in actions.with_hash(db, commit.sha)):
+            ids += [row["key"], *(said["id"] for said in occurrences.of_message(db, row["key"]))]
+    return replace(selector, ids=tuple(ids)), commits
+
+
+def _commits_repeating(db: Connection, texts: Sequence[str]) -> Iterator[str]:
+    for text in texts:
+        purged = repeating.Purged(text)
+        yield from (one.id for one in commit_table.select(db, "message != ''") if purged.is_in(one.message))
 
 
 def _silenced(db: Connection, chosen: Sequence[str]) -> list[int]:

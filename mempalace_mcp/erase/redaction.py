@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from mempalace_mcp.commits import table as commit_table
 from mempalace_mcp.context import Context
 from mempalace_mcp.erase import erasure, traces
 from mempalace_mcp.graph import facts, lookup
@@ -57,6 +58,8 @@ def find(context: Context, progress: Progress) -> list[Redaction]:
             if action := actions.find(db, key):
                 detail = None if action.kind == actions.TODOS else action.detail
                 found += _in(key, wings.by_id(db, wing).name, [*screening.lines_of(action), detail])
+        for commit in commit_table.select(db, "message != ''"):
+            found += _in(commit.id, wings.by_id(db, commit.wing).name, [commit.message])
         listed = {one.id for one in found}
         for filed in messages.select(db, "1"):
             # A secret that one of its drawers holds too is listed once, as that drawer's.
@@ -79,6 +82,10 @@ def apply(context: Context, found: list[Redaction]) -> None:
             _redact_message(db, actor, one.id)
             for row in lookup.select(db, "id = ?", one.id):
                 _replace_fact(db, actor, row)
+            if one.id.startswith(commit_table.PREFIX):  # It is read from git again, under today's rules.
+                commit_table.erase(db, [commit.n for commit in commit_table.with_hash(db, one.id)])
+                commit_table.expect_reading(db)
+                erasure.expect_scrub(db)
             if rule := rules.find(db, one.id):
                 _replace_rule(db, actor, rule)
             if place := db.execute("SELECT session, run FROM actions WHERE key = ?", [one.id]).fetchone():

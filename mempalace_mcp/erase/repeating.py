@@ -32,6 +32,10 @@ class Purged:
         """Return the action's lines that hold the text, share a long run of words with it, or are a part of it."""
         return [line for line in lines_of(action) if self._is_in(line, action.kind in RETOLD)]
 
+    def is_in(self, text: str) -> bool:
+        """Say whether a text holds this one, or shares a long run of words with it."""
+        return self._is_in(text, is_retold=True)
+
     def _is_in(self, line: str, is_retold: bool) -> bool:
         said = words(line)
         joined = _joined(said)

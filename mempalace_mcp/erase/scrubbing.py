@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mempalace_mcp import home
+from mempalace_mcp.commits import withholding
 from mempalace_mcp.config import Backup
 from mempalace_mcp.erase import erasure, quotations, traces, words
 from mempalace_mcp.errors import StorageError
@@ -66,6 +67,7 @@ def _purge_orphans(store: Store) -> None:
 def _clear_tables(store: Store, progress: Progress) -> None:
     words.cut_echoes(store)
     with store.write() as db:
+        withholding.apply(db)
         messages.erase_unused_sources(db)
         runs.erase_empty(db)
         recalls.erase_queries(db)

@@ -6,6 +6,8 @@ Messages and actions are purged by an event that names them in `other`, and whos
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
+from mempalace_mcp.commits import table as commit_table
+from mempalace_mcp.commits import withholding
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.erase import erasure, repeating, words
 from mempalace_mcp.ingest import cursors, documents, placement, retirement, runs, screening
@@ -170,6 +172,7 @@ def forget_wing(db: Connection, wing: int, wholly: bool) -> None:
     retirement.erase_unused_sightings(db)
     runs.erase_empty(db)
     if wholly:
+        withholding.mark_wing(db, wing)
         for key in wings.keys(db, wings.by_id(db, wing)):
             tombstones.add(db, (tombstones.event_mark(*one) for one in events.erase_about_wing(db, key)))
         placement.erase(db, wing)
@@ -186,6 +189,9 @@ def _copied_by_forks(db: Connection, session: int) -> Iterator[Action]:
 
 
 def _erase_steps(db: Connection, keys: Sequence[str]) -> None:
+    withholding.mark_actions(db, keys)
+    if any(key.startswith(commit_table.PREFIX) for key in keys):
+        erasure.expect_scrub(db)
     for wing in actions.erase(db, keys) | messages.erase(db, keys) if keys else ():
         erasure.expect_scrub(db)
         if not _has_records(db, wing) and not _has_steps(db, wing):

@@ -43,6 +43,8 @@ class GitCommit:
     added: frozenset[str]
     # A shallow clone lacks its parent, so what it changed is unknown, and it has no paths.
     is_cut: bool = False
+    # The author's name, as it is spelt.
+    name: str = ""
 
     @cached_property
     def message(self) -> str:
@@ -225,7 +227,7 @@ def _parsed(log: str) -> Iterator[tuple[GitCommit, bool]]:
         author = frozenset(filter(None, [name.lower(), address.lower()]))
         when = _moment(authored), _moment(committed)
         text = validate.storable(message)
-        yield GitCommit(sha, *when, " " in parents, author, text, tuple(paths), frozenset(added)), not parents
+        yield GitCommit(sha, *when, " " in parents, author, text, tuple(paths), frozenset(added), name=name), not parents
 
 
 def _line_before(old: str, new: str, line: int) -> int | None:

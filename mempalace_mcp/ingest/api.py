@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from mempalace_mcp.clients import CLIENTS
+from mempalace_mcp.commits import reading as commit_reading
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.ingest import claude_memory, cursors, placement, project, runs
@@ -59,6 +60,8 @@ class Mining:
         job = self._job(project.MODE, root, place, limit, agent, dry_run)
         included = [include_ignored] if isinstance(include_ignored, str) else include_ignored
         project.mine(job, root, place, gitignore, included, progress)
+        if not dry_run:
+            commit_reading.refresh(self._context.store, self._context.settings(), place.project)
         return job.finish(project.MODE)
 
     def conversations(

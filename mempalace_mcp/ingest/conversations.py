@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from mempalace_mcp.commits import reading as commit_reading
 from mempalace_mcp.clients import CLIENTS
 from mempalace_mcp.derive import cutting
 from mempalace_mcp.errors import InvalidInput, SourceError
@@ -91,6 +92,7 @@ class Backfill:
         self._retire_notes()
         for project in self._worked_in:
             linking.link(self._job.context.store, project)
+            commit_reading.refresh(self._job.context.store, self._job.context.settings(), project)
 
     def _report(self) -> None:
         """Report progress. The total grows, since an export's length is not known until its end."""

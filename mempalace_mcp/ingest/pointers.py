@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mempalace_mcp import clients, git, projects
+from mempalace_mcp.commits import reading as commit_reading
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.ingest import cursors, modes, screening
@@ -91,6 +92,12 @@ def link_job(store: Store, settings: Settings, folder: str) -> None:
     project = Places(store, settings).identify(folder)
     if gate.keeps_actions(store, settings, project):
         linking.link(store, project)
+    commit_reading.refresh(store, settings, project)
+
+
+def commits_job(store: Store, settings: Settings, folder: str) -> None:
+    """Read the rest of a project's history, which was too long to read at once."""
+    commit_reading.refresh(store, settings, Places(store, settings).identify(folder), commit_reading.BULK)
 
 
 def _is_unsaved(store: Store, pointer: "Pointer", path: Path) -> bool:

@@ -19,6 +19,9 @@ _MEMORY_CHARACTERS = 4000
 _MARKS_ASKED = 4
 # So a sentence that is said again and again with small changes costs no more as the palace grows.
 _TEXTS_READ = 200
+# A commit's rows in its index are numbered from this many times its own number.
+COMMIT_PARTS = 32
+_COMMIT_PART = 500
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,19 @@ def add_memory(db: Connection, drawer: int, wing: int, found: list[IndexEntry], 
 
 def add_fact(db: Connection, fact: int, text: str, table: str = "fact_index") -> None:
     insert(db, table, rowid=fact, words=" ".join(words(text) + parts(text)))
+
+
+def commit_parts(message: str) -> list[Span]:
+    """Cut a commit's message into parts, since a squash tells of many things. The first starts with the subject."""
+    return passages.cut(message, limit=_COMMIT_PART)[:COMMIT_PARTS]
+
+
+def add_commit(db: Connection, commit: int, message: str, table: str = "commit_index") -> None:
+    subject = message.partition("\n")[0]
+    for n, span in enumerate(commit_parts(message)):
+        texts = (subject, message[max(span.start, len(subject)) : span.end])
+        head, body = (" ".join(words(text) + parts(text)) for text in texts)
+        insert(db, table, rowid=commit * COMMIT_PARTS + n, subject=head, words=body)
 
 
 def memories(db: Connection, wing: int, expression: str, limit: int) -> list[int]:

@@ -54,9 +54,19 @@ def _facts(db: Connection, table: str, chosen: str) -> None:
         fulltext.add_fact(db, number, " ".join(triple), table)
 
 
+def _commits(db: Connection, table: str, chosen: str) -> None:
+    rows = db.execute(
+        f"SELECT n, message FROM commits WHERE n IN (SELECT value / {fulltext.COMMIT_PARTS} FROM json_each(?))",
+        [chosen],
+    )
+    for number, message in rows:
+        fulltext.add_commit(db, number, message, table)
+
+
 # Each index, the rows that it should hold, and how to add some of them.
 _INDEXES = {
     "action_index": (f"SELECT n FROM actions WHERE kind IN {actions.INDEXED}", actions.index),
+    "commit_index": (f"SELECT n * {fulltext.COMMIT_PARTS} FROM commits WHERE message != ''", _commits),
     "fact_index": ("SELECT n FROM facts", _facts),
     "memory_index": ("SELECT n FROM drawers WHERE memory_clock IS NOT NULL", _memories),
     "passage_index": ("SELECT id FROM passages", _passages),

@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+import secrets
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.database import Connection, set_meta
 from mempalace_mcp.store.scope import each
 from mempalace_mcp.text import passages
 from mempalace_mcp.text.passages import Span
@@ -13,6 +14,7 @@ from mempalace_mcp.text.words import words
 
 # In a purge event's `other`: the text went with its wing, and stays free to be filed in other projects.
 WITH_ITS_WING = "wing"
+SCRUB_DUE = "scrub_due"
 # A sentence is known by runs of its words that do not overlap. Overlapping ones could be unpicked a word at a time.
 _RUN, _SHORTEST_RUN, _MOST_RUNS = 8, 4, 150
 _SUMS = 251
@@ -152,6 +154,11 @@ def quote_lengths(db: Connection) -> list[int]:
 def is_quoted_in(db: Connection, sentence: str, lengths: Sequence[int]) -> bool:
     said = words(sentence)
     return holds_any(db, (_quote_mark(said[at : at + n]) for n in lengths for at in range(len(said) - n + 1)))
+
+
+def expect_scrub(db: Connection) -> None:
+    """Note that erased text must still be cleared out of the files."""
+    set_meta(db, SCRUB_DUE, secrets.token_hex(8))
 
 
 def are_none(db: Connection) -> bool:

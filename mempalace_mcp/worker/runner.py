@@ -57,6 +57,7 @@ class Runner:
             "capture": self._capture,
             "cite": lambda job: self._recorder.run_job(settings(), job),
             "link": self._link,
+            "commits": self._read_commits,
             "private": self._cut_private,
             "reindex": self._reindex,
             "upgrade": self._upgrade,
@@ -192,6 +193,11 @@ class Runner:
         from mempalace_mcp.ingest import pointers
 
         pointers.link_job(self._store, self._settings(), job.payload["folder"])
+
+    def _read_commits(self, job: Job) -> None:
+        from mempalace_mcp.ingest import pointers
+
+        pointers.commits_job(self._store, self._settings(), job.payload["folder"])
 
     def _cut_private(self, job: Job) -> None:
         from mempalace_mcp.erase import private

@@ -71,7 +71,7 @@ class Filer:
             miner.mine_paths([one for rest in survey.take(self._context, [Path(root)]).rest.values() for one in rest])
             miner.close()
         with self._store.read() as db:
-            is_last = jobs.waiting(db, jobs.BACKFILLING) <= 1
+            is_last = jobs.waiting_of_kind(db, KIND) <= 1
         if is_last:
             with suppress(NotFound):
                 run.finish()

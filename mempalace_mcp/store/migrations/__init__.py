@@ -17,7 +17,7 @@ from mempalace_mcp.text.words import words
 migrations = Migrations("mempalace")
 _FORMAT_1 = ("core", "mining", "transfer", "staleness", "metrics", "access", "browsing")
 _FORMAT_2 = ("standing", "projects", "work", "speed")
-_FORMAT_3 = ("record", "calls", "gate", "machines", "rules", "lookup")
+_FORMAT_3 = ("record", "calls", "gate", "machines", "rules", "lookup", "commits")
 # `jobs.UPGRADING`, which cannot be imported from here.
 _UPGRADING = 4
 

@@ -1,0 +1,94 @@
+"""Finds the commits whose messages hold a query's words. It reads only the index until it has chosen."""
+
+import heapq
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mempalace_mcp.commits import table
+from mempalace_mcp.commits.table import Commit
+from mempalace_mcp.store import fulltext
+from mempalace_mcp.store.database import Connection
+from mempalace_mcp.store.fulltext import COMMIT_PARTS
+from mempalace_mcp.store.scope import each
+from mempalace_mcp.text.words import stem, stems
+
+# A word in more parts than this chooses no candidates, and is only looked for in those that others chose.
+_POSTINGS = 1000
+_MOST_TERMS, _PARTS_READ, _CANDIDATES = 12, 200, 24
+_ROWS = "SELECT json_group_array(rowid) FROM (SELECT rowid FROM commit_index WHERE commit_index MATCH ?"
+
+
+@dataclass(frozen=True)
+class Match:
+    """Holds a commit, the part of its message that matches best, and the stems of the query that this part has."""
+
+    commit: Commit
+    part: int
+    held: frozenset[str]
+
+    @cached_property
+    def subject(self) -> set[str]:
+        return stems(self.commit.subject)
+
+    @property
+    def text(self) -> str:
+        message = self.commit.message
+        return "".join(span.of(message) for span in fulltext.commit_parts(message)[self.part : self.part + 1])
+
+
+class Matcher:
+    """Weighs a query's words by how few commits have them."""
+
+    def __init__(self, db: Connection, terms: Sequence[str]) -> None:
+        self._db = db
+        self._total = db.execute("SELECT count(*) FROM commit_index_docsize").fetchone()[0]
+        self._spelt = {stem(term): term for term in sorted(terms, key=len)[-_MOST_TERMS:]}
+        self._rows = {key: self._matching(term, f"LIMIT {_POSTINGS}") for key, term in self._spelt.items()}
+        self.weights = {key: self._weight(len(rows)) for key, rows in self._rows.items()}
+
+    def share(self, held: Iterable[str]) -> float:
+        """Return how much of the query these stems make up, from 0 to 1."""
+        return sum(self.weights.get(one, 0.0) for one in held) / (sum(self.weights.values()) or 1)
+
+    def rarity(self, word: str) -> float:
+        """Return a word's weight, where 1 is that of a word that no commit has."""
+        return self._weight(len(self._matching(word, f"LIMIT {_POSTINGS // 4}"))) / self._weight(0)
+
+    def best(self, condition: str, *parameters: object) -> list[Match]:
+        """Return the best matches among the commits that meet a condition."""
+        common = [key for key, rows in self._rows.items() if len(rows) == _POSTINGS]
+        scores: dict[int, float] = defaultdict(float)
+        for key in [one for one in self._rows if one not in common and self._rows[one]] or common:
+            weight = self.weights[key]
+            for row in self._rows[key]:
+                scores[row] += weight
+        ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+        chosen: dict[int, int] = {}
+        for start in range(0, len(ranked), _PARTS_READ):
+            some = ranked[start : start + _PARTS_READ]
+            among = f"SELECT n FROM commits WHERE n IN (SELECT value FROM json_each(?)) AND message != '' AND {condition}"
+            admitted = {row[0] for row in self._db.execute(among, [each(one // COMMIT_PARTS for one in some), *parameters])}
+            for row in some:
+                if row // COMMIT_PARTS in admitted and len(chosen) < _CANDIDATES:
+                    chosen.setdefault(row // COMMIT_PARTS, row)
+            if len(chosen) == _CANDIDATES:
+                break
+        only = f"AND rowid IN ({', '.join(map(str, chosen.values()))})"
+        holders = {k: set(self._matching(self._spelt[k], only) if k in common else rows) for k, rows in self._rows.items()}
+        found = {one.n: one for one in table.select(self._db, "n IN (SELECT value FROM json_each(?))", each(chosen))}
+        return [
+            Match(found[n], row % COMMIT_PARTS, frozenset(key for key, rows in holders.items() if row in rows))
+            for n, row in chosen.items()
+        ]
+
+    def _matching(self, term: str, rest: str) -> list[int]:
+        found: list[int] = json.loads(self._db.execute(f"{_ROWS} {rest})", [fulltext.phrase([term])]).fetchone()[0])
+        return found
+
+    def _weight(self, parts: int) -> float:
+        # The added parts keep it sane in a repository of three commits.
+        return math.log((self._total + 20) / (min(parts, self._total) + 2))
