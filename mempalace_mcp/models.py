@@ -106,6 +106,10 @@ class Hit:
     question: str | None = None
     # What the agent answered, if the hit is a person's question or a symptom.
     answer: str | None = None
+    # What became of its exchange's edits, where that is known: "committed", "merged" or "abandoned".
+    work: str | None = None
+    # The later commits that bear on it, latest first: the hash, date and subject of each.
+    since_then: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

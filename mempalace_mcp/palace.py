@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Self
 
 from mempalace_mcp import home, models
 from mempalace_mcp.briefing.unasked import Unasked
+from mempalace_mcp.commits import answers as commit_answers
+from mempalace_mcp.commits import reading as commit_reading
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.context import Context, Visitor, VisitorContext
 from mempalace_mcp.errors import InvalidInput
@@ -221,7 +223,7 @@ class Palace:
         validate.whole("limit", limit, 1, validate.MAX_RESULTS)
         floor = None if min_similarity is None else validate.number("min_similarity", min_similarity, -1, 1)
         session = validate.optional_name("session_id", session_id)
-        self.worker.await_capture()
+        self._catch_up()
         with self.store.read() as db:
             # A session's id says where to look, as a wing's name does.
             reach = self._context.reach(db, wing or (ALL if in_session else None))
@@ -245,10 +247,12 @@ class Palace:
             facts = () if room or scope.dated or chosen is not None else self.facts.matching(db, parsed.text, reach)
             unnamed = Scope() if reach.named else reach.scope(db)
             request = recall_hits.Request(parsed, scope, limit, self.staleness.checker(), unnamed)
-            found, own = recall_hits.answer(db, request, findings, facts), self._context.own_wing(db)
+            wanted = commit_answers.Asked(parsed, reach, scope, room, limit, floor, self._context.project.tree)
+            commits, own = commit_answers.Commits(db, wanted, findings), self._context.own_wing(db)
+            found = recall_hits.answer(db, request, commits.findings(), facts)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
-            tree = self._context.project.tree
+            found, tree = commits.add_to(found), self._context.project.tree
             found = records.Step(db, parsed, scope, reach, limit, request.code, tree, self.facts._public).added_to(
                 found
             )
@@ -257,6 +261,11 @@ class Palace:
             listed = [one for hit in found.results for one in summaries.listed(hit.wing, hit.room, hit.text)]
             self._log(recall_log.LoggedRecall(times.stamp(now), self._source, session, ids, listed, found.weak, logged))
         return found
+
+    def _catch_up(self) -> None:
+        self.worker.await_capture()
+        if commit_reading.refresh(self.store, self.settings(), self._context.project, commit_reading.SEARCHING):
+            self.worker.wake()
 
     def _may_log(self, query: str) -> bool:
         settings, context = self.settings(), self._context
@@ -304,6 +313,8 @@ class Palace:
         validate.whole("depth", depth, 0, views.MAX_DEPTH)
         validate.whole("offset", offset, 0, validate.MAX_TEXT * 8)
         with self.store.read() as db:
+            if commit := commit_answers.view(db, validate.name("drawer_id", drawer_id)):
+                return commit
             drawer, reach = drawers.require(db, drawer_id), self._context.reach(db)
             return views.view(db, drawer, depth, offset, page, self._context.now(), self.staleness.checker(), reach)
 

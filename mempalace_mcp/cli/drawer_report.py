@@ -31,6 +31,9 @@ def lines(drawer: models.Drawer, depth: int = 1) -> Iterator[str]:
     if depth <= 1 and any(left_out):
         yield f"(--depth 2 adds {' and '.join(str(one) for one in left_out if one)}.)"
     yield ""
+    if drawer.kind == "commit":
+        yield f"Written by {drawer.added_by}, {local_minute(drawer.recorded_at)}. {drawer.note}"
+        return
     yield from (f"{label + ':':<15}{value}" for label, value in _facts(drawer).items() if value)
     yield from ("", "History:")
     for step in drawer.history:

@@ -154,7 +154,9 @@ def _found(found: models.Recall) -> Iterator[str]:
         yield from [wrapped(f"Asked: {hit.question}")] if hit.question else []
         yield indented(hit.text) if hit.source else wrapped(hit.text)
         yield from [wrapped(f"Answer: {hit.answer}")] if hit.answer else []
+        yield from (wrapped(f"Since then: {line}") for line in hit.since_then)
         remarks = [
+            hit.work and f"Work: {hit.work}",
             hit.warning,
             hit.conflict,
             hit.stale and f"Stale: {hit.stale}",

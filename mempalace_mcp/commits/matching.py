@@ -1,6 +1,5 @@
 """Finds the commits whose messages hold a query's words. It reads only the index until it has chosen."""
 
-import heapq
 import json
 import math
 from collections import defaultdict
@@ -14,11 +13,12 @@ from mempalace_mcp.store import fulltext
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.fulltext import COMMIT_PARTS
 from mempalace_mcp.store.scope import each
-from mempalace_mcp.text.words import stem, stems
+from mempalace_mcp.text import porter
+from mempalace_mcp.text.words import keywords, stem, words
 
 # A word in more parts than this chooses no candidates, and is only looked for in those that others chose.
 _POSTINGS = 1000
-_MOST_TERMS, _PARTS_READ, _CANDIDATES = 12, 200, 24
+_MOST_TERMS, _PARTS_READ, _CANDIDATES = 16, 200, 24
 _ROWS = "SELECT json_group_array(rowid) FROM (SELECT rowid FROM commit_index WHERE commit_index MATCH ?"
 
 
@@ -29,10 +29,13 @@ class Match:
     commit: Commit
     part: int
     held: frozenset[str]
+    # The query gives its hash.
+    is_named: bool = False
 
     @cached_property
-    def subject(self) -> set[str]:
-        return stems(self.commit.subject)
+    def subject(self) -> dict[str, str]:
+        """Return the words of its subject, by their stems."""
+        return {key: word for word, key in porter.stem_each(keywords(self.commit.subject)).items()}
 
     @property
     def text(self) -> str:
@@ -57,6 +60,12 @@ class Matcher:
     def rarity(self, word: str) -> float:
         """Return a word's weight, where 1 is that of a word that no commit has."""
         return self._weight(len(self._matching(word, f"LIMIT {_POSTINGS // 4}"))) / self._weight(0)
+
+    def is_held(self, word: str, condition: str) -> bool:
+        """Say whether any commit that meets the condition has the word."""
+        holding = f"commit_index i CROSS JOIN commits ON n = i.rowid / {COMMIT_PARTS} WHERE commit_index MATCH ?"
+        found = f"SELECT 1 FROM {holding} AND message != '' AND {condition}"
+        return self._db.execute(found, [fulltext.phrase(words(word))]).fetchone() is not None
 
     def best(self, condition: str, *parameters: object) -> list[Match]:
         """Return the best matches among the commits that meet a condition."""

@@ -18,6 +18,7 @@ PREFIX = "commit_"
 # In the trunk, on another branch, or on a branch that was deleted.
 MERGED, COMMITTED, GONE = "merged", "committed", "gone"
 _ID_LENGTH = 12
+_NUMBERED = re.compile(r"(?: \(#\d+\)){1,3}$")
 _NAMED = re.compile(rf"(?:{PREFIX})?([0-9a-f]{{7,64}})")
 
 
@@ -44,6 +45,18 @@ class Commit:
     @cached_property
     def subject(self) -> str:
         return self.message.partition("\n")[0]
+
+    @cached_property
+    def lines(self) -> frozenset[str]:
+        """Return its subject, and those of the commits that it may have squashed."""
+        return frozenset(map(as_subject, self.message.split("\n"))) - {""}
+
+    @property
+    def is_merge(self) -> bool:
+        return not self.paths and self.message.startswith("Merge")
+
+    def is_called(self, name: str) -> bool:
+        return self.sha.startswith(name.lower().removeprefix(PREFIX))
 
     @cached_property
     def files(self) -> frozenset[str]:
@@ -101,4 +114,10 @@ def expect_reading(db: Connection) -> None:
 
 def as_subject(line: str) -> str:
     """Return a line without what a squash or a forge adds to a subject: a bullet, or a pull request's number."""
-    return re.sub(r"(?: \(#\d+\)){1,3}$", "", line.strip().removeprefix("* "))
+    line = line.strip().removeprefix("* ")
+    return _NUMBERED.sub("", line) if line.endswith(")") else line
+
+
+def unwrapped(text: str) -> str:
+    """Join the lines that were broken only to fit git's margin."""
+    return re.sub(r"(?<=[^\n]{40})\n[ \t]*(?![-*\s]|\d+\. |$)", " ", text)

@@ -54,7 +54,7 @@ class Log(Repository):
         return {name for name, _, target in self._refs if not target}
 
     def reachable(self, most: int) -> dict[str, Place]:
-        """Return the latest commits that are no merges, with the branch of each. Those outside the trunk come first."""
+        """Return the latest commits, with the branch of each. Those outside the trunk come first."""
         head, current = self.head(), git.branch(self.tree) or ""
         default = [_short(target) for _, _, target in self._refs if target.startswith("refs/remotes/origin/")]
         trunk = next((one for one in (*default, *git.TRUNKS, current) if one in self.names), None)
@@ -63,7 +63,7 @@ class Log(Repository):
         tips = [(current, head)] * bool(head) + others[:_MOST_BRANCHES]
         found = {sha: Place(False, name) for sha, name in islice(self._unmerged(tips, trunk_tips), most // 2 + 1)}
         if trunk_tips:
-            landed = self._git("rev-list", "--no-merges", f"-n{most}", *trunk_tips, "--").split()
+            landed = self._git("rev-list", f"-n{most}", *trunk_tips, "--").split()
             found |= dict.fromkeys(landed, Place(True, trunk or ""))
         return dict(islice(found.items(), most))
 
@@ -82,7 +82,7 @@ class Log(Repository):
                 seen.update(new)
             if not place or (len(own) <= _MOST_AHEAD and all(parents[sha] for sha in own)):
                 given |= seen
-                yield from ((sha, name) for sha in own if len(parents[sha]) < 2)
+                yield from ((sha, name) for sha in own)
 
     def unreachable(self, hashes: Sequence[str]) -> list[str]:
         """Return those of these commits that the repository still has, but that no reference leads to."""

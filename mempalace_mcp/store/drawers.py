@@ -114,6 +114,8 @@ def require(db: Connection, drawer_id: object, field: str = "drawer_id") -> Draw
         return dataclasses.replace(drawer, trust_status="current") if drawer.is_outdated else drawer
     if tombstones.holds(db, wanted):
         raise NotFound(f"The drawer {wanted} was purged, and its text is gone for good.")
+    if wanted.startswith("commit_"):
+        raise NotFound(f"{wanted!r} names a commit, which only git can change. Search lists those that can be read.")
     if wanted.startswith("rule_"):
         raise NotFound(f"{wanted!r} is a rule's id. 'mempalace rules' shows rules, and 'rules remove' ends one.")
     raise NotFound(f"There is no drawer {wanted!r}. For {field}, use the id from a search result.")

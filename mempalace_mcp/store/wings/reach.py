@@ -49,7 +49,8 @@ class Reach:
         """Return the drawers within reach, or those of one room. Raises NotFound."""
         rows = db.execute(f"SELECT id, name, folded FROM rooms WHERE wing IN {self.sql}").fetchall()
         chosen = [row["id"] for row in rows if room is None or row["folded"] == folded(room)]
-        if room is not None and not chosen:
+        commits = f"SELECT 1 FROM commits WHERE wing IN {self.sql}"
+        if room is not None and not chosen and not (folded(room) == "commits" and db.execute(commits).fetchone()):
             where = f" in wing {self.named.name!r}" if self.named else " in this project" * bool(self.barred)
             raise wings.missing("room", room, (row["name"] for row in rows), where)
         return Scope(chosen if room or self.barred else None, without=tuple(self.entries))
