@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from mempalace_mcp import git
 from mempalace_mcp.commits import later, outcomes, table
@@ -9,7 +10,6 @@ from mempalace_mcp.commits.matching import Match, Matcher
 from mempalace_mcp.commits.table import GONE, MERGED, Commit
 from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.models import Drawer, Hit, Recall
-from mempalace_mcp.search.finder import Findings
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.store import actions, occurrences, wings
 from mempalace_mcp.store.database import Connection, Row
@@ -19,10 +19,10 @@ from mempalace_mcp.store.wings.reach import Reach
 from mempalace_mcp.text import passages, times
 from mempalace_mcp.text.identifiers import OTHER_CASE, Identifier
 from mempalace_mcp.text.validate import folded
-from mempalace_mcp.text.words import stem, stems, words
+from mempalace_mcp.text.words import stem, words
 
 ORIGIN = "git"
-# The share of the query that a commit must hold to be a hit, and the share that will do if no drawer has one of its words.
+# The share of the query that a commit must hold to be a hit. Less will do if no drawer has one of those words.
 _ANSWERS, _ANSWERS_ALONE = 0.7, 0.4
 # How much more of the query it must hold than every other hit does, to be a hit and to come first.
 _ADDS, _LEADS = 0.1, 0.3
@@ -52,31 +52,29 @@ class Asked:
 class Commits:
     """Holds the commits that match one search, in one snapshot of the palace."""
 
-    def __init__(self, db: Connection, asked: Asked, findings: Findings) -> None:
-        self._db, self._asked, self._findings = db, asked, findings
+    def __init__(self, db: Connection, asked: Asked, weak: bool, lacking: Sequence[str]) -> None:
+        self._db, self._asked, self._was_weak = db, asked, weak
         self._standing = f"+wing IN {asked.reach.sql} AND state != '{GONE}'"
         self._matcher = Matcher(db, asked.query.terms)
-        self._matches = self._matcher.best(self._standing)
+        self._least = _ANSWERS_ALONE if lacking else later.LEAST
+        self._matches = self._matcher.best(self._least, self._standing)
         self._in_scope = self._within_filters()
-        self._held = {one for one in findings.lacking if self._mentions(one)}
+        self._held = {one for one in lacking if self._mentions(one)}
         self._answers = list(self._answering())
-
-    def findings(self) -> Findings:
-        """Return what search found, without the doubts that a commit removes."""
-        found = self._findings
-        lacking = tuple(one for one in found.lacking if one not in self._held)
-        if found.weak and self._answers:
-            return replace(found, weak=False, lacking=tuple(one for one in lacking if not one.isalpha()))
-        return replace(found, lacking=lacking)
+        # These are the search's doubts, without those that a commit removes.
+        self.weak = weak and not self._answers
+        self.lacking = tuple(
+            one for one in lacking if one not in self._held and (self.weak == weak or not one.isalpha())
+        )
 
     def add_to(self, reply: Recall) -> Recall:
         if reply.sessions:
             return reply
         leading, following = self._chosen(reply.results)
-        told = {line for hit in reply.results if hit.form == forms.COMMIT for line in _lines(hit.text)}
+        told = _subjects(reply.results)
         told.update(table.as_subject(one.commit.subject) for one in leading)
         # What was too weak to answer gives way to the commit that does.
-        kept = reply.results[: 1 if leading and self._findings.weak else None]
+        kept = reply.results[: 1 if leading and self._was_weak else None]
         hits = [self._hit(one) for one in leading]
         for hit in kept[: self._asked.limit - len(hits)]:
             hits.append(self._with_later_work(hit, sum(_SINCE_THEN[len(hits) : len(hits) + 1]), told, reply.weak))
@@ -102,7 +100,7 @@ class Commits:
             since, before = max(since, query.period[0]), min(before, query.period[2])
         if not (scope.dated or query.period):
             return named + self._matches
-        return named + self._matcher.best(f"{self._standing} AND at >= ? AND at < ?", since, before)
+        return named + self._matcher.best(self._least, f"{self._standing} AND at >= ? AND at < ?", since, before)
 
     def _mentions(self, lacking: str) -> bool:
         wanted, name = {stem(one) for one in words(lacking)}, Identifier(lacking)
@@ -119,7 +117,9 @@ class Commits:
         share, query = self._matcher.share, self._asked.query
         only_here = {stem(word) for one in self._held for word in words(one)}
         names = [one for one in query.identifiers if not one.is_word or self._asked.is_exact]
-        able = [one for one in self._in_scope if share(one.held) >= (_ANSWERS_ALONE if one.held & only_here else _ANSWERS)]
+        able = [
+            one for one in self._in_scope if share(one.held) >= (_ANSWERS_ALONE if one.held & only_here else _ANSWERS)
+        ]
         for one in sorted(able, key=self._rank, reverse=True)[:_WEIGHED]:
             has_name = any(name.match(one.commit.message) >= OTHER_CASE for name in names)
             if (one.is_named or has_name or not (names or self._asked.is_exact)) and self._is_visible(one.commit):
@@ -135,13 +135,16 @@ class Commits:
         leading, following = list[Match](), list[Match]()
         if not self._answers:
             return leading, following
-        share, shown = self._matcher.share, {line for hit in hits if hit.form == forms.COMMIT for line in _lines(hit.text)}
-        best = max((share(stems(f"{hit.question or ''} {hit.text} {hit.answer or ''}")) for hit in hits), default=0.0)
-        ids, most = {hit.id for hit in hits}, _MOST_HITS if hits and not self._findings.weak else self._asked.limit
+        share, shown = self._matcher.share, _subjects(hits)
+        best = max(
+            (share(self._matcher.held_by(f"{hit.question or ''} {hit.text} {hit.answer or ''}")) for hit in hits),
+            default=0.0,
+        )
+        ids, most = {hit.id for hit in hits}, _MOST_HITS if hits and not self._was_weak else self._asked.limit
         for one in self._answers:
-            if not shown.isdisjoint(one.commit.lines) or any(row["id"] in ids for row in self._drawers(one.commit)):
+            if one.commit.lists(shown) or any(row["id"] in ids for row in self._drawers(one.commit)):
                 continue
-            if one.is_named or self._findings.weak or share(one.held) >= best + _LEADS:
+            if one.is_named or self._was_weak or share(one.held) >= best + _LEADS:
                 leading.append(one)
             elif share(one.held) >= best + _ADDS or share(one.subject) >= max(best, _ANSWERS):
                 following.append(one)
@@ -153,15 +156,18 @@ class Commits:
             return hit
         chosen: list[Match] = []
         if most and not is_weak:
-            # What is only on somebody's branch is not true yet.
-            branch = git.branch(self._asked.tree)
-            true = [one for one in self._matches if one.commit.state == MERGED or one.commit.branch == branch]
-            for _, one in later.bearing(self._matcher, true, exchange, f"{hit.text} {hit.answer or ''}"):
-                if len(chosen) < most and told.isdisjoint(one.commit.lines) and self._is_visible(one.commit):
+            for _, one in later.bearing(self._matcher, self._in_force, exchange, f"{hit.text} {hit.answer or ''}"):
+                if len(chosen) < most and not one.commit.lists(told) and self._is_visible(one.commit):
                     chosen.append(one)
                     told.add(table.as_subject(one.commit.subject))
         lines = (later.line(self._matcher, one) for one in sorted(chosen, key=lambda one: one.commit.at, reverse=True))
         return replace(hit, work=exchange.work, since_then=tuple(lines))
+
+    @cached_property
+    def _in_force(self) -> list[Match]:
+        """List the matches in the trunk or the caller's branch. What is only on another branch is not true yet."""
+        branch = git.branch(self._asked.tree) if any(one.commit.state != MERGED for one in self._matches) else None
+        return [one for one in self._matches if one.commit.state == MERGED or one.commit.branch == branch]
 
     def _drawers(self, commit: Commit) -> Iterator[Row]:
         """Yield the drawers in which a session's record has the commit's message."""
@@ -178,7 +184,7 @@ class Commits:
         text = match.text if not match.part else f"{passages.shorten(commit.subject, _SUBJECT)}\n…\n{match.text}"
         return Hit(
             id=commit.id,
-            text=table.unwrapped(text) if not match.part else text,
+            text=text,
             wing=wings.by_id(self._db, commit.wing).name,
             room=cues.COMMITS,
             date=times.day(commit.at),
@@ -190,8 +196,8 @@ class Commits:
         )
 
 
-def _lines(text: str) -> Iterable[str]:
-    return [table.as_subject(text.partition("\n")[0])]
+def _subjects(hits: Iterable[Hit]) -> set[str]:
+    return {table.as_subject(hit.text.partition("\n")[0]) for hit in hits if hit.form == forms.COMMIT}
 
 
 def view(db: Connection, named: str) -> Drawer | None:

@@ -34,9 +34,6 @@ class Exchange:
     # The subjects of the commits that hold its own work.
     subjects: frozenset[str] = frozenset()
 
-    def made(self, commit: Commit) -> bool:
-        return bool(self.subjects) and not self.subjects.isdisjoint(commit.lines)
-
 
 def of(db: Connection, hit: Hit) -> Exchange | None:
     if (place := db.execute(_PLACE, [hit.id, hit.session]).fetchone()) is None:
@@ -66,9 +63,9 @@ def _fate(db: Connection, wing: int, made: Row, files: frozenset[str], start: st
     states = {one.state for one in _copies(db, wing, made["text"], start) if not one.files.isdisjoint(files)}
     if states - {GONE}:
         return MERGED if MERGED in states else COMMITTED
-    if commit and commit.state == GONE:
-        # A squash under any other title would have changed its files.
-        return ABANDONED if commit.files and not _is_changed_since(db, commit) else None
+    # A squash under any other title would have changed its files.
+    if commit and commit.state == GONE and commit.files and not _is_changed_since(db, commit):
+        return ABANDONED
     return COMMITTED if is_known else None
 
 
@@ -78,7 +75,7 @@ def _copies(db: Connection, wing: int, subject: str, since: str) -> list[Commit]
     numbers = f"SELECT rowid / {fulltext.COMMIT_PARTS} FROM commit_index WHERE commit_index MATCH ?"
     among = f"n IN ({numbers}) AND +wing = ? AND landed_at >= ? LIMIT {_COPIES_TRIED}"
     found = table.select(db, among, fulltext.phrase(words(subject)), wing, since[:19])
-    return [one for one in found if subject in one.lines]
+    return [one for one in found if one.lists([subject])]
 
 
 def _is_changed_since(db: Connection, commit: Commit) -> bool:

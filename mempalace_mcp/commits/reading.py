@@ -190,9 +190,10 @@ class _Reader:
 
 def _made_by_sessions(db: Connection, wing: int) -> dict[str, str]:
     """Return the branch on which each of the sessions' commits was made, by its hash, oldest first."""
+    # A branch's action has the last time at which the session was on it.
     rows = db.execute(
-        "SELECT a.name, (SELECT text FROM actions b WHERE b.session = a.session AND b.kind = ?2 AND b.at <= a.at"
-        " ORDER BY b.at DESC, b.n DESC) FROM sessions s CROSS JOIN actions a ON a.session = s.id"
+        "SELECT a.name, (SELECT text FROM actions b WHERE b.session = a.session AND b.kind = ?2 AND b.at >= a.at"
+        " ORDER BY b.at LIMIT 1) FROM sessions s CROSS JOIN actions a ON a.session = s.id"
         " WHERE s.wing = ?1 AND a.kind = ?3 AND a.name IS NOT NULL AND NOT a.withdrawn ORDER BY a.at",
         [wing, actions.BRANCH, actions.COMMIT],
     )

@@ -46,10 +46,10 @@ class Commit:
     def subject(self) -> str:
         return self.message.partition("\n")[0]
 
-    @cached_property
-    def lines(self) -> frozenset[str]:
-        """Return its subject, and those of the commits that it may have squashed."""
-        return frozenset(map(as_subject, self.message.split("\n"))) - {""}
+    def lists(self, subjects: Iterable[str]) -> bool:
+        """Say whether it has one of these subjects, or lists one as a squash does."""
+        held = {one for one in subjects if one and one in self.message}
+        return bool(held) and not held.isdisjoint(map(as_subject, self.message.split("\n")))
 
     @property
     def is_merge(self) -> bool:

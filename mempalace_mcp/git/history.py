@@ -227,7 +227,10 @@ def _parsed(log: str) -> Iterator[tuple[GitCommit, bool]]:
         author = frozenset(filter(None, [name.lower(), address.lower()]))
         when = _moment(authored), _moment(committed)
         text = validate.storable(message)
-        yield GitCommit(sha, *when, " " in parents, author, text, tuple(paths), frozenset(added), name=name), not parents
+        yield (
+            GitCommit(sha, *when, " " in parents, author, text, tuple(paths), frozenset(added), name=name),
+            not parents,
+        )
 
 
 def _line_before(old: str, new: str, line: int) -> int | None:

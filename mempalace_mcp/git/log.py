@@ -31,7 +31,7 @@ def stamp(tree: str) -> list[object]:
     for folder in islice(folders, _WATCHED_FOLDERS):
         with suppress(OSError), os.scandir(folder) as names:
             folders += (one.path for one in islice(names, _WATCHED_NAMES) if one.is_dir())
-    found: list[object] = [git.head(tree), git.branch(tree)]
+    found: list[object] = [git._first_line(own, "HEAD")]
     for path in (*folders[:_WATCHED_FOLDERS], *(os.path.join(common, one) for one in ("packed-refs", "reftable"))):
         with suppress(OSError):
             found.append(os.stat(path).st_mtime_ns)
@@ -90,15 +90,15 @@ class Log(Repository):
         return [sha for sha in listed if sha.startswith(tuple(hashes))]
 
     def commits(self, hashes: Sequence[str]) -> list[GitCommit]:
-        """Read commits. A first commit is given no paths, since in a shallow clone it seems to add every file."""
-        log = ("-c", "log.showRoot=false", "log", *_PLAINLY, "-z", "--no-walk=unsorted", "--no-renames", _FORMAT)
         try:
-            return list(_parsed(self._git(*log, "--name-status", *hashes, "--")))
+            return self._log(["--no-walk=unsorted", "--no-renames", *hashes])
         except git.Unreadable as error:
             if not error.args:
                 raise
         # A partial clone may lack the trees.
-        return list(_parsed(self._git(*log, *hashes, "--")))
+        return [
+            one for one, _ in _parsed(self._git("log", *_PLAINLY, "-z", "--no-walk=unsorted", _FORMAT, *hashes, "--"))
+        ]
 
 
 def _short(ref: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from mempalace_mcp.commits import reading as commit_reading
 from mempalace_mcp.clients import CLIENTS
+from mempalace_mcp.commits import reading as commit_reading
 from mempalace_mcp.derive import cutting
 from mempalace_mcp.errors import InvalidInput, SourceError
 from mempalace_mcp.ingest import capture, claude_memory, modes, placement, prompt_history, speech

@@ -82,7 +82,14 @@ def add_fact(db: Connection, fact: int, text: str, table: str = "fact_index") ->
 
 def commit_parts(message: str) -> list[Span]:
     """Cut a commit's message into parts, since a squash tells of many things. The first starts with the subject."""
-    return passages.cut(message, limit=_COMMIT_PART)[:COMMIT_PARTS]
+    found, start = list[Span](), 0
+    while start < len(message) and len(found) < COMMIT_PARTS:
+        end = start + _COMMIT_PART
+        joints = (message.rfind(joint, start + _COMMIT_PART // 3, end) for joint in ("\n\n", ".\n", ". ", "\n", " "))
+        end = next((at + 1 for at in joints if at > 0), end) if end < len(message) else len(message)
+        found.append(passages.trim(message, Span(start, end)))
+        start = end
+    return found
 
 
 def add_commit(db: Connection, commit: int, message: str, table: str = "commit_index") -> None:

@@ -19,7 +19,7 @@ NO_TEXT = {
     *("_sqlite_migrations", "meta", "tallies", "passages", "unembedded", "vectors", "token_vectors", "summaries"),
     *("tombstones", "withheld", "published", "recall_days", "recall_spans", "scanned_transcripts"),
     *("scanned_decisions", "re_derivations", "mined_files", "sightings", "tokens", "sync_files"),
-    *("capture_settings", "caught_up", "covered", "folder_marks"),
+    *("capture_settings", "caught_up", "covered", "folder_marks", "commit_reads"),
 }
 NO_TEXT_FILES = re.compile(
     r"config\.toml|.*\.lock|worker\.(json|sock)|told|rule-log\.jsonl|rules-(shown\.txt|changed)|windows|chroma-index|palace\.db-shm"
@@ -132,6 +132,7 @@ def everything_else(palace, folder, m):
     (folder / m()).mkdir()
     (folder / "src" / f"{m()}.md").write_text(f"# Notes\n\nThe module {m()} parses dates.\n", encoding="utf-8")
     decided = f"The {m()} timeout in `src/app.py` is set to 30 seconds for every invoice."
+    support.git(folder, "add", "."), support.git(folder, "commit", "-m", f"Parse {m()}", f"--author={m()} <a@b.c>")
     with Palace(palace.path, project=folder) as there:
         there.mining.init(folder, rooms={"src": m()}), there.mining.project(folder)
         note = there.remember(decided, room=m(), source_file=m(), session_id=(session := m())).drawer_id
