@@ -256,10 +256,11 @@ class Palace:
             found = recall_hits.answer(db, request, findings, facts)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
-            found, tree = commits.add_to(found), self._context.project.tree
+            tree = self._context.project.tree
             found = records.Step(db, parsed, scope, reach, limit, request.code, tree, self.facts._public).added_to(
                 found
             )
+            found = commits.add_to(found)
         if counted and self._source and self._may_log(asked):
             ids, logged = [hit.id for hit in found.results], recall_log.as_logged(asked)
             listed = [one for hit in found.results for one in summaries.listed(hit.wing, hit.room, hit.text)]

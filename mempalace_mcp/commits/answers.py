@@ -74,13 +74,26 @@ class Commits:
         told = _subjects(reply.results)
         told.update(table.as_subject(one.commit.subject) for one in leading)
         # What was too weak to answer gives way to the commit that does.
-        kept = reply.results[: 1 if leading and self._was_weak else None]
+        kept = [hit for hit in reply.results if not (leading and self._was_weak) or self._is_about_it(hit)]
         hits = [self._hit(one) for one in leading]
         for hit in kept[: self._asked.limit - len(hits)]:
             hits.append(self._with_later_work(hit, sum(_SINCE_THEN[len(hits) : len(hits) + 1]), told, reply.weak))
         last = [self._hit(one) for one in following if table.as_subject(one.commit.subject) not in told][:1]
         hits = [*hits[: max(self._asked.limit - len(last), 1)], *last]
         return replace(reply, results=tuple(hits[: self._asked.limit]))
+
+    def _is_about_it(self, hit: Hit) -> bool:
+        return self._share_of(hit) >= later.LEAST
+
+    def _share_of(self, hit: Hit) -> float:
+        return self._matcher.share(self._matcher.held_by(f"{hit.question or ''} {hit.text} {hit.answer or ''}"))
+
+    def _is_shown(self, commit: Commit, hits: Sequence[Hit]) -> bool:
+        """Say whether a hit is a session's own record of the commit."""
+        if not actions.with_hash(self._db, commit.sha):
+            return False
+        ids = {row["id"] for row in self._drawers(commit)}
+        return any(hit.id in ids or commit.subject in hit.text for hit in hits)
 
     def _within_filters(self) -> list[Match]:
         """Return the matches that may be hits. A commit belongs to no session, and to one room."""
@@ -136,13 +149,10 @@ class Commits:
         if not self._answers:
             return leading, following
         share, shown = self._matcher.share, _subjects(hits)
-        best = max(
-            (share(self._matcher.held_by(f"{hit.question or ''} {hit.text} {hit.answer or ''}")) for hit in hits),
-            default=0.0,
-        )
-        ids, most = {hit.id for hit in hits}, _MOST_HITS if hits and not self._was_weak else self._asked.limit
+        best = max(map(self._share_of, hits), default=0.0)
+        most = _MOST_HITS if hits and not self._was_weak else self._asked.limit
         for one in self._answers:
-            if one.commit.lists(shown) or any(row["id"] in ids for row in self._drawers(one.commit)):
+            if one.commit.lists(shown) or self._is_shown(one.commit, hits):
                 continue
             if one.is_named or self._was_weak or share(one.held) >= best + _LEADS:
                 leading.append(one)
