@@ -81,7 +81,7 @@ def of_action(db: Connection, found: Found, scope: Scope) -> Hit | None:
     end = next((n for n, one in enumerate(said) if one.is_request and n > start), len(said))
     choices = [*said[start : start + 1], *reversed(said[start:end])]
     if not choices:
-        return None
+        return _of_silent_session(db, found, scope)
     anchor = next((one for one in choices if one.opens_here), choices[0])
     drawer = drawers.by_number(db, [anchor.drawer])[anchor.drawer]
     # A passage that a later one has corrected takes nothing from what was done then.
@@ -108,6 +108,18 @@ def of_action(db: Connection, found: Found, scope: Scope) -> Hit | None:
         form="action",
         answer=None if gists.is_narration(answer) else gists.answer(answer[: _ANSWER * 5], _ANSWER) or None,
     )
+
+
+def _of_silent_session(db: Connection, found: Found, scope: Scope) -> Hit | None:
+    """Return a hit under the session's own id, if it never had a drawer and no room was asked for."""
+    session = sessions.by_id(db, found.session)
+    rooms = {row[0] for row in db.execute("SELECT id FROM rooms WHERE wing = ?", [session.wing])}
+    spoke = db.execute("SELECT 1 FROM occurrences WHERE session = ?", [session.id]).fetchone()
+    if spoke or (scope.rooms is not None and not rooms <= set(scope.rooms)):
+        return None
+    text = f"{_deed(found)}\nThis session has no conversation on record, so its id is a session's and no drawer's."
+    wing, day = wings.by_id(db, session.wing).name, times.day(found.action.at)
+    return Hit(session.key, text, wing, "conversation", day, None, origin="tool", session=session.key, form="action")
 
 
 def _passages(db: Connection, session: int) -> list[_Passage]:

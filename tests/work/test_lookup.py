@@ -149,3 +149,10 @@ def test_an_imported_and_repaired_palace_finds_it_too(history, palace, home):
             db.execute("INSERT INTO action_index (action_index) VALUES ('delete-all')")
         copy.upkeep.repair()
         assert MIGRATE in copy.recall(ERROR).results[0].text
+
+
+def test_a_session_with_no_conversation_is_found_by_what_it_ran(history, shop, palace):
+    shop.session().fail("git diff --check", "error: new blank line at EOF")
+    shop.mine()
+    hit = palace.recall("new blank line at EOF").results[0]
+    assert "git diff --check" in hit.text and hit.session.startswith("s3")
