@@ -11,7 +11,7 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 from mempalace_mcp import git
@@ -29,6 +29,7 @@ _BULKY = [f":!*.{suffix}" for suffix in ("min.js", "map", "svg", "lock", "csv", 
 Stamp = tuple[int, ...] | None
 
 
+@lru_cache(maxsize=64)  # A search gives each file's lines together.
 def is_inside(path: str) -> bool:
     return len(path) <= 500 and not _UNSAFE.search(path)
 

@@ -1,15 +1,17 @@
 """Does the jobs that record what memories cite. Jobs that wait together share one reading of the repository."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
+from functools import cached_property
+from itertools import accumulate, chain
 from typing import cast
 
 from mempalace_mcp import git
 from mempalace_mcp.config import Settings
 from mempalace_mcp.errors import SourceError
 from mempalace_mcp.git import Unreadable
-from mempalace_mcp.git.trees import WorkingTree
+from mempalace_mcp.git.trees import Commit, WorkingTree
 from mempalace_mcp.progress import Progress
 from mempalace_mcp.projects import Project
 from mempalace_mcp.staleness import baseline, citations, record, resolver
@@ -23,6 +25,7 @@ from mempalace_mcp.store.wings import recognition
 from mempalace_mcp.text import times
 
 _BATCH = 500
+_SINGLE_WALKS = 8
 
 
 class Recorder:
@@ -51,6 +54,8 @@ class Recorder:
                 self._batch = _Batch(db, [job, *sorted(later, key=lambda one: one.id)[:_BATCH]])
             batch = self._batch
             drawer = drawers.find(db, job.key) if settings.staleness.enabled else None
+            if drawer and drawer.kind == "extracted" and not drawer.visible:
+                drawer = None  # It was undone or hidden while it waited, so no reply would show what it cites.
             known = citations.latest(db, job.key)
             earlier = citations.load(known[0]) if known else None
             project = drawer and batch.repository(db, drawer, earlier, _request(job))
@@ -59,7 +64,7 @@ class Recorder:
         finally:
             del batch.said[job.id]
             self._batch = batch if batch.said else None
-        with self._store.write() as db:
+        with self._store.write(flush=False) as db:  # If a power cut takes this back, the job is done again.
             # Another process may have done it, or the memory been verified or purged, meanwhile.
             if (
                 project
@@ -73,13 +78,33 @@ class Recorder:
             jobs.finish(db, job)
 
 
+class _Checkout(WorkingTree):
+    """Lists the branch's commits once it has been asked for many, which spares a walk for each memory."""
+
+    _walks = 0
+
+    def commit_before(self, moment: float | None = None) -> Commit | None:
+        self._walks += 1
+        if self._walks <= _SINGLE_WALKS:
+            return super().commit_before(moment)
+        ids, ages = self._history
+        place = 0 if moment is None else bisect_left(ages, -max(int(moment), 1))
+        return Commit(self.top, ids[place]) if place < len(ids) else None
+
+    @cached_property
+    def _history(self) -> tuple[list[str], list[int]]:
+        """Return the commits, latest first, and the earliest time so far at each, negated so that it only rises."""
+        words = self._git("rev-list", "--timestamp", "--first-parent", "--ignore-missing", "HEAD", "--").split()
+        return [one.decode() for one in words[1::2]], list(accumulate((-int(one) for one in words[::2]), max))
+
+
 class _Batch:
     """Holds what was read for some jobs. All were queued before any of it was read, so it is fresh enough for each."""
 
     def __init__(self, db: Connection, waiting: list[Job]) -> None:
         found = {job.id: drawers.find(db, job.key) for job in waiting}
         self.said = {number: baseline.said_in(drawer) if drawer else [] for number, drawer in found.items()}
-        self._searches = [(_request(job), resolver.searches(self.said[job.id])) for job in waiting]
+        self._searches = {job.id: (_request(job), resolver.searches(self.said[job.id])) for job in waiting}
         self._projects: dict[str, Project] = {}
         self._code: dict[str, Codebase[WorkingTree]] = {}
 
@@ -87,10 +112,10 @@ class _Batch:
         self, job: Job, drawer: DrawerRow, project: Project, earlier: citations.Baseline | None
     ) -> citations.Baseline | None:
         request, top = _request(job), str(project.tree)
-        code = self._code.setdefault(top, Codebase(WorkingTree(top)))
+        code = self._code.setdefault(top, Codebase(_Checkout(top)))
         code.expect(
             name
-            for other, names in self._searches
+            for other, names in map(self._searches.__getitem__, self.said)
             if other["folder"] == request["folder"] and abs(other["time"] - request["time"]) < baseline.SITTING
             for name in names
         )

@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
 
 import mempalace_mcp.git
 from mempalace_mcp import projects
+from mempalace_mcp.git.trees import WorkingTree
+from mempalace_mcp.staleness.recorder import _Checkout
 from mempalace_mcp.store import jobs
 from mempalace_mcp.store.wings import recognition
 from mempalace_mcp.worker.loops import Loops
@@ -98,3 +101,24 @@ def test_what_was_mined_is_cited_after_it_is_embedded_and_a_note_at_once(code, p
     assert "Still to be looked up in the code: 1." in palace.staleness.check().note
     embedding.problem = "There is no model."
     assert left() == (0, 0)
+
+
+def test_many_memories_share_one_walk_of_the_history_though_its_dates_are_out_of_order(code, commands):
+    for day in (12, 20, 15, 25):
+        code.commit(f"2025-01-{day}T12:00:00Z")
+    first = datetime(2025, 1, 8, 12, tzinfo=UTC).timestamp()
+    moments, shared = [*(first + 86_400 * day for day in range(20)), first, None], _Checkout(str(code.top))
+    found = [getattr(shared.commit_before(moment), "id", None) for moment in moments]
+    assert len(commands) < 10 and len(set(found)) == 5
+    assert found == [getattr(WorkingTree(str(code.top)).commit_before(moment), "id", None) for moment in moments]
+
+
+def test_no_code_is_read_for_a_mined_memory_that_was_hidden_while_it_waited(code, palace, tmp_path, commands):
+    said = {"type": "user", "sessionId": "s", "uuid": "u", "cwd": str(code.top)}
+    said["message"] = {"role": "user", "content": "We decided to keep MAX_RETRIES at 3, because the bank throttles us."}
+    (transcript := tmp_path / "s.jsonl").write_text(json.dumps(said) + "\n", "utf-8")
+    palace.mining.conversations(transcript)
+    palace.delete(support.stored(palace)[0].id)
+    assert palace.staleness.check().waiting == 1
+    palace.staleness.catch_up()
+    assert not palace.staleness.check().waiting and not any("grep" in one for one in commands)

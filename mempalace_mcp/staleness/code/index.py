@@ -22,6 +22,7 @@ _KEPT_COMMITS = 4
 # Windows allows a command 32,000 characters.
 _SEARCHED_CHARACTERS = 8000
 _WORD = re.compile(r"\w+")
+_KEPT_GUESSES = 100_000
 _TEST = re.compile(
     r"(?:^|/)(?:(?:(?:\w+[_-])?tests?|__tests__|spec|examples?|fixtures|testdata|testutils?)/|test[_-])|[._](?:test|spec)\.\w+$"
 )
@@ -46,6 +47,9 @@ class Codebase(Generic[T]):
         self.tree = tree
         self._sources: dict[tuple[str, str | None], SourceCode | None] = {}
         self._lines: dict[str, list[tuple[str, str]]] = {}
+        # For each name, all that the search which included it found. Most are never asked about.
+        self._searched: dict[str, list[tuple[str, str]]] = {}
+        self._guesses: dict[tuple[str, ...], bool] = {}
         self._defined: dict[str, list[DefinitionSite]] = {}
         self._hashes: dict[str, set[int]] = {}
         self._commits: dict[str, Codebase[Commit]] = {}
@@ -58,7 +62,7 @@ class Codebase(Generic[T]):
         if len(self._commits) > _KEPT_COMMITS:
             del self._commits[next(iter(self._commits))]
         # Most files are the same from one commit to the next, and so are read once.
-        then._expected, then._sources = self._expected, self._sources
+        then._expected, then._sources, then._guesses = self._expected, self._sources, self._guesses
         return then
 
     def source(self, path: str) -> SourceCode | None:
@@ -94,23 +98,23 @@ class Codebase(Generic[T]):
         self._expected = set(names)
 
     def _lines_with(self, name: str) -> list[tuple[str, str]]:
-        if name not in self._lines:
+        if name not in self._searched:
             wanted, room = [name], _SEARCHED_CHARACTERS
-            for other in sorted(self._expected - self._lines.keys() - {name}):
+            for other in sorted(self._expected - self._searched.keys() - {name}):
                 if (room := room - len(other)) > 0:
                     wanted.append(other)
-            self._lines |= self._search(wanted)
+            lines = list(self.tree.lines_with(wanted))
+            self._searched |= dict.fromkeys(wanted, lines)
+        if name not in self._lines:
+            found = [one for one in self._searched[name] if name in one[1]]
+            code = set(filter(definitions.is_code, {path for path, _ in found}))
+            is_word = _WORD.fullmatch(name)
+            self._lines[name] = [
+                (path, line)
+                for path, line in found
+                if path in code and (not is_word or name in _WORD.findall(line.replace("\\n", " ")))
+            ]
         return self._lines[name]
-
-    def _search(self, wanted: list[str]) -> dict[str, list[tuple[str, str]]]:
-        found: dict[str, list[tuple[str, str]]] = {name: [] for name in wanted}
-        phrases = [name for name in wanted if not _WORD.fullmatch(name)]
-        for path, line in self.tree.lines_with(wanted):
-            if definitions.is_code(path):
-                words = found.keys() & _WORD.findall(line.replace("\\n", " "))
-                for name in (*words, *(phrase for phrase in phrases if phrase in line)):
-                    found[name].append((path, line))
-        return found
 
     def defined_in(self, path: str, name: str) -> list[DefinitionSite]:
         source = self.source(path) if definitions.is_code(path) else None
@@ -122,10 +126,17 @@ class Codebase(Generic[T]):
             likely = set()
             for path, line in self._lines_with(name):
                 self.tree.mind_the_time()
-                if path not in likely and definitions.may_define(path, line, name):
+                if path not in likely and self._may_define(path, line, name):
                     likely.add(path)
             self._defined[name] = [place for path in self._readable(likely) for place in self.defined_in(path, name)]
         return self._defined[name]
+
+    def _may_define(self, *where: str) -> bool:
+        if where not in self._guesses:
+            if len(self._guesses) > _KEPT_GUESSES:
+                self._guesses.clear()
+            self._guesses[where] = definitions.may_define(*where)
+        return self._guesses[where]
 
     def holding(self, phrase: str) -> Iterator[str]:
         """Yield the files that have the word or phrase, if only in a comment, with tests last."""
