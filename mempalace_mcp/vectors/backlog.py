@@ -14,6 +14,7 @@ from mempalace_mcp.store.embeddings import Waiting
 from mempalace_mcp.text.secrets import redact
 from mempalace_mcp.vectors import packing
 from mempalace_mcp.vectors.embedders import Embedder
+from mempalace_mcp.vectors.onnx_embedder import OnnxEmbedder
 
 _THREADS = min(4, os.cpu_count() or 1)
 _STEP = 32
@@ -37,11 +38,14 @@ class Backlog:
         self.embedder = embedder
         self._store = store
         self._prefix = prefix
+        self._is_local = isinstance(embedder, OnnxEmbedder)
         self._lock = threading.Lock()
         self._started: dict[int, Future[dict[int, Packed]]] = {}
+        # The passages that were begun at normal priority.
+        self._hurried: set[int] = set()
         self._pools = {
-            False: ThreadPoolExecutor(_THREADS, "embed"),
-            True: ThreadPoolExecutor(_THREADS, "embed-bulk", _yield_to_others),
+            True: ThreadPoolExecutor(_THREADS, "embed"),
+            False: ThreadPoolExecutor(_THREADS, "embed-unhurried", _yield_to_others),
         }
 
     def step(self) -> bool:
@@ -50,9 +54,11 @@ class Backlog:
             adopted = embeddings.model(db) == self.embedder.signature
             single = embeddings.waiting(db, False, _STEP)
             batch = single or embeddings.waiting(db, True, _STEP * 2)
+        # Waiting for a server takes no processor time, so a single write need not queue behind a bulk load there.
+        hurry = bool(single) and not self._is_local
         # The next batch starts too, so that the threads have work while this one is saved.
-        self._start(batch, bulk=not single)
-        done = self._collect(batch[:_STEP], not single, None)
+        self._start(batch, hurry)
+        done = self._collect(batch[:_STEP], hurry, None)
         if done or not adopted:
             with self._store.write() as db:
                 self._save(db, done)
@@ -62,7 +68,7 @@ class Backlog:
         """Return vectors for the latest writes, which the snapshot `db` lacks."""
         single = embeddings.waiting(db, False, _FRESH_WRITES)
         bulk = embeddings.waiting(db, True, _FRESH_BULK + 1)
-        done = self._collect(single + (bulk if len(bulk) <= _FRESH_BULK else []), False, _SEARCH_WAIT)
+        done = self._collect(single + (bulk if len(bulk) <= _FRESH_BULK else []), True, _SEARCH_WAIT)
         return {passage: packed for passage, packed in done.items() if not packed.error}
 
     def save_finished(self) -> None:
@@ -77,6 +83,7 @@ class Backlog:
     def forget_all(self) -> None:
         with self._lock:
             self._started.clear()
+            self._hurried.clear()
 
     def close(self) -> None:
         for pool in self._pools.values():
@@ -95,26 +102,40 @@ class Backlog:
         with self._lock:
             for passage in passages:
                 self._started.pop(passage, None)
+                self._hurried.discard(passage)
 
-    def _start(self, batch: list[Waiting], bulk: bool) -> set[Future[dict[int, Packed]]]:
+    def _start(self, batch: list[Waiting], hurry: bool) -> set[Future[dict[int, Packed]]]:
         with self._lock:
-            new = [item for item in batch if item.passage not in self._started]
+            new = [item for item in batch if item.passage not in self._started or (hurry and self._lags(item))]
             for first in range(0, len(new), self.embedder.batch):
                 group = new[first : first + self.embedder.batch]
                 try:
-                    future = self._pools[bulk].submit(self._embed, group)
+                    future = self._pools[hurry].submit(self._embed if hurry else self._embed_unless_hurried, group)
                 except RuntimeError as error:
                     raise ModelUnavailable("The model is being replaced. Try again in a moment.") from error
                 self._started.update((item.passage, future) for item in group)
+                self._hurried.update(item.passage for item in group if hurry)
             return {self._started[item.passage] for item in batch}
 
-    def _collect(self, batch: list[Waiting], bulk: bool, timeout: float | None) -> dict[int, Packed]:
+    def _lags(self, item: Waiting) -> bool:
+        """Say whether it is under way at low priority, which on a busy machine is slower than beginning again."""
+        return self._is_local and item.passage not in self._hurried and not self._started[item.passage].done()
+
+    def _embed_unless_hurried(self, group: list[Waiting]) -> dict[int, Packed]:
+        with self._lock:
+            ahead = (
+                self._started.get(group[0].passage) if self._is_local and group[0].passage in self._hurried else None
+            )
+        return ahead.result() if ahead else self._embed(group)
+
+    def _collect(self, batch: list[Waiting], hurry: bool, timeout: float | None) -> dict[int, Packed]:
         done: dict[int, Packed] = {}
-        for future in wait(self._start(batch, bulk), timeout).done:
+        for future in wait(self._start(batch, hurry), timeout).done:
             if _has_failed(future):
                 # What succeeded is kept, or a server that allows few requests would be asked the same ones for ever.
                 with self._lock:
                     self._started = {passage: one for passage, one in self._started.items() if not _has_failed(one)}
+                    self._hurried &= self._started.keys()
                 raise ModelUnavailable("Embedding stopped." if future.cancelled() else str(future.exception()))
             done |= future.result()
         return done
@@ -139,7 +160,7 @@ def _has_failed(future: Future[dict[int, Packed]]) -> bool:
 
 
 def _yield_to_others() -> None:
-    """Lower this thread's priority, so that a bulk load slows no search or build. Only Linux allows it."""
+    """Lower this thread's priority, so that it slows no save, search or build. Only Linux allows it."""
     if sys.platform == "linux":
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _POLL = 0.5
 # Writes come in bursts. Letting one finish keeps the write lock free for it.
 _GATHER = 0.15
+_MOST_GATHERS = 12
 # Importing Chroma takes a second, which the call that started the worker should not have to share.
 _INDEX_DELAY = 2.0
 
@@ -32,7 +33,7 @@ _INDEX_DELAY = 2.0
 class Loop:
     """Calls `step` for as long as it finds work, then waits to be woken.
 
-    It waits `delay` seconds before the first call, and `gather` after each waking.
+    It waits `delay` seconds before the first call, and after a waking until none has come for `gather` seconds.
     """
 
     def __init__(self, step: Callable[[], bool], gather: float = 0.0, delay: float = 0.0) -> None:
@@ -68,7 +69,10 @@ class Loop:
                 self.worked_at = time.monotonic()
             else:
                 self._woken.wait(_POLL)
-                self._stopped.wait(gather)
+                for _ in range(_MOST_GATHERS if gather else 0):
+                    self._woken.clear()
+                    if self._stopped.wait(gather) or not self._woken.is_set():
+                        break
 
 
 class Loops:
