@@ -70,7 +70,7 @@ def save(
             review.relate(db, actor, drawer, other)
         curation.rate(db, actor, drawer, importance, emotion)
     with context.store.read() as db:
-        novelty = novelty_tags.of(db, drawer) if outcome.is_new else 0.0
+        novelty = novelty_tags.name(db, drawer) if outcome.is_new else classify_novelty(0.0)
         clashes = [
             clash for clash in conflicts.against(db, drawer) + conflicts.raised_by(db, drawer) if not clash.settled
         ]
@@ -86,7 +86,7 @@ def save(
         restored=outcome.restored,
         superseded=replaced.id if replaced else None,
         redacted=prepared.redacted,
-        novelty=classify_novelty(novelty),
+        novelty=novelty,
         conflicts=tuple(clash.public() for clash in clashes[:_SHOWN]),
         similar=tuple(similar),
         note=_PINNED if is_held else _SIMILAR if similar else None,

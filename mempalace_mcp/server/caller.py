@@ -25,6 +25,8 @@ class Caller:
 
     @property
     def session(self) -> str:
+        if self.client not in CLIENTS and not self.revealed_session:
+            return self.connection  # No hook reports the sessions of a client that we do not know.
         return self.palace.session_for(self.client, self.revealed_session) or self.connection
 
     @property

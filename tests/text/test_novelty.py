@@ -1,5 +1,7 @@
 import gzip
 import io
+import itertools
+import random
 
 import pytest
 
@@ -45,3 +47,11 @@ def test_an_export_has_the_same_tags_before_and_after_they_are_saved(palace):
     with palace.store.read() as db:
         assert [row[0] for row in db.execute("SELECT novelty FROM drawers ORDER BY n")] == tags
     assert exported() == early and early.count('"novelty"') == 3
+
+
+def test_the_reply_gives_long_notes_the_tags_that_they_keep(palace):
+    words = random.Random(1).choices(["".join(one) for one in itertools.product("bdkmst", "aeiou", "lnrx")], k=2000)
+    texts = [" ".join(words[start : start + 150]) for start in (0, 500, 1000, 1010, 40, 575, 1100, 1500)]
+    filed = [palace.remember(text) for text in texts]
+    assert [one.novelty for one in filed] == [palace.get(one.drawer_id).novelty for one in filed]
+    assert {one.novelty for one in filed} == {"novel", "routine", "redundant"}
