@@ -58,6 +58,26 @@ def filing(loaded: History, other: Path) -> dict[str, object]:
     }
 
 
+def worked_off(python: object, tree: Path, transcripts: Path) -> float:
+    """File the transcripts, and return the CPU seconds that a worker and its children then take to empty its queues."""
+    with sandbox() as box:
+        (folder := box.home / ".mempalace-mcp").mkdir(mode=0o700)
+        (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
+        box.run([python, "-P", "-c", _FILE, tree, transcripts])
+        (folder / "config.toml").write_text("[worker]\nidle_seconds = 3\n", encoding="utf-8")
+        box.environment |= {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+        _, cpu = timed(box, [python, "-P", "-m", "mempalace_mcp.worker", folder])
+        with closing(sqlite3.connect(folder / "palace.db")) as db:
+            if any(db.execute(f"SELECT 1 FROM {queue}").fetchone() for queue in ("jobs", "unembedded")):
+                raise SystemExit(f"The worker of {python} left work undone, so its time means nothing.")
+    return cpu
+
+
+def worker(loaded: History, other: Path) -> dict[str, object]:
+    cpu, other_cpu = (worked_off(one, loaded.tree, loaded.transcripts) for one in (sys.executable, other))
+    return {"The worker's CPU seconds": f"{cpu:.0f}", "Their ratio to the last release": f"{cpu / other_cpu:.2f}"}
+
+
 def stop_hook(other: Path) -> str:
     """Time the hook of each release in turn, so that a busy spell of the machine falls on both."""
     record = {
