@@ -1,5 +1,9 @@
 import gc
 import os
+import secrets
+import sqlite3
+import sys
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -9,7 +13,9 @@ from hypothesis import HealthCheck, settings
 
 from mempalace_mcp import YOUNG_OBJECTS, Palace
 from mempalace_mcp.config import Embedding
-from tests import support
+from mempalace_mcp.store import migrations
+from mempalace_mcp.store.database import set_meta
+from tests import forked, support
 from tests.install.driving import Driver
 from tests.released import COMMITS, Released
 
@@ -22,6 +28,7 @@ settings.load_profile("seeded")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 gc.set_threshold(YOUNG_OBJECTS)
 
+_APPLY = migrations.apply
 _LEAKY = ("MEMPALACE", "CLAUDE", "CODEX", "GEMINI", "XDG_", "GIT_")
 
 
@@ -38,18 +45,30 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session")
 def model():
     """The default model's files. It is loaded once, since hundreds of tests open a palace in this process."""
-    from mempalace_mcp.vectors import model_files, model_loader
-    from mempalace_mcp.vectors.onnx_embedder import OnnxEmbedder
+    from mempalace_mcp.vectors import model_files
 
     found = model_files.on_disk(Embedding(), os.devnull) or model_files.fetch(Embedding())
-    default = cache(lambda: OnnxEmbedder(found, Embedding()))
-
-    def load(files, settings):
-        return default() if (files, settings) == (found, Embedding()) else OnnxEmbedder(files, settings)
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model_loader, "OnnxEmbedder", load)
+        forked.share_model(patch.setattr, found)
         yield found
+
+
+@cache
+def _empty_palace():
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    _APPLY(db)
+    return db.serialize()
+
+
+def _apply_or_copy(db):
+    """Copy a new palace's schema, which is several times quicker than making it. Older palaces are migrated."""
+    if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        return _APPLY(db)
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as empty:
+        empty.deserialize(_empty_palace())
+        empty.execute(f"PRAGMA application_id = {db.execute('PRAGMA application_id').fetchone()[0]}")
+        set_meta(empty, "replica", secrets.token_hex(6))
+        return empty.backup(db)
 
 
 @pytest.fixture(autouse=True)
@@ -67,6 +86,10 @@ def home(request, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv(support.MARK, str(tmp_path))
     monkeypatch.chdir(folder / "project")
+    if request.path.parent.name != "store":
+        monkeypatch.setattr(migrations, "apply", _apply_or_copy)
+    if request.path.parent.name != "worker" and sys.platform == "linux":
+        forked.fork_workers(monkeypatch.setattr)
     yield folder
     support.end_our_processes()
 

@@ -1,13 +1,15 @@
-"""Starts the command or the server as a fork of a process that has already imported them.
+"""Starts the command, the server or the worker as a fork of a process that has already imported them.
 
 Importing is most of a short command's time. A fork is still a process of its own, with its own streams, environment and
 exit code. What it cannot show, such as another locale or lost rights, `start` leaves to a new interpreter.
 """
 
+import ctypes
 import gc
 import importlib
 import os
 import pkgutil
+import select
 import signal
 import socket
 import subprocess
@@ -16,12 +18,21 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import astuple
 from functools import cache
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 
 _PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 _PROGRAMS = {"mempalace": "main", "mempalace-mcp": "serve"}
+_WORKER = [sys.executable, "-P", "-m", "mempalace_mcp.worker"]
+# A forked worker writes its own command and mark over these, which the system then shows as its own.
+_ROOM = "." * 1000
+# Every process that a test starts inherits this, however far it detaches itself.
+MARK = "STARTED_BY_TEST"
 _running = set()
+_workers = {}
+_posix_spawn = getattr(os, "posix_spawn", None)
 
 
 def _read_at_start(env):
@@ -40,6 +51,42 @@ def start(command, env, **options):
     return subprocess.Popen(command, env=env, **_PIPES | options)
 
 
+def fork_workers(patch):
+    """Have this process's workers forked too. `patch` is as `setattr`."""
+    from mempalace_mcp.worker import client
+
+    def spawn(path, command, env, **options):
+        # The product's own variable for malloc only saves memory. Chroma reads its variables when it is imported.
+        is_usual = _read_at_start(env | {"MALLOC_ARENA_MAX": ""}) == _USUAL | {"MALLOC_ARENA_MAX": ""}
+        if list(command[:4]) != _WORKER or not is_usual or any(name.upper().startswith("CHROMA") for name in env):
+            return _posix_spawn(path, command, env, **options)
+        fork = _Fork(command, env, "/")
+        for stream in (fork.stdin, fork.stdout, fork.stderr):
+            stream.close()
+        _running.discard(fork)
+        _workers[fork.pid] = fork
+        return fork.pid
+
+    reap = client._reap
+    patch(os, "posix_spawn", spawn)
+    patch(client, "_reap", lambda pid: _workers.pop(pid).wait() if pid in _workers else reap(pid))
+
+
+def share_model(patch, files):
+    """Load the default model once, for all the palaces that this process and its forks open."""
+    from mempalace_mcp.config import Embedding
+    from mempalace_mcp.vectors import model_loader
+    from mempalace_mcp.vectors.onnx_embedder import OnnxEmbedder
+
+    default = cache(lambda: OnnxEmbedder(files, Embedding()))
+    patch(
+        model_loader,
+        "OnnxEmbedder",
+        lambda *given: default() if given == (files, Embedding()) else OnnxEmbedder(*given),
+    )
+    return default
+
+
 def end_those_with(name, value):
     """The system shows a fork with its parent's command and environment, so only we know whose it is."""
     for fork in [one for one in _running.copy() if one.env.get(name) == value]:
@@ -50,10 +97,16 @@ def end_those_with(name, value):
 @cache
 def _parent():
     """It leaves when our end of the socket closes."""
+    from mempalace_mcp.config import Embedding
+    from mempalace_mcp.vectors import model_files
+
+    # It is told where the model is, since looking for it would fix the hub's settings for all its forks.
+    files = model_files.on_disk(Embedding(), os.devnull)
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-P", __file__, str(theirs.fileno())]
+        command = [sys.executable, "-P", __file__, str(theirs.fileno()), _ROOM, *(astuple(files) if files else ())]
         env = _USUAL | {"HOME": os.devnull, "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        env |= {"ROOM": _ROOM}
         return ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], cwd="/", env=env, **_PIPES)
 
 
@@ -111,10 +164,10 @@ class _Fork:
             self.stdin.write(given)
 
 
-def _serve(control):
+def _serve(control, from_forks):
     """Return only in a fork, which then has the streams, the folder and the environment that were asked for."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while descriptors := socket.recv_fds(control, 1, 5)[1]:
+    while descriptors := socket.recv_fds(select.select([control, from_forks], [], [])[0][0], 1, 5)[1]:
         *streams, folder, line = descriptors
         if not os.fork():
             break
@@ -123,15 +176,19 @@ def _serve(control):
     else:
         os._exit(0)
     control.close()
+    from_forks.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     line = Connection(line)
     sys.argv, env, mask = line.recv()
     if pid := os.fork():  # This one stays behind to report the exit code.
         for descriptor in streams:
             os.close(descriptor)
-        line.send(pid)
-        line.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        with suppress(OSError):  # A worker outlives the process that asked for it.
+            line.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
         os._exit(0)
+    if sys.argv[:4] == _WORKER:
+        _become_worker(streams, env)
+    line.send(os.getpid())
     line.close()
     os.fchdir(folder)
     for number, descriptor in enumerate(streams):
@@ -145,19 +202,43 @@ def _serve(control):
     tempfile.tempdir = None
 
 
+def _become_worker(streams, env):
+    """Detach as a worker does, and show the system the command and the mark by which the tests find one."""
+    os.setsid()
+    with open(os.devnull, "r+b") as null:
+        for descriptor in streams:
+            os.dup2(null.fileno(), descriptor)
+    os.environ.clear()  # Until now, its texts were read from the place that is overwritten.
+    with open("/proc/self/stat", "rb") as file:
+        bounds = [int(one) for one in file.read().rpartition(b")")[2].split()[45:49]]
+    for words, start, end in ((sys.argv, *bounds[:2]), ([f"{MARK}={env.get(MARK)}"], *bounds[2:])):
+        ctypes.memmove(start, os.fsencode("\0".join(words)).ljust(end - start, b"\0"), end - start - 1)
+
+
 if __name__ == "__main__":
     gc.disable()
     import mempalace_mcp
     from mempalace_mcp.text import lazy
 
     modules = [module.name for module in pkgutil.walk_packages(mempalace_mcp.__path__, "mempalace_mcp.")]
-    for name in (*modules, "mcp.server.stdio", "anyio._backends._asyncio", "onnxruntime", "tokenizers"):
+    for name in (*modules, "mcp.server.stdio", "anyio._backends._asyncio", "onnxruntime", "tokenizers", "chromadb"):
         importlib.import_module(name)
     for one in gc.get_objects():
         if type(one) is lazy.Pattern:
             for method in ("search", "match", "fullmatch", "finditer", "findall", "sub", "split"):
                 getattr(one, method)
+    if files := sys.argv[3:]:
+        share_model(setattr, mempalace_mcp.vectors.model_files.ModelFiles(*map(Path, files)))()
+    assert "huggingface_hub.constants" not in sys.modules
+    to_parent, from_forks = socket.socketpair()
     gc.freeze()
     gc.enable()
-    _serve(socket.socket(fileno=int(sys.argv[1])))
-    getattr(sys.modules["mempalace_mcp.__main__"], _PROGRAMS[os.path.basename(sys.argv[0])])()
+    _serve(socket.socket(fileno=int(sys.argv[1])), from_forks)
+    if sys.argv[:4] == _WORKER:
+        to_parent.close()
+        folder, *rest = sys.argv[4:]
+        sys.modules["mempalace_mcp.worker.__main__"].main(folder, "warm" in rest)
+    else:
+        _parent = lambda: [to_parent]  # noqa: E731
+        fork_workers(setattr)
+        getattr(sys.modules["mempalace_mcp.__main__"], _PROGRAMS[os.path.basename(sys.argv[0])])()

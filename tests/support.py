@@ -21,8 +21,7 @@ from tests import forked
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
-# Every process that a test starts inherits this, however far it detaches itself.
-MARK = "STARTED_BY_TEST"
+MARK = forked.MARK
 PATIENCE = 90
 _BEGUN = psutil.Process().create_time()
 
