@@ -88,7 +88,7 @@ def home(request, tmp_path, monkeypatch):
     monkeypatch.chdir(folder / "project")
     if request.path.parent.name != "store":
         monkeypatch.setattr(migrations, "apply", _apply_or_copy)
-    if request.path.parent.name != "worker" and sys.platform == "linux":
+    if request.path.name != "test_lifecycle.py" and sys.platform == "linux":
         forked.fork_workers(monkeypatch.setattr)
     yield folder
     support.end_our_processes()

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -117,5 +118,6 @@ class Operations(RuleBasedStateMachine):
         assert all(palace.get(drawer).text == text for text, drawer in ids.items())
 
 
-def test_all_readers_agree_and_no_text_is_lost():
-    run_state_machine_as_test(Operations, settings=settings(max_examples=25, stateful_step_count=30))
+@pytest.mark.parametrize("examples", [10, pytest.param(100, marks=pytest.mark.soak)])
+def test_all_readers_agree_and_no_text_is_lost(examples):
+    run_state_machine_as_test(Operations, settings=settings(max_examples=examples, stateful_step_count=30))
