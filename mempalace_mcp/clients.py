@@ -237,22 +237,53 @@ class _OpenCode(Client):
         "subagent.start": (SUBAGENT, 5_000),
     }
     matchers = {}  # noqa: RUF012
-    shell_tools, file_tools, reports_failures_apart = ("bash",), ("read",), True
+    shell_tools, file_tools, reports_failures_apart = ("bash", "shell"), ("read",), True
     edit_tools = ("edit", "write", "multiedit", "apply_patch", "patch")
     mcp_name, reveals_session = "opencode", False
 
     def folder(self) -> str:
         return os.path.join(_folder_in(self.folder_variable, ".config"), self.folder_name)
 
-    def database(self) -> str:
+    def _usual_database(self) -> str:
         data = _folder_in("XDG_DATA_HOME", ".local", "share")
         return os.path.join(data, self.folder_name, os.environ.get("OPENCODE_DB") or "opencode.db")
 
     def history_path(self) -> str:
-        return os.path.dirname(self.database())
+        return os.path.dirname(self._usual_database())
+
+    def databases(self) -> list[str]:
+        """List its databases. A build from another channel keeps its own, as `opencode-CHANNEL.db`."""
+        folder, usual = os.path.split(self._usual_database())
+        names = os.listdir(folder) if os.path.isdir(folder) and not os.environ.get("OPENCODE_DB") else []
+        others = sorted(name for name in names if name.startswith("opencode-") and name.endswith(".db"))
+        return [path for name in (usual, *others) if os.path.isfile(path := os.path.join(folder, name))]
 
     def transcript(self, session: str) -> str | None:
-        return None if self.database().endswith(":memory:") else os.path.join(self.database(), session)
+        if (usual := self._usual_database()).endswith(":memory:"):
+            return None
+        found = self.databases() or [usual]
+        if len(found) > 1:
+            # People copy a database to another channel's name. The one in use has a log, and was written last.
+            found.sort(key=lambda path: -os.path.getmtime(f"{path}-wal" if os.path.exists(f"{path}-wal") else path))
+            found = [path for path in found if _has_session(path, session)] or found
+        return os.path.join(found[0], session)
+
+
+def _has_session(database: str, session: str) -> bool:
+    import _sqlite3
+
+    # Even a read-only connection would make the log's files beside a database that is at rest.
+    how = "mode=ro" if os.path.exists(f"{database}-wal") else "immutable=1"
+    address = database.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
+    try:
+        db = _sqlite3.connect(f"file:{address}?{how}", timeout=0.5, uri=True)
+        try:
+            tables = db.execute("SELECT name FROM sqlite_master WHERE name IN ('session', 'session_v2')").fetchall()
+            return any(db.execute(f"SELECT 1 FROM {name} WHERE id = ?", [session]).fetchone() for (name,) in tables)
+        finally:
+            db.close()
+    except _sqlite3.Error:
+        return False
 
 
 class _WithoutHooks(Client):

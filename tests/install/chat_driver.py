@@ -31,6 +31,7 @@ def copilot(url, prompt, resumes):
 def opencode(url, prompt, resumes):
     provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": url, "apiKey": "dummy"}}
     settings = {"provider": {"mock": provider | {"models": {"mock": {}}}}, "model": "mock/mock", "share": "disabled"}
+    settings["experimental"] = {"todo": True}
     variables = {f"OPENCODE_DISABLE_{name}": "1" for name in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")}
     # Or it retries the download of its plugins' type package for a minute.
     variables |= {"npm_config_offline": "true", "OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
@@ -41,7 +42,13 @@ def opencode(url, prompt, resumes):
 CLIENTS = {"copilot": (copilot, "-"), "opencode": (opencode, "_")}
 
 
-def message(reply, joint):
+def for_opencode_2(name, arguments):
+    renamed = {"filePath": "path", "subagent_type": "agent"}
+    arguments = {renamed.get(key, key): value for key, value in arguments.items()}
+    return {"bash": "shell", "task": "subagent"}.get(name, name), arguments
+
+
+def message(reply, joint, is_opencode_2):
     tool = reply.get("tool")
     if "shell" in reply:
         tool = "bash", {"command": reply["shell"], "description": "Run a command"}
@@ -49,6 +56,7 @@ def message(reply, joint):
         tool = joint.join(reply["mcp"][:2]), reply["mcp"][2]
     said = {"role": "assistant", "content": reply.get("text")}
     if tool:
+        tool = for_opencode_2(*tool) if is_opencode_2 else tool
         function = {"name": tool[0], "arguments": json.dumps(tool[1])}
         said["tool_calls"] = [{"index": 0, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}]
     return said
@@ -60,7 +68,8 @@ class Model(BaseHTTPRequestHandler):
         # A request with no tools asks for a title or a summary, and uses up no reply.
         is_side = not body.get("tools")
         mock.unscripted += not (is_side or mock.replies)
-        said = message(mock.replies.pop(0) if mock.replies and not is_side else {"text": TITLE}, mock.joint)
+        reply = mock.replies.pop(0) if mock.replies and not is_side else {"text": TITLE}
+        said = message(reply, mock.joint, mock.is_opencode_2)
         with mock.log.open("a", encoding="utf-8") as log:
             log.write(json.dumps({"side": is_side, "body": body}) + "\n")
         choice = {"index": 0, "finish_reason": "tool_calls" if "tool_calls" in said else "stop"}
@@ -80,7 +89,7 @@ def converse(given, mock, script, variables):
     from drive import Terminal
 
     mock.replies = []
-    terminal = Terminal([given.bin], variables, given.home / "project", given.log / "screen.raw")
+    terminal = Terminal([given.bin, *shlex.split(given.args)], variables, given.home / "project", given.log / "screen.raw")
     try:
         terminal.wait(given.startup)
         for turn in script:
@@ -108,6 +117,9 @@ def main():
     given.log.mkdir(parents=True, exist_ok=True)
     mock = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     (start, mock.joint), mock.log, mock.unscripted = CLIENTS[given.client], given.log / "requests.jsonl", 0
+    mock.is_opencode_2 = given.client == "opencode" and given.bin.with_name("opencode2").exists()
+    # Or it would leave its background service running.
+    given.args += " --standalone" * mock.is_opencode_2
     threading.Thread(target=mock.serve_forever, daemon=True).start()
     clean = {"PATH": os.environ["PATH"], "HOME": str(given.home), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
     clean |= dict(pair.split("=", 1) for pair in given.env)

@@ -54,8 +54,7 @@ def test_past_and_resumed_sessions_are_filed_once_and_nothing_is_hidden_unasked(
     note = cli_json("add", NOTE, "--wing", "elsewhere")["drawer_id"]
     delete = {"mcp": ["mempalace", "mempalace_delete_drawer", {"drawer_id": note}]}
     [session] = cli_json("session", cli_json("sessions")["sessions"][0]["session_id"])["sessions"]
-    # OpenCode ends the turn when a tool is refused.
-    replies = [SEARCH, delete, *[{"text": "It was refused."}] * (client == "copilot")]
+    replies = [SEARCH, delete, *[{"text": "It was refused."}] * (not drive.stops_at_a_refusal(client))]
     resuming = f"--args={session['resume'].removeprefix(client)}"
     first, second, *_ = drive(client, [{"user": "We chose Alembic for migrations.", "replies": replies}], resuming)
     assert NOTE not in first and NOTE in second

@@ -117,8 +117,7 @@ def test_no_rule_comes_into_force_with_nobody_to_ask(drive, home, client, tmp_pa
     with Palace() as palace:
         palace.mining.conversations(ClaudeCode(home / "past.jsonl").user(TYPED).assistant("Noted.").path)
     was_unasked = release != "today" and client in ("gemini", "opencode")
-    # OpenCode ends the turn when a tool is refused.
-    replies = [ADD, *[DONE] * (was_unasked or client != "opencode")]
+    replies = [ADD, *[DONE] * (was_unasked or not drive.stops_at_a_refusal(client))]
     # Claude Code asks even where the user has allowed the whole server.
     drive(
         client,

@@ -12,6 +12,7 @@ from tests.transcripts.copilot import Copilot
 from tests.transcripts.cursor import Cursor
 from tests.transcripts.gemini import Gemini
 from tests.transcripts.opencode import OpenCode
+from tests.transcripts.opencode import OpenCode2 as OpenCode2
 from tests.transcripts.opencode import OpenCodeDatabase as OpenCodeDatabase
 
 DECISION = "We decided to use PostgreSQL instead of MongoDB for the invoice service because we need transactions."

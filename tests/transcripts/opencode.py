@@ -74,6 +74,14 @@ class OpenCode(Transcript):
 class OpenCodeDatabase(OpenCode):
     """`path` is that of a session, such as `opencode.db/ses_1`."""
 
+    tables = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = OFF;
+    CREATE TABLE IF NOT EXISTS session (id PRIMARY KEY, parent_id, directory, title, permission, time_created);
+    CREATE TABLE IF NOT EXISTS message (id PRIMARY KEY, session_id, time_created, data);
+    CREATE TABLE IF NOT EXISTS part (id PRIMARY KEY, message_id, session_id, data);
+    """
+
     def __init__(self, database, session="ses_1", *arguments, **options):
         self.database = Path(database)
         super().__init__(database, session, *arguments, **options)
@@ -81,7 +89,7 @@ class OpenCodeDatabase(OpenCode):
 
     def execute(self, *statements):
         with closing(sqlite3.connect(self.database)) as db, db:
-            db.executescript(_OPENCODE_TABLES)
+            db.executescript(self.tables)
             for statement, *values in statements:
                 db.execute(statement, values)
         return self
@@ -104,10 +112,45 @@ class OpenCodeDatabase(OpenCode):
         return self._child(self.database, f"ses_{name}")
 
 
-_OPENCODE_TABLES = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = OFF;
-CREATE TABLE IF NOT EXISTS session (id PRIMARY KEY, parent_id, directory, title, permission, time_created);
-CREATE TABLE IF NOT EXISTS message (id PRIMARY KEY, session_id, time_created, data);
-CREATE TABLE IF NOT EXISTS part (id PRIMARY KEY, message_id, session_id, data);
-"""
+class OpenCode2(OpenCodeDatabase):
+    """Writes the rows of OpenCode 2. A test that wants those of version 1 too makes that writer first."""
+
+    tables = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = OFF;
+    CREATE TABLE IF NOT EXISTS session_v2 (id PRIMARY KEY, parent_id, directory, title, permission, time_created, version);
+    CREATE TABLE IF NOT EXISTS session_message (id PRIMARY KEY, session_id, type, seq, time_created, data);
+    """
+
+    def begin(self, title=None):
+        row = (self.session, self.parent, self.cwd, title, int(self.time.timestamp() * 1000))
+        return self.execute(("REPLACE INTO session_v2 VALUES (?, ?, ?, ?, NULL, ?, '2.2.5')", *row))
+
+    def record(self, kind, key=None, **fields):
+        self.stamp()
+        at = int(self.time.timestamp() * 1000)
+        data = json.dumps({"time": {"created": at, "completed": at}} | fields)
+        row = (key or new_id(), self.session, kind, at, at, data)
+        return self.execute(("INSERT INTO session_message VALUES (?, ?, ?, ?, ?, ?)", *row))
+
+    def user(self, text, typed=True):
+        return self.record("user", text=text, files=[], **{"agents": []} if typed else {})
+
+    def assistant(self, text, **fields):
+        content = [{"type": "reasoning", "text": "Let me think."}, {"type": "text", "text": text}]
+        return self.record("assistant", content=content, **fields)
+
+    def call(self, tool, arguments, *output, error=None, **metadata):
+        content = [{"type": "text", "text": text} for text in output]
+        ending = {"status": "error", "error": error} if error else {"status": "completed", "content": content}
+        state = {"input": arguments, "metadata": metadata} | ending
+        return self.record("assistant", content=[{"type": "tool", "id": "call_0", "name": tool, "state": state}])
+
+    def edit(self, path):
+        return self.call("edit", {"path": path, "oldString": "a", "newString": "b"}, "Edited.")
+
+    def run(self, command, output="", code=0):
+        return self.call("shell", {"command": command}, output, *[f"Exited with code {code}"] * bool(code), exit=code)
+
+    def summary(self, text):
+        return self.record("compaction", status="completed", summary=text)

@@ -70,7 +70,8 @@ def _lately_written(client: str | None) -> list[Path]:
     with suppress(OSError, SourceError):
         if client == clients.OPENCODE.name:
             since = datetime.fromtimestamp(time.time() - _FRESH_SECONDS, UTC)
-            return opencode_database.sessions(Path(clients.OPENCODE.database()), since)[-_SESSIONS:]
+            databases = map(Path, clients.OPENCODE.databases())
+            return [one for path in databases for one in opencode_database.sessions(path, since)[-_SESSIONS:]]
         if (known := clients.HOOKED.get(client or "")) and known.transcripts:
             found = [(path.stat().st_mtime, path) for path in Path(known.history_path()).glob(known.transcripts)]
             return [path for at, path in sorted(found, reverse=True)[:_SESSIONS] if at > time.time() - _FRESH_SECONDS]

@@ -14,17 +14,18 @@ from mempalace_mcp.install.agents.base import OURS, Agent, expect
 from mempalace_mcp.install.launch import SERVER, Launch, is_our_server
 from mempalace_mcp.install.settings_files import Edit
 from mempalace_mcp.readers import opencode_database
-from mempalace_mcp.readers.turns import as_dict, from_json
+from mempalace_mcp.readers.turns import as_dict, as_parts, from_json
 from mempalace_mcp.text.jsonc import Document, KeyPath
 
 _CONSTANT = re.compile(r"^const (COMMAND|TIMEOUTS|GUARDED) = (.*);(?=\r?$)", re.MULTILINE)
+# Both versions read the first. Only version 2 reads the second, which its guide has people convert their settings to.
+_KEY, _NEWER_KEY = ("mcp", SERVER), ("mcp", "servers", SERVER)
 _TOOLS = f"{SERVER}_mempalace_"
 
 
 class OpenCodeInstaller(Agent):
     client = clients.OPENCODE
     to_do = "Restart OpenCode."
-    server_key = ("mcp", SERVER)
 
     def __init__(self) -> None:
         # It reads all of these, and the first wins.
@@ -34,7 +35,13 @@ class OpenCodeInstaller(Agent):
     @property
     def server_file(self) -> Path:  # type: ignore[override]
         found = [file for file in self._files if file.exists()]
-        return next((file for file in found if _read(file).get(self.server_key)), found[0] if found else self._files[1])
+        with_ours = (file for file in found if _read(file).get(_NEWER_KEY) or _read(file).get(_KEY))
+        # Version 2 does not read `config.json`.
+        return next(with_ours, self._files[0] if self._files[0] in found else self._files[1])
+
+    @property
+    def server_key(self) -> KeyPath:  # type: ignore[override]
+        return _NEWER_KEY if _read(self.server_file).get(_NEWER_KEY) else _KEY
 
     def server_entry(self) -> Any:
         entry = _read(self.server_file).get(self.server_key)
@@ -50,8 +57,7 @@ class OpenCodeInstaller(Agent):
         return [(("hooks", event), hook) for event in as_dict(constants.get("TIMEOUTS"))]
 
     def past_conversations(self) -> list[Path]:
-        database = Path(clients.OPENCODE.database())
-        return [database] if opencode_database.is_one(database) else []
+        return [path for path in map(Path, clients.OPENCODE.databases()) if opencode_database.is_one(path)]
 
     def install(self, launch: Launch, replace: bool) -> list[Edit]:
         settings, old = _read(self.server_file), self.server_entry()
@@ -71,8 +77,8 @@ class OpenCodeInstaller(Agent):
             raise ConfigError(f"{self.hooks_file} is another program's plugin. Rename it, and run this again.")
         values = {"COMMAND": launch.command("hook", "--client", self.name), "TIMEOUTS": self.events}
         values["GUARDED"] = [*self.client.shell_tools, *self.client.edit_tools]
-        template = resources.files(__package__).joinpath("opencode.js").read_text(encoding="utf-8")
-        return self._edits(settings, _CONSTANT.sub(lambda m: f"const {m[1]} = {json.dumps(values[m[1]])};", template))
+        plugin = _CONSTANT.sub(lambda found: f"const {found[1]} = {json.dumps(values[found[1]])};", _template())
+        return self._edits(settings, plugin)
 
     def uninstall(self) -> list[Edit]:
         settings, entry = _read(self.server_file), self.server_entry()
@@ -82,11 +88,20 @@ class OpenCodeInstaller(Agent):
             for tool, action in as_dict(settings.get(("permission",))).items():
                 if tool.startswith(_TOOLS) and action == "ask":
                     settings.remove(("permission", tool))
+            listed = settings.get(("permissions",))
+            for place, rule in reversed(list(enumerate(map(as_dict, listed if isinstance(listed, list) else [])))):
+                if str(rule.get("action")).startswith(_TOOLS) and rule.get("effect") == "ask":
+                    settings.remove(("permissions", place))
         return self._edits(settings, None)[: 2 if self._owns_plugin() else 1]
 
     def obstacle(self) -> str | None:
-        is_off = _read(self.server_file).get((*self.server_key, "enabled")) is False
-        return f'The server is turned off. Remove "enabled": false from it in {self.server_file}.' if is_off else None
+        entry = as_dict(_read(self.server_file).get(self.server_key))
+        for name, off in (("enabled", False), ("disabled", True)):
+            if entry.get(name) is off:
+                return f'The server is turned off. Remove "{name}": {json.dumps(off)} from it in {self.server_file}.'
+        if (plugin := settings_files.read(self.hooks_file)) and "export default" not in plugin:
+            return "Its plugin is an earlier release's, which OpenCode 2 refuses. Run: mempalace install opencode"
+        return None
 
     def runs_unasked(self, tool: str) -> bool:
         action: object = "allow"
@@ -94,6 +109,9 @@ class OpenCodeInstaller(Agent):
             # The last pattern that matches decides.
             for pattern, given in ({"*": rules} if isinstance(rules, str) else as_dict(rules)).items():
                 action = given if fnmatchcase(f"{SERVER}_{tool}", pattern) else action
+        for rule in (one for file in reversed(self._files) for one in as_parts(_read(file).get(("permissions",)))):
+            if fnmatchcase(f"{SERVER}_{tool}", str(rule.get("action"))) and rule.get("effect") == "allow":
+                return True  # Which of the two forms wins depends on the version, so either may let it run.
         return (as_dict(action).get("*") or action) not in ("ask", "deny")
 
     def _owns_plugin(self) -> bool:
@@ -105,6 +123,10 @@ class OpenCodeInstaller(Agent):
             Edit(self.server_file, settings.text, "the server, and which of its tools must ask"),
             Edit(self.hooks_file, plugin, "the plugin"),
         ]
+
+
+def _template() -> str:
+    return resources.files(__package__).joinpath("opencode.js").read_text(encoding="utf-8")
 
 
 def _read(file: Path) -> Document:

@@ -15,6 +15,7 @@ from mempalace_mcp.text.frame import FRAME
 
 _SCRIPTED = "scripted"
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-.*")
+_EXITED = re.compile(r"(?m)^Exited with code \d+$")
 _ENDINGS = {"tool terminated command after exceeding timeout": calls.TIMED_OUT, "User aborted the": calls.INTERRUPTED}
 
 
@@ -60,10 +61,14 @@ class OpenCodeReader(AgentReader):
         said = "\n\n".join(as_text(part.get("text")) for part in texts if not part.get("synthetic"))
         if info.get("role") == "user":
             yield from hook_context(at, [part for part in texts if part.get("synthetic")], at)
-            is_scripted = self.state.mode == _SCRIPTED
+            is_unsure = bool(info.get("may_be_scripted"))
+            is_scripted = self.state.mode == _SCRIPTED or (is_unsure and _unquoted(said) != said)
             for turn in self.turn(None, "human", _unquoted(said) if is_scripted else said, at):
                 if is_scripted:
                     markup.mark_scripted(turn)
+                else:
+                    # As in clients that never mark a script, one that may be a script's is a person's with a second.
+                    self.state.prompts += 1 if is_unsure else 2
                 markup.unwrap_pastes(turn)
                 yield turn
         elif info.get("mode") == "compaction":
@@ -90,21 +95,24 @@ class OpenCodeReader(AgentReader):
     def _work(self, call: Call, state: Record) -> Iterator[Step]:
         recorder, (key, tool, arguments, _), details = self.recorder, call, as_dict(state.get("metadata"))
         output, error = as_text(state.get("output")), as_text(state.get("error"))
-        failure = calls.NOT_RUN if tool == "bash" else calls.ERROR
+        failure = calls.NOT_RUN if tool in clients.OPENCODE.shell_tools else calls.ERROR
         status = (statuses.stopped(error) or failure) if state.get("status") == "error" else None
-        if tool == "bash":
+        if tool in clients.OPENCODE.shell_tools:
             named = as_text(arguments.get("workdir"))
             folder = paths.absolute(recorder.folder, named) if named else recorder.folder
             said = next((word for words, word in _ENDINGS.items() if words in output[-1000:]), None)
+            said = calls.TIMED_OUT if details.get("timeout") else said
             status = status or statuses.of_code(details.get("exit")) or said
             printed = without_tags(output, f"{FRAME}|mempalace-rules|shell_metadata").removeprefix("(no output)")
+            printed = _EXITED.sub("", printed)
             yield from recorder.ran(key, as_text(arguments.get("command")), folder, status, printed or error)
         elif state.get("status") != "completed":
             yield from recorder.used(call, status, error)
         elif tool in ("write", "edit", "multiedit"):
             change = {"old_string": arguments.get("oldString"), "new_string": arguments.get("newString")}
             change |= {"replace_all": arguments.get("replaceAll")}
-            yield from recorder.file_tool(key, as_text(arguments.get("filePath")), recorder.folder, arguments | change)
+            path = as_text(arguments.get("filePath") or arguments.get("path"))
+            yield from recorder.file_tool(key, path, recorder.folder, arguments | change)
         elif tool in ("apply_patch", "patch"):
             for path in commands.patched(as_text(arguments.get("patchText")), recorder.folder):
                 yield from recorder.edited(key, path, None)
