@@ -21,6 +21,8 @@ class Client:
     title: str
     program: str
     aliases: tuple[str, ...] = ()
+    # The newest version that its hooks and its reader were run against. A later major one may break both.
+    tested = ""
     # What comes between the program and a session's id, to carry that session on. Empty if nothing does.
     resume = "--resume"
     # The arguments that open it for a person on a first prompt, and let it read the handoff's folder unasked.
@@ -73,6 +75,8 @@ class Client:
     reveals_session = True
     # Whether it must be made to use `initialize`. It sends that if `server/discover` is slow, and gives up if refused.
     needs_handshake = False
+    # Whether it shows the model a server's instructions. If not, they come with the briefing.
+    passes_instructions = True
     # Whether it works in a project at all. If not, the folder that it starts a server in means nothing.
     has_projects = True
 
@@ -105,7 +109,7 @@ class Client:
 class _ClaudeCode(Client):
     name, title, program, aliases = "claude-code", "Claude Code", "claude", ("claude",)
     folder_name, folder_variable, history = ".claude", "CLAUDE_CONFIG_DIR", "projects"
-    transcripts, keeps_prompts = "*/*.jsonl", True
+    transcripts, keeps_prompts, tested = "*/*.jsonl", True, "2.1.358"
     opening = ("{prompt}", "--allowedTools", "Read(/{posix_folder}/**)")
     events = {  # noqa: RUF012
         "SessionStart": (START, 10),
@@ -142,7 +146,7 @@ class _Codex(Client):
     name, title, program = "codex", "Codex", "codex"
     folder_name, folder_variable, history = ".codex", "CODEX_HOME", "sessions"
     archives, resume, keeps_prompts = ("archived_sessions",), "resume", True
-    transcripts, opening = "**/*.jsonl", ("{prompt}",)
+    transcripts, opening, tested = "**/*.jsonl", ("{prompt}",), "0.177.4"
     # It allows SessionEnd three seconds at most.
     events = {name: how for name, how in _ClaudeCode.events.items() if "Fail" not in name} | {"SessionEnd": (END, 3)}
     # A changed matcher would turn off a hook that the user has approved, so a new rule is shown when the turn ends.
@@ -161,7 +165,7 @@ class _Codex(Client):
 class _Gemini(Client):
     name, title, program, aliases = "gemini", "Gemini CLI", "gemini", ("gemini-cli",)
     folder_name, folder_variable, history = ".gemini", "GEMINI_CLI_HOME", "tmp"
-    transcripts, variable_names_home = "*/chats/*.json*", True
+    transcripts, variable_names_home, tested = "*/chats/*.json*", True, "0.72.0"
     opening = ("--prompt-interactive", "{prompt}")
     events = {  # noqa: RUF012
         "SessionStart": (START, 10_000),
@@ -212,7 +216,7 @@ class _Copilot(Client):
     reports_failures_apart = lends_hooks = fails_closed = True
     compaction_mark = b'"type":"session.compaction_complete"'
     mcp_name, session_variable = "copilot-cli", "COPILOT_AGENT_SESSION_ID"
-    needs_handshake = True
+    needs_handshake, passes_instructions, tested = True, False, "1.0.102"
 
     def transcript(self, session: str) -> str:
         return os.path.join(self.folder(), self.history, session, "events.jsonl")
@@ -224,7 +228,7 @@ class _Copilot(Client):
 class _OpenCode(Client):
     name, title, program, resume = "opencode", "OpenCode", "opencode", "--session"
     folder_name, folder_variable, history = "opencode", "XDG_CONFIG_HOME", ""
-    opening = ("--prompt", "{prompt}")
+    opening, tested = ("--prompt", "{prompt}"), "2.2.5"
     # Our plugin sends these.
     events = {  # noqa: RUF012
         "session.start": (START, 10_000),

@@ -411,6 +411,7 @@ class Palace:
         )
         if pending := self.worker.pending():
             self.worker.wake()
+        behind, missed = health.missed(self.store, self.settings())
         return models.Status(
             total_drawers=total,
             wings=_wing_counts(tree),
@@ -418,10 +419,10 @@ class Palace:
             palace_path=self.path,
             current_wing=own.name if own else self._context.project.wing_name,
             pending=pending,
-            problems=tuple(problems),
+            problems=(*problems, *missed.values()),
             hidden_drawers=stored - total,
             backfill=backfill,
-            behind=health.behind(self.store, self.settings()),
+            behind=behind,
         )
 
     def stats(self, since: datetime | str = "7d", *, weeks: int | None = None) -> Stats:

@@ -69,6 +69,8 @@ def _answer(folder: str, client: str | None, name: str | None) -> str:
         has_news = event.get("tool_name", "").endswith(clients.ADD_RULE)
     else:
         reply = _at_turn(folder, client, sender, kind, cwd, event)
+        if reply.message and (sender is clients.COPILOT or whole.get("shows_nothing")):
+            reply.pass_on_reminder()
         is_due = kind in (clients.PROMPT, clients.STOP) and os.path.exists(os.path.join(folder, home.RULES_CHANGED))
         has_news = (is_due or kind == clients.START) and not event.get("error")
     is_shown = is_own and "agent_id" not in event and not whole.get("unwatched")
@@ -101,7 +103,7 @@ def _at_turn(
         guard.compacted(folder, session)
         is_compacted = True
     briefs = is_compacted or kind == clients.START
-    reply = _briefing(folder, cwd, session, is_compacted, sender.name) if briefs else Reply()
+    reply = _briefing(folder, cwd, session, is_compacted, sender) if briefs else Reply()
     if kind == clients.PROMPT:
         from mempalace_mcp.worker import link
 
@@ -116,15 +118,19 @@ def _at_turn(
     return reply
 
 
-def _briefing(folder: str, cwd: str, session: str | None, is_compacted: bool, client: str) -> Reply:
+def _briefing(folder: str, cwd: str, session: str | None, is_compacted: bool, client: clients.Client) -> Reply:
     from mempalace_mcp.worker import link
 
-    if given := link.briefing(folder, os.path.abspath(cwd), session, is_compacted, client):
-        return Reply(given[0], given[1])
-    from mempalace_mcp.worker.speaker import Speaker
+    if given := link.briefing(folder, os.path.abspath(cwd), session, is_compacted, client.name):
+        reply = Reply(given[0], given[1])
+    else:
+        from mempalace_mcp.worker.speaker import Speaker
 
-    said = Speaker(folder, cwd, session).at_start(is_compacted, client)
-    return Reply(said.text, said.message)
+        said = Speaker(folder, cwd, session).at_start(is_compacted, client.name)
+        reply = Reply(said.text, said.message)
+    if not client.passes_instructions:
+        reply.add_instructions()
+    return reply
 
 
 def _standing_rules(folder: str, cwd: str, session: str | None) -> str:
@@ -159,7 +165,7 @@ def _after_tool(
     from mempalace_mcp.hook import guard, tools
 
     session, command = event.get("session_id"), tools.command_of(sender, whole)
-    reply = _briefing(folder, cwd, session, True, sender.name) if _is_owed_briefing(folder, sender, event) else Reply()
+    reply = _briefing(folder, cwd, session, True, sender) if _is_owed_briefing(folder, sender, event) else Reply()
     start, cwd = os.environ.get(sender.project_variable) or cwd, tools.folder_of(whole, cwd)
     if command and not whole.get("is_interrupt"):
         output, failed = tools.outcome(sender, kind, whole)

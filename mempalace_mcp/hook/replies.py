@@ -16,6 +16,19 @@ class Reply:
         self.text = "\n".join(filter(None, (self.text, text)))
         self.message = "\n".join(filter(None, (self.message, message)))
 
+    def add_instructions(self) -> None:
+        """Tell the agent how to use the palace, for a client that keeps the server's instructions from it."""
+        from mempalace_mcp.text import frame, guidance
+
+        self.add(frame.framed(f"How to use mempalace: {guidance.INSTRUCTIONS}", []), "")
+
+    def pass_on_reminder(self) -> None:
+        """Have the agent say that a review is due, for a client that shows the person no message of ours."""
+        from mempalace_mcp.text import frame, guidance
+
+        if guidance.REVIEW_IS_DUE in self.message:
+            self.add(frame.framed(f"End your first answer by telling the user: {guidance.REVIEW_IS_DUE}", []), "")
+
 
 def worded(client: clients.Client, event: str, reply: Reply) -> str:
     """Return the hook's whole output."""

@@ -16,7 +16,7 @@ from mempalace_mcp.ingest import cursors, modes, screening
 from mempalace_mcp.ingest.capture import Filer
 from mempalace_mcp.ingest.modes import Places
 from mempalace_mcp.projects import Project
-from mempalace_mcp.readers import transcripts
+from mempalace_mcp.readers import drift, transcripts
 from mempalace_mcp.readers.reading import Cursor, Reading, complaint, speech_and_work
 from mempalace_mcp.readers.source import Source, exists
 from mempalace_mcp.readers.work import TakenBack, Title
@@ -143,6 +143,11 @@ def read_on(store: Store, path: Path) -> tuple[str | None, Reading]:
     return saved, transcripts.read(path, Cursor.load(saved) if saved else None, speech_and_work)
 
 
+def is_unread(path: Path, saved: str | None, reading: Reading) -> bool:
+    """Say whether the model has replied in a transcript, and no reading has made sense of that."""
+    return not (saved and Cursor.load(saved).state.latest) and drift.hides_replies(path, reading)
+
+
 def from_time(reading: Reading, since: str | None) -> Reading:
     """Return the reading from its first step at or after a time, if one is given."""
     later = dropwhile(lambda step: since and not (step.at and times.stamp(step.at) >= since), reading.steps)
@@ -174,7 +179,8 @@ def _file(filer: Filer, saved: str | None, reading: Reading) -> None:
     filer.file(standing)
     if reading.problems:
         filer.tally.fail(filer.source.path, complaint(filer.source, reading))
-    if saved != reading.cursor.dump() or filer.tally.failed:
+    # A release that can read it must find the cursor before what this one could not.
+    if (saved != reading.cursor.dump() and not is_unread(filer.source.path, saved, reading)) or filer.tally.failed:
         with filer.store.write() as db:
             if not filer.setting.keeps_actions:
                 cursors.withhold(db, (step.key for step in reading.work if not isinstance(step, Title | TakenBack)))

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mempalace_mcp import clients, home
@@ -13,12 +14,14 @@ from mempalace_mcp.install import plugins
 from mempalace_mcp.install.agents import AGENTS, Agent
 from mempalace_mcp.install.launch import is_our_server, program_of
 from mempalace_mcp.palace import Palace
+from mempalace_mcp.readers import drift
 from mempalace_mcp.readers.palaces import locate
 from mempalace_mcp.store import backups, embeddings, jobs, spool
 from mempalace_mcp.store.drawers import OLD_ID
 from mempalace_mcp.store.wings import gate
 from mempalace_mcp.text import times
 from mempalace_mcp.vectors import model_files
+from mempalace_mcp.worker import health
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
 _INSTALL_PROGRAM = "In a clone of mempalace-mcp, run: uv tool install ."
@@ -40,10 +43,11 @@ def examine(folder: str | None, fetch_models: bool, retry: bool) -> Iterator[Che
     with palace:
         yield (database := _attempt("palace", lambda: _database(palace, retry)))
         yield (model := _attempt("model", lambda: _model(palace, fetch_models)))
+        missed: dict[str, str] = {}
         if database.state != FAILED:
             yield (index := _attempt("index", lambda: _index(palace)))
             yield _attempt("worker", lambda: _worker(palace, model.state == OK, index.state == FAILED))
-            yield _attempt("capture", lambda: _capture(palace))
+            yield _attempt("capture", lambda: _capture(palace, missed))
             if problem := palace.rules.problem():
                 yield Check("rules", WARNING, problem)
             if palace.settings().sync.url:
@@ -51,8 +55,8 @@ def examine(folder: str | None, fetch_models: bool, retry: bool) -> Iterator[Che
             if other := locate.of_this_user():
                 yield _attempt("import", lambda: _importable(palace, other))
         for agent in (kind() for kind in AGENTS.values()):
-            if agent.present:
-                yield _attempt(agent.name, lambda agent=agent: _wiring(agent, palace.path))  # type: ignore[misc]
+            if agent.present or agent.name in missed:
+                yield _attempt(agent.name, partial(_client, agent, palace.path, missed.get(agent.name)))
 
 
 def _attempt(name: str, check: Callable[[], tuple[str, str]]) -> Check:
@@ -138,9 +142,11 @@ def _importable(palace: Palace, other: Path) -> tuple[str, str]:
     return OK, f"{other} is another MemPalace's palace. To copy {advice}: mempalace import {shlex.quote(str(other))}"
 
 
-def _capture(palace: Palace) -> tuple[str, str]:
+def _capture(palace: Palace, missed: dict[str, str]) -> tuple[str, str]:
+    """Check capture as a whole, and fill `missed` with what belongs in each client's own line."""
     palace.worker.await_capture()
-    reported = [*palace.worker.problems(), palace.sync.status().last_error]
+    missed |= health.missed(palace.store, palace.settings())[1]
+    reported = [*palace.worker.problems(), palace.sync.status().last_error, *missed.values()]
     if problems := [problem for problem in palace.status().problems if problem not in reported]:
         return FAILED, " ".join(problems) + " Once that is put right, run: mempalace doctor --retry"
     with palace.store.read() as db:
@@ -159,6 +165,24 @@ def _capture(palace: Palace) -> tuple[str, str]:
             "No hook has captured anything yet. After 'mempalace install', finish a turn in an agent.",
         )
     return OK, f"The last capture was at {times.second(last['read_at'])}, from {last['path']}."
+
+
+def _client(agent: Agent, palace: str, missed: str | None) -> tuple[str, str]:
+    """Check a client's wiring, then what came of it, and then whether its version is one that we know."""
+    state, detail = _wiring(agent, palace)
+    if missed:
+        return FAILED, missed if state == OK else f"{detail} {missed}"
+    client = agent.client
+    if not (version := drift.installed_version(client) if client.tested else None):
+        return state, detail
+    if refusal := agent.refusal(drift.major(version)):
+        return FAILED, f"{client.title} {version} {refusal} Run: mempalace install {agent.name}"
+    if state == OK and drift.major(version) > drift.major(client.tested):
+        return WARNING, (
+            f"It is wired, but {client.title} {version} is a later major version than this release was tried with "
+            f"({client.tested}), so it may not run our hooks or be readable. Update mempalace."
+        )
+    return state, f"{detail} Its version is {version}." if state == OK else detail
 
 
 def _wiring(agent: Agent, palace: str) -> tuple[str, str]:

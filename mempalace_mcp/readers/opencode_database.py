@@ -31,7 +31,8 @@ _OF_RESULT = ("exit", "answers", "timeout")
 # Each version's tables of sessions and of messages.
 _V1, _V2 = ("session", "message"), ("session_v2", "session_message")
 _TREE = (
-    "WITH RECURSIVE every AS ({0}), tree (id) AS (SELECT ? UNION SELECT s.{1} FROM every s JOIN tree ON s.{2} = tree.id)"
+    "WITH RECURSIVE every AS ({0}),"
+    " tree (id) AS (SELECT ? UNION SELECT s.{1} FROM every s JOIN tree ON s.{2} = tree.id)"
     " SELECT DISTINCT id FROM every WHERE id IN tree"
 )
 

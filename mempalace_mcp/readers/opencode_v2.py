@@ -9,6 +9,10 @@ from mempalace_mcp.readers.turns import Record, as_dict, as_parts, as_text, from
 _REFUSAL = "The user rejected permission to use this specific tool call"
 _BY_CLIENT = ("Permission denied: ", "This non-interactive run")
 _ABORTED = {"The user declined this tool call": _REFUSAL, "Tool execution interrupted": "Tool execution aborted"}
+_NOTICES = (
+    *("system", "synthetic", "skill", "shell", "idle", "compaction"),
+    *("agent-switched", "model-switched", "location-switched"),
+)
 
 
 def messages(db: sqlite3.Connection, session: str) -> Iterator[tuple[str, Record, list[Record]]]:
@@ -28,8 +32,12 @@ def _converted(kind: object, message: Record) -> tuple[Record, list[Record]] | N
     if kind == "compaction" and message.get("status") == "completed":
         time["completed"] = time["created"]
         return {"role": "assistant", "time": time, "mode": "compaction"}, [_text(message.get("summary"))]
-    if kind != "assistant":
+    if kind in _NOTICES:
         return None
+    if kind != "assistant":
+        # A kind that a later version adds is not filed. It stays in sight, so that a lost reply can be noticed.
+        time["completed"] = time["created"]
+        return {"role": "assistant", "time": time}, [{"type": "text", "text": str(message)[:200], "ignored": True}]
     info: Record = {"role": "assistant", "time": time}
     if (error := as_dict(message.get("error"))) and error.get("type") != "aborted":
         info["error"] = {"data": {"statusCode": error.get("status"), "message": error.get("type")}}

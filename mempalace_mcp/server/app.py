@@ -11,9 +11,10 @@ from mcp.server import Server, ServerRequestContext
 
 from mempalace_mcp import __version__
 from mempalace_mcp.errors import InvalidInput, NotFound, PalaceError
-from mempalace_mcp.server import caller, guidance, replies
+from mempalace_mcp.server import caller, replies
 from mempalace_mcp.server.registry import Tool
 from mempalace_mcp.server.tools import TOOLS
+from mempalace_mcp.text.guidance import INSTRUCTIONS
 from mempalace_mcp.text.validate import shown, storable
 from mempalace_mcp.worker.windows import Window
 
@@ -42,7 +43,7 @@ class App:
         self.server: Server[Any] = Server(
             "mempalace",
             version=__version__,
-            instructions=guidance.INSTRUCTIONS,
+            instructions=INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
             on_list_prompts=self._list_prompts,

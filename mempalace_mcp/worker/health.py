@@ -29,14 +29,15 @@ def problems(store: Store, project: Project) -> list[str]:
     return [problem for problem in found if problem]
 
 
-def behind(store: Store, settings: Settings) -> int:
-    """Count the transcripts that were not read to their end. The readers are loaded only if a client is wired."""
+def missed(store: Store, settings: Settings) -> tuple[int, dict[str, str]]:
+    """Count the transcripts that were not read to their end, and say by client what is overdue or unreadable."""
     with store.read() as db:
         if not any(wiring.of(db, name) for name in clients.HOOKED):
-            return 0
-    from mempalace_mcp.ingest.backfill import catch_up
+            return 0, {}
+    from mempalace_mcp.ingest.backfill.missed import look  # It loads the readers.
 
-    return catch_up.count(store, settings)
+    found = look(store, settings)
+    return found.behind, found.problems
 
 
 def _describe(job: jobs.Job) -> str:

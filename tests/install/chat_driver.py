@@ -89,7 +89,9 @@ def converse(given, mock, script, variables):
     from drive import Terminal
 
     mock.replies = []
-    terminal = Terminal([given.bin, *shlex.split(given.args)], variables, given.home / "project", given.log / "screen.raw")
+    terminal = Terminal(
+        [given.bin, *shlex.split(given.args)], variables, given.home / "project", given.log / "screen.raw"
+    )
     try:
         terminal.wait(given.startup)
         for turn in script:

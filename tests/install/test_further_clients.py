@@ -17,10 +17,11 @@ from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.readers import folder_names
 from mempalace_mcp.server import caller
 from mempalace_mcp.store import jobs, spool
+from mempalace_mcp.text.guidance import INSTRUCTIONS
 from mempalace_mcp.worker.runner import Runner
 from tests import support
 from tests.commands import command_json
-from tests.transcripts import DECISION, ClaudeCode, Copilot, Cursor, OpenCodeDatabase
+from tests.transcripts import DECISION, ClaudeCode, Copilot, Cursor, OpenCode2, OpenCodeDatabase
 
 pytestmark = pytest.mark.pure
 
@@ -162,6 +163,67 @@ def test_opencodes_plugin_briefs_hints_and_captures_and_is_silent_once_we_are_go
     assert "PostgreSQL" in own and subagents == ["You are OpenCode."] and "`uv run pytest` worked" in output
     assert [one["resume"] for one in command_json("session", "ses_1")["sessions"]] == ["opencode --session ses_1"]
     assert play(text.replace(sys.executable, "/gone/python")) == [subagents, subagents, known_error]
+
+
+PLAY_2 = """
+const { default: plugin } = await import(process.argv[1]);
+await plugin.setup({});
+const on = {}, hook = async (name, callback) => (on[name] = callback), sessionID = "ses_1";
+const end = await plugin.setup({
+  location: { directory: process.cwd() },
+  session: { hook, get: async () => ({}) },
+  tool: { hook },
+  mcp: { list: async () => ({ data: [] }), transform: async () => {} },
+  event: { subscribe: async function* () {} },
+});
+const system = [], result = { content: [{ type: "text", text: process.argv[2] }], metadata: { exit: 1 } };
+await on.prompt({ sessionID, messageID: "msg_1", prompt: { text: "Go on." } });
+await on.context({ sessionID, system, messages: [] });
+const call = { sessionID, tool: "shell", input: { command: "pytest" }, result };
+const held = await on["execute.before"](call).catch((error) => error.message);
+await on["execute.after"](call);
+await end();
+console.log(JSON.stringify([system[0].text, held, call.result.content.at(-1).text]));
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node.js runs the plugin")
+def test_the_same_plugin_briefs_holds_hints_and_captures_in_opencode_2(palace, home, folder, known_error):
+    plugin = put(home / "plugin.mjs", wire("opencode", folder)[0].hooks_file.read_text(encoding="utf-8"))
+    palace.rules.add("Start the database first.", before_command="pytest")
+    OpenCode2(home / ".local/share/opencode/opencode-local.db").user("Move the exports to the job queue.")
+    words = ["node", "--input-type=module", "-e", PLAY_2, plugin, known_error]
+    briefing, held, hint = json.loads(subprocess.check_output(words))
+    assert "PostgreSQL" in briefing and "Start the database first." in held and "`uv run pytest` worked" in hint
+    assert command_json("session", "ses_1")["sessions"][0]["requests"] == ["Move the exports to the job queue."]
+
+
+def test_settings_in_opencode_2s_own_form_are_kept_to(home, folder):
+    agent, _ = wire("opencode", folder)
+    ours, tool = json.loads(agent.server_file.read_text(encoding="utf-8")), "mempalace_delete_drawer"
+    assert not agent.runs_unasked(tool)
+    servers = {"mempalace": ours["mcp"]["mempalace"] | {"disabled": True}}
+    allowed = [{"action": "*", "resource": "*", "effect": "allow"}]
+    put(agent.server_file, json.dumps({"mcp": {"servers": servers}, "permissions": allowed}))
+    assert "turned off" in wire("opencode", folder)[1].to_do and agent.runs_unasked(tool)
+    assert json.loads(agent.server_file.read_text(encoding="utf-8"))["mcp"] == {"servers": servers}
+    setup.uninstall(agent, False)
+    assert "mempalace" not in agent.server_file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("client", "event"), [("copilot", "sessionStart"), ("opencode", "session.start")])
+def test_what_a_client_would_keep_from_the_model_or_the_person_comes_with_the_briefing(palace, home, client, event):
+    for number in range(3):
+        talk = ClaudeCode(home / f"{number}.jsonl", f"s{number}")
+        for step in range(11):
+            talk.user(f"Please rename column {number}-{step} in the orders table.").assistant("Renamed.")
+        palace.mining.conversations(talk.path)
+    sent = {"cwd": os.getcwd()} | ({"hook_event_name": event, "shows_nothing": True} if client == "opencode" else {})
+    words = Launch(palace.path).command("hook", "--client", client, "--event", event)
+    replies = [json.loads(subprocess.check_output(words, input=json.dumps(sent).encode())) for _ in range(2)]
+    told = [reply.get("hookSpecificOutput", reply).get("additionalContext", "") for reply in replies]
+    assert ["review my rules" in text for text in told] == [True, False]
+    assert [INSTRUCTIONS in text for text in told] == [client == "copilot"] * 2
 
 
 @pytest.mark.parametrize("client", ["copilot", "opencode", "cursor"])

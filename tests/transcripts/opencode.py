@@ -118,7 +118,8 @@ class OpenCode2(OpenCodeDatabase):
     tables = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = OFF;
-    CREATE TABLE IF NOT EXISTS session_v2 (id PRIMARY KEY, parent_id, directory, title, permission, time_created, version);
+    CREATE TABLE IF NOT EXISTS session_v2
+        (id PRIMARY KEY, parent_id, directory, title, permission, time_created, version);
     CREATE TABLE IF NOT EXISTS session_message (id PRIMARY KEY, session_id, type, seq, time_created, data);
     """
 

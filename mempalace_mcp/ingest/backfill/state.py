@@ -34,7 +34,18 @@ def of(db: Connection, client: str) -> Wired | None:
 def wire(db: Connection, client: str, at: str, by_install: bool) -> None:
     since = known.since if (known := of(db, client)) else at
     set_meta(db, f"wired:{client}", json.dumps(Wired(since, clients.CLIENTS[client].history_path(), by_install)))
+    set_unheard(db, client, None)
 
 
 def unwire(db: Connection, client: str) -> None:
     set_meta(db, f"wired:{client}", None)
+
+
+def unheard(db: Connection, client: str) -> tuple[int, str]:
+    """Count the sessions since the client's last hook that only catching up found, and give its version then."""
+    count, version = json.loads(get_meta(db, f"unheard:{client}") or '[0, ""]')
+    return count, version
+
+
+def set_unheard(db: Connection, client: str, found: tuple[int, str] | None) -> None:
+    set_meta(db, f"unheard:{client}", found and json.dumps(found))

@@ -63,6 +63,10 @@ class Agent:
         """Return what keeps hooks or a server that are wired correctly from running."""
         return None
 
+    def refusal(self, major: int) -> str | None:
+        """Return what this major version of the client does not accept of the wiring as it stands."""
+        return None
+
     def runs_unasked(self, tool: str) -> bool:
         """Say whether the user's settings let one of our tools that writes run with no question to the person."""
         return False

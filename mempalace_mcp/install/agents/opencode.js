@@ -26,7 +26,7 @@ function hook(name, event) {
 }
 
 // What both versions of OpenCode share: the sessions of one folder, and what the hook is told of them.
-// `describe` resolves to a session's `parent`, and to whether anybody watches it. `show` puts a message before them.
+// `describe` resolves to a session's `parent`, and to whether anybody watches it. `show`, if any, gives them a message.
 function sessionsIn(directory, describe, show) {
   // What each session's system prompt gains: the briefing, or for a subagent the standing rules.
   const briefings = new Map();
@@ -36,7 +36,7 @@ function sessionsIn(directory, describe, show) {
   const isOwn = (session) => briefings.has(session) && !parents.has(session);
 
   const send = async (name, session, fields) => {
-    const about = { session_id: root(session), cwd: directory, unwatched: !watched.has(root(session)) };
+    const about = { session_id: root(session), cwd: directory, unwatched: !watched.has(root(session)), shows_nothing: !show };
     const reply = await hook(name, { ...about, ...(parents.has(session) && { agent_id: session }), ...fields });
     if (reply.systemMessage && !about.unwatched) Promise.resolve(reply.systemMessage).then(show).catch(() => {});
     return reply.hookSpecificOutput ?? {};

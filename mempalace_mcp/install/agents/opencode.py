@@ -99,9 +99,18 @@ class OpenCodeInstaller(Agent):
         for name, off in (("enabled", False), ("disabled", True)):
             if entry.get(name) is off:
                 return f'The server is turned off. Remove "{name}": {json.dumps(off)} from it in {self.server_file}.'
-        if (plugin := settings_files.read(self.hooks_file)) and "export default" not in plugin:
+        if self._has_old_plugin():
             return "Its plugin is an earlier release's, which OpenCode 2 refuses. Run: mempalace install opencode"
         return None
+
+    def refusal(self, major: int) -> str | None:
+        if major > 1 and self.server_file.name == "config.json":
+            return f"does not read {self.server_file}. Move its settings to opencode.json."
+        return "refuses the plugin that an earlier release wrote." if major > 1 and self._has_old_plugin() else None
+
+    def _has_old_plugin(self) -> bool:
+        plugin = settings_files.read(self.hooks_file)
+        return OURS in plugin and "export default" not in plugin
 
     def runs_unasked(self, tool: str) -> bool:
         action: object = "allow"

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from mempalace_mcp.store.database import Connection, get_meta, set_meta
 from mempalace_mcp.store.wings import Wing
 from mempalace_mcp.text import times
+from mempalace_mcp.text.guidance import REVIEW_IS_DUE
 from mempalace_mcp.work import pitfalls
 
-_REMINDER = 'mempalace has enough new history to look for rules in. When you have a moment, say "review my rules".'
 _REMINDED = "review_reminded"
 _PAUSE = timedelta(days=7)
 _MESSAGES, _SESSIONS = 30, 3
@@ -57,7 +57,7 @@ def is_due(db: Connection, wing: Wing, now: datetime) -> bool:
 
 def reminder(db: Connection, wing: Wing, now: datetime) -> str:
     """Return what to tell the person at a session's start, if anything."""
-    return _REMINDER if _may_remind(db, now) and is_due(db, wing, now) else ""
+    return REVIEW_IS_DUE if _may_remind(db, now) and is_due(db, wing, now) else ""
 
 
 def claim_reminder(db: Connection, now: datetime) -> bool:
