@@ -26,9 +26,12 @@ class Driver:
     def __init__(self, shared, home, programs):
         self._shared, self._home, self._programs, self._runs = shared, home, programs, 0
 
+    def is_opencode_2(self, client):
+        return client == "opencode" and (self._programs / "opencode2").exists()
+
     def stops_at_a_refusal(self, client):
         """Say whether the client ends its turn when a tool is refused, as OpenCode 1 does."""
-        return client == "opencode" and not (self._programs / "opencode2").exists()
+        return client == "opencode" and not self.is_opencode_2(client)
 
     def __call__(self, client, script, *options, strict=True):
         """Play the script, and return the body of each request that the model got.

@@ -75,6 +75,8 @@ def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired
 
     held, stored = captured()
     assert len(held) == 2 and held[0] == "touch stamp"
+    assert "mempalace-review" in requests[0], "the skill was not discovered"
+    assert "offer mempalace_add_rule" in requests[0] or client == "codex", "the instructions did not arrive"
     assert "Stamp the schema." in stored and [text for text in RULES if text in stored] == []
 
 
@@ -132,4 +134,5 @@ def test_words_of_this_turn_make_a_rule_once_the_person_agrees_and_they_are_show
     script = [*trusting, {"user": TYPED, "replies": [ADD], "wait": 8}, {"keys": "\r", "wait": 25}]
     drive(client, script, "--tui", *["--args=-m gemini-2.5-pro"] * (client == "gemini"), strict=False)
     assert states(home) == ["active"]
-    assert "mempalacehasanewrule" in "".join(drive.screen().split())
+    # A plugin of OpenCode 2 has no way to show a message.
+    assert ("mempalacehasanewrule" in "".join(drive.screen().split())) != drive.is_opencode_2(client)

@@ -121,9 +121,10 @@ async function setup({ session, tool, event, mcp, location }) {
   const sessions = sessionsIn(location.directory, async (sessionID) => ({ parent: (await session.get({ sessionID })).parentID }));
   // What was recalled for each prompt. It joins the requests only, so the stored prompt stays as it was typed.
   const recalled = new Map();
+  let waited;
 
   await session.hook("prompt", async ({ sessionID, messageID, prompt }) => {
-    await Promise.all([sessions.start(sessionID), serverIsUp(mcp)]);
+    await Promise.all([sessions.start(sessionID), (waited ??= toolsAreUp(mcp, tool).catch(() => {}))]);
     const text = await sessions.recall(sessionID, prompt.text);
     if (text) recalled.set(messageID, text);
   });
@@ -157,10 +158,10 @@ async function setup({ session, tool, event, mcp, location }) {
 }
 
 // OpenCode 2 does not wait for a server, so a first request would go out without our tools.
-async function serverIsUp(mcp) {
-  for (const until = Date.now() + 5000; Date.now() < until; await new Promise((resolve) => setTimeout(resolve, 100))) {
-    const { data } = await mcp.list().catch(() => ({}));
-    if (data?.find?.(({ name }) => name === SERVER)?.status?.status !== "pending") return;
+async function toolsAreUp(mcp, tool) {
+  for (const until = Date.now() + 20000; Date.now() < until; await new Promise((resolve) => setTimeout(resolve, 100))) {
+    const status = (await mcp.list()).data.find(({ name }) => name === SERVER)?.status.status;
+    if (status === "connected" ? (await tool.list()).some(({ id }) => id.includes(SERVER)) : status !== "pending") return;
   }
 }
 
