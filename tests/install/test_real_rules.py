@@ -12,7 +12,7 @@ from tests.commands import command
 from tests.install.driving import APPROVE, AT_WORK, PROGRAMS, delegating, writing
 from tests.released import Released
 from tests.support import end_our_processes, eventually, repository
-from tests.transcripts import ClaudeCode
+from tests.transcripts import DECISION, ClaudeCode
 
 pytestmark = [pytest.mark.on_demand, pytest.mark.parametrize("client", PROGRAMS)]
 
@@ -63,12 +63,13 @@ def captured():
 
 def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired):
     add_rules(home)
+    command("add", DECISION, "--room", "decisions")
     stamp, edit = {"shell": "touch stamp"}, writing(client, home / "project/schema.sql", "-- new")
     look = {"shell": "ls >> ../seen; echo -- >> ../seen"}
     replies = [stamp, edit, look, stamp, edit, look, {"shell": "mkdir docs"}, {"shell": "ls samples"}, DONE]
     requests = drive(client, [{"user": "Stamp the schema.", "replies": replies}], *at_work(client))
     assert (home / "seen").read_text(encoding="utf-8").split() == ["--", "schema.sql", "stamp", "--"]
-    assert requests[0].count(STANDING) == 1
+    assert requests[0].count(STANDING) == requests[0].count(DECISION) == 1
     gained = [[text for text in RULES if b.count(text) > a.count(text)] for a, b in pairwise(requests)]
     assert gained == [[BEFORE], [PATH], [], [], [], [], [AFTER], [LESSON]]
     assert requests[-1].count("mempalace held this call") == 2
@@ -76,7 +77,7 @@ def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired
     held, stored = captured()
     assert len(held) == 2 and held[0] == "touch stamp"
     assert "mempalace-review" in requests[0], "the skill was not discovered"
-    assert "offer mempalace_add_rule" in requests[0] or client == "codex", "the instructions did not arrive"
+    assert "offer mempalace_add_rule" in requests[-1] or client == "codex", "the instructions did not arrive"
     assert "Stamp the schema." in stored and [text for text in RULES if text in stored] == []
 
 
