@@ -2,6 +2,7 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,16 +10,16 @@ import numpy as np
 
 from eval import coding, history, locomo, retrieval
 from eval.common import table
-from mempalace_mcp.config import Embedding
 from mempalace_mcp.search import signals
 from mempalace_mcp.search.finder import Finder
+from mempalace_mcp.search.findings import Search
 from mempalace_mcp.search.query import parse
 from mempalace_mcp.store import drawers
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import times
 from mempalace_mcp.vectors import profiles
+from mempalace_mcp.vectors.engine import Engine
 
-_SHIPPED = signals.weights(profiles.of(Embedding()))
 _FREE = [signals.Signals._fields.index(name) for name in signals.FITTED]
 _RIDGE = 0.0005
 FOLDS = 5
@@ -40,16 +41,17 @@ class Example(NamedTuple):
     limit: int
 
 
-def collect(source: str, suite: retrieval.Suite, limit: int) -> list[Example]:
+def collect(source: str, suite: retrieval.Suite, limit: int, by_model: bool = True) -> list[Example]:
     """Search for each question once. A fold is one conversation of LoCoMo, and a fifth of the others' sessions."""
     examples = []
     for conversation, (palace, questions) in enumerate(suite):
         retrieval.settle(palace)
+        model = Engine(palace.store, palace.settings) if by_model else None
         with palace.store.read() as db:
             stored = {one.n: one for one in drawers.select(db, "1")}
             keys = dict(db.execute("SELECT id, key FROM sessions").fetchall())
         for question in questions:
-            measured = Finder(palace.store, palace.worker, parse(question.text, times.now()), Scope()).measure(limit)
+            measured = Finder(palace.store, model, Search(parse(question.text, times.now()), Scope(), limit)).measure()
             evidence = [question.finds(retrieval.Shown(stored[one.drawer].id, one.text)) for one in measured.candidates]
             holders = (one for one in stored.values() if question.finds(retrieval.Shown(one.id, one.text)))
             folds = Counter(zlib.crc32(keys[one.session].encode()) % FOLDS for one in holders)
@@ -62,8 +64,7 @@ def collect(source: str, suite: retrieval.Suite, limit: int) -> list[Example]:
 
 def fit(examples: list[Example]) -> np.ndarray:
     """Fit a softmax over each question's candidates, by Newton's method."""
-    weights = np.array(_SHIPPED)
-    weights[_FREE] = 0
+    weights = np.array(signals.weights(dict.fromkeys(signals.FITTED, 0.0)))
     usable = [one for one in examples if any(one.evidence)]
     sizes = Counter(one.source for one in usable)
     for _ in range(12):
@@ -95,13 +96,14 @@ def recall(one: Example, weights: np.ndarray) -> float:
     return len(set().union(*(one.evidence[n] for n in top))) / one.needed
 
 
-def report(examples: list[Example]) -> str:
+def report(examples: list[Example], fitted: Mapping[str, float]) -> str:
+    shipped = np.array(signals.weights(fitted))
     answerable = [one for one in examples if one.needed]
     folds, rows = held_out(answerable), []
     for source, measure in _MEASURES.items():
         own = [one for one in answerable if one.source == source]
         alien = fit([one for one in answerable if one.source != source])
-        choices = (lambda _: np.array(_SHIPPED), lambda one: folds[one.fold], lambda _, alien=alien: alien)
+        choices = (lambda _: shipped, lambda one: folds[one.fold], lambda _, alien=alien: alien)
         rows.append([measure, *(float(np.mean([recall(one, choose(one)) for one in own])) for choose in choices)])
     weights = ", ".join(f"{name} {weight}" for name, weight in named(fit(answerable)).items())
     header = ["Measure", "Weights as shipped", "Fitted on the other folds", "Fitted on the other two sets alone"]
@@ -110,8 +112,12 @@ def report(examples: list[Example]) -> str:
 
 def run(inputs: history.Inputs, conversations: Path) -> str:
     loaded = history.load(history.PACKED, inputs)
-    with loaded.palace(embedded=True) as palace:
-        questions = [coding.question(row) for row in loaded.labels("recall")]
-        examples = collect("history", iter([(palace, questions)]), coding.LIMIT)
-    examples += collect("coding", coding.suite(inputs.data), coding.LIMIT)
-    return report(examples + collect("locomo", locomo.suite(conversations), locomo.LIMIT))
+    questions, reports = [coding.question(row) for row in loaded.labels("recall")], []
+    for title, fitted in (("With the model", profiles.MINILM.weights), ("By keyword alone", profiles.BY_KEYWORD)):
+        by_model = fitted is not profiles.BY_KEYWORD
+        with loaded.palace(embedded=True) as palace:
+            examples = collect("history", iter([(palace, questions)]), coding.LIMIT, by_model)
+        examples += collect("coding", coding.suite(inputs.data), coding.LIMIT, by_model)
+        examples += collect("locomo", locomo.suite(conversations), locomo.LIMIT, by_model)
+        reports.append(f"{title}:\n\n{report(examples, fitted)}")
+    return "\n\n".join(reports)

@@ -31,7 +31,7 @@ from mempalace_mcp.recall import working_set as working_sets
 from mempalace_mcp.recall.listings import Browsing
 from mempalace_mcp.rules.api import Rules
 from mempalace_mcp.rules.evidence import Source
-from mempalace_mcp.search.finder import Finder, Findings
+from mempalace_mcp.search.findings import Findings, Search
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.search.query import parse as parse_query
 from mempalace_mcp.staleness.api import Staleness
@@ -43,7 +43,6 @@ from mempalace_mcp.store.wings.reach import ALL
 from mempalace_mcp.sync.api import Sync
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.vectors import profiles
 from mempalace_mcp.work import pitfalls, questions
 from mempalace_mcp.work.api import Work
 from mempalace_mcp.worker import health
@@ -238,9 +237,7 @@ class Palace:
             recent = self.work.sessions(
                 asked, wing=wing, branch=branch, file=file, since=since, before=before, limit=limit
             )
-        findings = (
-            Findings([], profiles.FALLBACK) if recent and recent.sessions else self._find(parsed, scope, limit, floor)
-        )
+        findings = Findings([]) if recent and recent.sessions else self._find(parsed, scope, limit, floor)
         with self.store.read() as db:
             if recent and recent.sessions:
                 findings = replace(findings, found=recall_hits.conclusions(db, recent.sessions))
@@ -284,8 +281,9 @@ class Palace:
 
     def _find(self, query: str | Query, scope: Scope, limit: int, floor: float | None = None) -> Findings:
         parsed = parse_query(query, self._context.now()) if isinstance(query, str) else query
-        profile = profiles.of(self.settings().embedding)
-        return Finder(self.store, self.worker, parsed, scope, profile).find(limit, floor)
+        ranking = self.worker.rank(Search(parsed, scope, limit, floor))
+        with self.store.read() as db:
+            return ranking.load(db, scope)
 
     def recall_between(self, since: When, before: When, *, wing: str | None = None) -> list[models.Glimpse]:
         """Return all that was recorded in a period, oldest first, with no search. Raw conversation is left out."""

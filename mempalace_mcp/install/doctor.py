@@ -109,7 +109,7 @@ def _worker(palace: Palace, has_model: bool, index_is_down: bool) -> tuple[str, 
         return OK, "It is not running, and starts on demand."
     palace.worker.wake(surely=True)
     try:
-        palace.worker.compare("is there a model", [])
+        palace.worker.vector("is there a model")
     except ModelUnavailable as error:
         return WARNING, str(error)
     if problems := [one for one in palace.worker.problems() if not (index_is_down and one.endswith(MEANWHILE))]:

@@ -9,9 +9,10 @@ from mempalace_mcp.memory.views import spoken_by, warning
 from mempalace_mcp.models import Fact, Hit, Recall
 from mempalace_mcp.recall import later_work, surroundings
 from mempalace_mcp.recall.later_work import Change
-from mempalace_mcp.search import doubt, exchanges, signals, variety
+from mempalace_mcp.recall.selection import Group, Selection
+from mempalace_mcp.search import doubt, signals
 from mempalace_mcp.search.candidates import SPEECH
-from mempalace_mcp.search.finder import Findings, Match
+from mempalace_mcp.search.findings import Findings, Match, Remarks
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import drawers as stored_drawers
@@ -22,12 +23,11 @@ from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text import passages, times
 from mempalace_mcp.text.passages import Span
 from mempalace_mcp.text.words import stems
-from mempalace_mcp.vectors.profiles import Profile
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work_models import Session
 
-# A passage of a conversation grows, within its message, to this many characters. The best hit gets more room.
-_ROOM, _ROOM_OF_FIRST = 600, 1200
+# A newer memory answers a query as well as an older one if its cosine is at most this much lower.
+_AS_CLOSE = 0.12
 # An assistant's passage that is longer than this is an account of its work, and no single statement.
 _STATEMENT = 300
 _NAMED = 6
@@ -44,21 +44,20 @@ class Request:
 
 
 def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
-    findings = replace(findings, found=variety.spread(_stale_lower(db, findings.found, request)))
-    current = list(_without_replaced(db, findings, request.scope))
+    remarks = findings.remarks
+    current = list(_without_replaced(db, _stale_lower(db, findings.found, request), request.scope))
     changes = [] if request.query.period else later_work.changes(current, stems(request.query.text))
-    hits = tuple(_hits(db, _newer_first(db, current, changes, request, findings.profile), changes, request))
-    weak = findings.weak and bool(hits)
+    hits = tuple(_hits(db, _chosen(db, current, changes, request, remarks), current, changes, request))
+    weak = remarks.weak and bool(hits)
     notes = [
         weak and "Nothing matched well, so these may not be about it.",
-        bool(hits) and _lacking(findings.lacking, request),
-        (weak or not hits or bool(findings.lacking))
+        bool(hits) and _lacking(remarks.lacking, request),
+        (weak or not hits or bool(remarks.lacking))
         and doubt.is_elsewhere(db, request.query, request.reach)
         and 'Other projects have some of these words. They are searched only if wing names one, or is "*".',
-        findings.degraded and f"Degraded: searched by keyword only. {findings.degraded}",
-        findings.fallback,
-        findings.unindexed > 0
-        and f"{findings.unindexed:,} passages are still being indexed, and match by keyword only.",
+        remarks.degraded and f"Degraded: searched by keyword only. {remarks.degraded}",
+        remarks.fallback,
+        remarks.unindexed > 0 and f"{remarks.unindexed:,} passages are still being indexed, and match by keyword only.",
     ]
     return Recall(hits, facts, weak, " ".join(note for note in notes if note) or None)
 
@@ -92,16 +91,16 @@ def _stale_lower(db: Connection, ranked: list[Match], request: Request) -> list[
     return sorted(rescored, key=lambda found: -found.score)
 
 
-def _without_replaced(db: Connection, findings: Findings, scope: Scope) -> Iterator[Match]:
+def _without_replaced(db: Connection, ranked: list[Match], scope: Scope) -> Iterator[Match]:
     """Give an outdated drawer's place to the newer one, unless the filter asks for the past or excludes it."""
-    by_number = {found.drawer.n: found for found in findings.found}
+    by_number = {found.drawer.n: found for found in ranked}
     given: set[int] = set()
-    for found in findings.found:
+    for found in ranked:
         newer = conflicts.replacement(db, found.drawer)
         standing = [found]
         if newer and scope.holds(db, newer.n):
             successor = by_number.get(newer.n) or _unranked(newer, found)
-            standing = [replace(successor, is_exact=found.is_exact or successor.is_exact)]
+            standing = [replace(successor, score=found.score, is_exact=found.is_exact or successor.is_exact)]
             standing += [found] if scope.include_hidden else []
         for one in standing:
             if one.drawer.n not in given:
@@ -115,20 +114,33 @@ def _unranked(drawer: DrawerRow, instead_of: Match) -> Match:
     return Match(drawer, span, instead_of.score, None, False)
 
 
+def _chosen(
+    db: Connection, ranked: list[Match], changes: list[Change], request: Request, remarks: Remarks
+) -> list[Group]:
+    """Return the hits in order. A newer word on what one of them says is shown too, however it ranks."""
+    selection = Selection(db, request.scope)
+    groups = {one.matches[0].drawer.n: one for one in selection.best(ranked, request.limit, remarks.weak)}
+    chosen = {found.drawer.n for group in groups.values() for found in group.matches}
+    leads, rest = [one.matches[0] for one in groups.values()], [one for one in ranked if one.drawer.n not in chosen]
+    ordered = _newer_first(db, leads, rest, changes, request, _AS_CLOSE * remarks.scales[1])
+    return list(filter(None, (groups.get(one.drawer.n) or selection.alone(one) for one in ordered)))[: request.limit]
+
+
 def _newer_first(
-    db: Connection, ranked: list[Match], changes: list[Change], request: Request, profile: Profile
+    db: Connection, ranked: list[Match], spare: list[Match], changes: list[Change], request: Request, as_close: float
 ) -> list[Match]:
+    """Move each match ahead of those that it outdates. A spare one is kept only if it is moved."""
     query = request.query
     if query.period:
         return ranked  # It asks about then, not now.
     asked = stems(query.text)
     ordered: list[Match] = []
-    for found in ranked:
+    for found in ranked + spare:
         made = [change for change in changes if change.by is found.drawer]
         led = (
             n
             for n, other in enumerate(ordered[: request.limit])
-            if _leads(found, other, query, asked, profile)
+            if _leads(found, other, query, asked, as_close)
             or (found.is_exact >= other.is_exact and any(change.overtakes(other) for change in made))
         )
         place = next(led, len(ordered))
@@ -136,7 +148,8 @@ def _newer_first(
         if place < len(ordered) and request.code.reason(db, found.drawer):
             behind = (n + 1 for n, other in enumerate(ordered) if not request.code.reason(db, other.drawer))
             place = max([place, *behind])
-        ordered.insert(place, found)
+        if place < len(ordered) or found in ranked:
+            ordered.insert(place, found)
     return ordered
 
 
@@ -144,7 +157,7 @@ def _is_statement(drawer: DrawerRow) -> bool:
     return not (drawer.is_hearsay and len(drawer.text) > _STATEMENT)
 
 
-def _leads(newer: Match, older: Match, query: Query, asked: set[str], profile: Profile) -> bool:
+def _leads(newer: Match, older: Match, query: Query, asked: set[str], as_close: float) -> bool:
     are_statements = _is_statement(newer.drawer) and _is_statement(older.drawer)
     pair = revisions.comparable(newer.drawer, older.drawer) if are_statements else None
     if pair is None or (older.is_exact and not newer.is_exact and not _names_a_choice(pair[1], query)):
@@ -154,10 +167,10 @@ def _leads(newer: Match, older: Match, query: Query, asked: set[str], profile: P
     if choices.revises(*pair):
         return True
     # A mere resemblance counts only if the newer answers the query as well, and is as well trusted.
-    as_close = newer.cosine is None or older.cosine is None or newer.cosine >= older.cosine - profile.as_close
+    is_close = newer.cosine is None or older.cosine is None or newer.cosine >= older.cosine - as_close
     covers = asked & pair[1].words <= pair[0].words
     trusted = newer.drawer.confidence >= older.drawer.confidence
-    return choices.resembles(*pair) and as_close and covers and trusted
+    return choices.resembles(*pair) and is_close and covers and trusted
 
 
 def _names_a_choice(older: choices.Statement, query: Query) -> bool:
@@ -165,22 +178,21 @@ def _names_a_choice(older: choices.Statement, query: Query) -> bool:
     return older.kind == "choice" and len(older.chosen) == 1 and all(name.is_word for name in query.identifiers)
 
 
-def _hits(db: Connection, ordered: list[Match], changes: list[Change], request: Request) -> Iterator[Hit]:
-    """Yield the hits. What an earlier one shows already, or nearly so, gives way."""
-    statements = [found.drawer for found in ordered if _is_statement(found.drawer)]
-    copies, taken, count = variety.Copies(), set[int](), 0
-    for found in ordered:
-        if count < request.limit and found.drawer.n not in taken and copies.admit(found):
-            drawer, place = summaries.rendered(db, found.drawer), exchanges.place_of(db, found.drawer.n, request.scope)
-            span = Span(0, len(drawer.text)) if drawer.kind == "summary" else found.span
-            shown = surroundings.of_written(drawer, span)
-            if place and drawer.kind in SPEECH and shown.text == drawer.text:
-                room = _ROOM if count else _ROOM_OF_FIRST
-                shown = surroundings.of_speech(db, drawer, place, request.scope, room, taken)
-            taken |= {drawer.n, *(one.n for one in shown.joined)}
-            hit = _hit(db, replace(found, drawer=drawer, span=span), shown, _later(found, statements, changes), request)
-            yield replace(hit, session=place.session_id) if place else hit
-            count += 1
+def _hits(
+    db: Connection, groups: list[Group], ranked: list[Match], changes: list[Change], request: Request
+) -> Iterator[Hit]:
+    statements = [found.drawer for found in ranked if _is_statement(found.drawer)]
+    taken = {found.drawer.n for group in groups for found in group.matches}
+    for group in groups:
+        found, place = group.matches[0], group.place
+        drawer = summaries.rendered(db, found.drawer)
+        span = Span(0, len(drawer.text)) if drawer.kind == "summary" else found.span
+        shown = surroundings.of_written(drawer, span)
+        if place and drawer.kind in SPEECH and shown.text == drawer.text:
+            shown = surroundings.of_speech(db, [one.drawer for one in group.matches], request.scope, taken)
+        taken |= {one.n for one in shown.joined}
+        hit = _hit(db, replace(found, drawer=drawer, span=span), shown, _later(found, statements, changes), request)
+        yield replace(hit, session=place.session_id) if place else hit
 
 
 def _later(found: Match, statements: list[DrawerRow], changes: list[Change]) -> str | None:

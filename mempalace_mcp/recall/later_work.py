@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mempalace_mcp.derive.claims import retired
 from mempalace_mcp.derive.speech import cues, forms
 from mempalace_mcp.search.candidates import SPEECH
-from mempalace_mcp.search.finder import Match
+from mempalace_mcp.search.findings import Match
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.text import times
 from mempalace_mcp.text.identifiers import WHOLE, Identifier

@@ -1,13 +1,14 @@
 """Gives a hit what it needs to make sense alone: more of its message, its heading, and its question or answer."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from mempalace_mcp.derive.speech import cues, forms, gists
 from mempalace_mcp.memory import conflicts
 from mempalace_mcp.search import exchanges
 from mempalace_mcp.search.exchanges import Place, Said
-from mempalace_mcp.store import drawers
+from mempalace_mcp.store import drawers, occurrences
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
@@ -15,6 +16,9 @@ from mempalace_mcp.text import stitching
 from mempalace_mcp.text.passages import Span
 
 _QUESTION, _ANSWER = 100, 240
+# A lone passage grows, within its message, to this many characters. Nothing is added to more than the second.
+_ROOM, _LONGEST = 600, 2000
+_GAP = "\n…\n"
 _SUBJECT_WORDS = 2
 # An answer shorter than this leans on its question.
 _SHORT = 300
@@ -54,24 +58,106 @@ def of_written(drawer: DrawerRow, span: Span) -> Shown:
     return Shown(text)
 
 
-def of_speech(db: Connection, drawer: DrawerRow, place: Place, scope: Scope, room: int, taken: set[int]) -> Shown:
-    """Show a passage of a conversation, grown to at most `room` characters by passages that are not `taken`."""
-    message = exchanges.message(db, place)
-    here = next((n for n, one in enumerate(message) if one.drawer == drawer.n), None)
-    if here is None:
-        return Shown(drawer.text)
-    first, last, joined = _grown(db, message, here, scope, room, taken)
-    text = exchanges.text_of(message, first, last)
-    if first and drawer.form != forms.PASTED:
-        text = _under_heading("\n".join(one.text for one in message[:first]), text)
-    if drawer.form == forms.TAKEN_BACK:
-        return Shown(text, joined)
-    if message[here].origin == "human":
-        is_symptom = drawer.room_name == cues.PROBLEMS or any(one.form for one in (drawer, *joined))
-        is_asking = is_symptom or (_ASKS.search(text) and not _PICKED.search(text))
-        return Shown(text, joined, answer=_answer(db, place) if is_asking else None)
-    is_adrift = (first or len(text) < _SHORT) and not _HEADING.match(text) and not drawer.form
-    return Shown(text, joined, question=_question(db, place) if is_adrift else None)
+def of_speech(db: Connection, chosen: Sequence[DrawerRow], scope: Scope, taken: set[int]) -> Shown:
+    """Show passages of one exchange: the person's first, then the agent's, from its conclusion backwards.
+
+    `chosen` has the best first. No passage that is `taken` is added to them.
+    """
+    parts: dict[str, _Part] = {}
+    for drawer in chosen:
+        place = exchanges.place_of(db, drawer.n, scope)
+        key = occurrences.message_key(place.source_key) if place else ""
+        if place and key not in parts:
+            parts[key] = _Part(place, exchanges.message(db, place))
+        if place:
+            parts[key].shown |= {n: drawer for n, one in enumerate(parts[key].message) if one.drawer == drawer.n}
+    if not (shown := [part for part in parts.values() if part.shown]):
+        return Shown(chosen[0].text)
+    asked, said = ([part for part in shown if part.is_typed == wanted] for wanted in (True, False))
+    said.sort(key=lambda part: -part.place.position)
+
+    def may_add(one: Said) -> DrawerRow | None:
+        drawer = drawers.by_number(db, [one.drawer])[one.drawer]
+        # What needs a warning of its own must not pass as a part of this.
+        is_plain = drawer.trust_status == "current" and not conflicts.remark(db, drawer)
+        return drawer if is_plain and one.drawer not in taken and scope.holds(db, drawer.n) else None
+
+    if said and (end := exchanges.conclusion(db, said[0].place)):
+        final = _Part(end, exchanges.message(db, end))
+        if final.message and (opening := may_add(final.message[0])):
+            said.insert(0, replace(final, shown={0: opening}))
+    for part in asked + said:
+        part.complete(may_add, _ROOM if len(asked + said) == 1 else 0)
+    joined = tuple(drawer for part in asked + said for drawer in part.shown.values() if drawer.n != chosen[0].n)
+    request, reply = (_GAP.join(part.text for part in side) for side in (asked, said))
+    if chosen[0].form == forms.TAKEN_BACK:
+        return Shown(request or reply, joined)
+    if asked and said:
+        return Shown(f"User: {request}\n\nAgent: {reply}", joined)
+    if asked:
+        is_symptom = chosen[0].room_name == cues.PROBLEMS or any(one.form for one in (chosen[0], *joined))
+        is_asking = is_symptom or (_ASKS.search(request) and not _PICKED.search(request))
+        return Shown(request, joined, answer=_answer(db, asked[0].place) if is_asking else None)
+    is_adrift = (min(said[0].shown) or len(reply) < _SHORT) and not _HEADING.match(reply) and not chosen[0].form
+    return Shown(reply, joined, question=_question(db, said[0].place) if is_adrift else None)
+
+
+@dataclass
+class _Part:
+    """Holds one message, and those of its passages that a hit shows, by their index."""
+
+    place: Place
+    message: list[Said]
+    shown: dict[int, DrawerRow] = field(default_factory=dict)
+
+    @property
+    def is_typed(self) -> bool:
+        return self.message[0].origin == "human"
+
+    @property
+    def text(self) -> str:
+        starts = [n for n in sorted(self.shown) if n - 1 not in self.shown]
+        ends = [n for n in sorted(self.shown) if n + 1 not in self.shown]
+        runs = [exchanges.text_of(self.message, first, last) for first, last in zip(starts, ends, strict=True)]
+        text = _GAP.join(map(_without_last_headings, runs))
+        if starts[0] and self.message[starts[0]].form != forms.PASTED:
+            return _under_heading("\n".join(one.text for one in self.message[: starts[0]]), text)
+        return text
+
+    def complete(self, may_add: Callable[[Said], DrawerRow | None], room: int) -> None:
+        """Add what a heading or a colon announces. Then fill the room, with what follows before what precedes."""
+        for n, one in enumerate(self.message[1:], start=1):
+            is_announced = n - 1 in self.shown and n not in self.shown and _announces(self.message[n - 1].text)
+            if is_announced and self._size() < _LONGEST and (drawer := may_add(one)):
+                self.shown[n] = drawer
+        own = self.message[min(self.shown)]
+        # A few typed words, such as "why this?", mean nothing without what was pasted beside them.
+        is_bare = not own.form and len(gists.subject(own.text[:_QUESTION])) < _SUBJECT_WORDS
+        for edge, step in ((max, 1), (min, -1)):
+            while 0 <= (n := edge(self.shown) + step) < len(self.message):
+                one = self.message[n]
+                fits = self._size() + len(one.text) <= room and (is_bare or one.form == own.form)
+                if not (fits and (drawer := may_add(one))):
+                    break
+                self.shown[n] = drawer
+
+    def _size(self) -> int:
+        return sum(len(self.message[n].text) for n in self.shown)
+
+
+def _announces(text: str) -> bool:
+    return text.rstrip("* ").endswith(":") or _ends_at_heading(text)
+
+
+def _ends_at_heading(text: str) -> bool:
+    """A comment in a code block is no heading."""
+    return bool(_HEADING.fullmatch(text.rpartition("\n")[2])) and not len(_FENCE.findall(text)) % 2
+
+
+def _without_last_headings(text: str) -> str:
+    while "\n" in text and _ends_at_heading(text):
+        text = text.rpartition("\n")[0].rstrip()
+    return text
 
 
 def _under_heading(before: str, text: str) -> str:
@@ -80,28 +166,6 @@ def _under_heading(before: str, text: str) -> str:
     if not headings or _HEADING.match(text):
         return text
     return f"{headings[-1]}\n{text}" if before.endswith(headings[-1]) else f"{headings[-1]}\n…\n{text}"
-
-
-def _grown(
-    db: Connection, message: list[Said], here: int, scope: Scope, room: int, taken: set[int]
-) -> tuple[int, int, tuple[DrawerRow, ...]]:
-    """Return the first and last passage to show, and the drawers added. What follows is added before what precedes."""
-    joined: list[DrawerRow] = []
-    ends, size = {1: here, -1: here}, len(message[here].text)
-    # A few typed words, such as "why this?", mean nothing without what was pasted beside them.
-    is_bare = not message[here].form and len(gists.subject(message[here].text[:_QUESTION])) < _SUBJECT_WORDS
-    for step in ends:
-        while 0 <= ends[step] + step < len(message):
-            one = message[ends[step] + step]
-            if size + len(one.text) > room or one.drawer in taken or not (is_bare or one.form == message[here].form):
-                break
-            drawer = drawers.by_number(db, [one.drawer])[one.drawer]
-            # What needs a warning of its own must not pass as a part of this.
-            if drawer.trust_status != "current" or conflicts.remark(db, drawer) or not scope.holds(db, drawer.n):
-                break
-            joined.append(drawer)
-            ends[step], size = ends[step] + step, size + len(one.text)
-    return ends[-1], ends[1], tuple(joined)
 
 
 def _question(db: Connection, place: Place) -> str | None:

@@ -24,6 +24,8 @@ _SURELY_SEEN = 20
 MOSTLY_NAMES = 0.2
 # Without token vectors, a search is weak if its best wording is below the first, or its lack is above the second.
 _ANSWERED_BY_KEYWORD, _LACKING_BY_KEYWORD = 0.5, 1.3
+# Many pairs of characters straddle two words, so even the answer holds fewer of them.
+_PAIRED, _ANSWERED_BY_PAIRS = lazy.pattern(f"[{UNSPACED}]{{2}}"), 0.37
 # The terms of the threshold in `is_weak`, which rises with each power of ten in the number of passages.
 _OF_MEANING, _BY_CHANCE, _BY_SIZE, _BY_LACK = 0.2, 0.15, 0.12, 0.15
 _LARGEST = 30_000
@@ -75,6 +77,9 @@ def is_weak(found: list[Signals], query: Query, lacks: Gaps, model: Profile, sca
         return False
     size = math.log10(min(max(lacks.passages, 1), _LARGEST))
     wording, meaning = max(one.wording_in_session for one in found), max(one.meaning for one in found)
+    if scales is None and _PAIRED.search(query.text):
+        is_close = wording >= _ANSWERED_BY_PAIRS or meaning >= model.answered_in_meaning
+        return not is_close or lacks.share > 0
     if scales is None:
         is_close = max(one.wording for one in found) >= _ANSWERED_BY_KEYWORD or meaning >= model.answered_in_meaning
         return not is_close or lacks.share * size > _LACKING_BY_KEYWORD

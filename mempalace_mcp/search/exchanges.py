@@ -73,12 +73,41 @@ def message(db: Connection, place: Place) -> list[Said]:
 
 def request(db: Connection, place: Place) -> list[Said]:
     """Return the passages of the last message that the person sent, at the place or before it."""
+    return message(db, asked) if (asked := _last_request(db, place)) else []
+
+
+def key_of(db: Connection, place: Place, form: str) -> tuple[int, str]:
+    """Name the exchange that holds the place. A commit's message, a summary or a rewound message stands alone."""
+    start = place if form in (forms.COMMIT, forms.SUMMARY, forms.TAKEN_BACK) else _last_request(db, place)
+    return place.session, occurrences.message_key(start.source_key) if start else ""
+
+
+def conclusion(db: Connection, place: Place) -> Place | None:
+    """Return where the agent's next final answer begins, if the place is in what it said on its way there."""
+    row = db.execute(
+        "SELECT m.key, m.role FROM messages own JOIN messages m ON m.session = own.session"
+        " WHERE own.key = ? AND m.position > own.position AND json_extract(own.facts, '$.final') = 0 AND NOT m.undone"
+        " AND (m.role = 'human' OR coalesce(json_extract(m.facts, '$.final'), json_extract(m.facts, '$.form')) IS NULL)"
+        " ORDER BY m.position LIMIT 1",
+        [occurrences.message_key(place.source_key)],
+    ).fetchone()
+    if not row or row["role"] == "human":
+        return None
+    first = db.execute(
+        "SELECT position, source_key FROM standing WHERE source_key > ?1 || ':' AND source_key < ?1 || '::'"
+        " AND +session = ?2 ORDER BY position LIMIT 1",
+        [row["key"], place.session],
+    ).fetchone()
+    return place._replace(position=first[0], source_key=first[1]) if first else None
+
+
+def _last_request(db: Connection, place: Place) -> Place | None:
     row = db.execute(
         f"SELECT o.position, o.source_key FROM {_SPOKEN} AND o.position <= ?2 AND o.origin = 'human'"
         f" AND o.form != '{forms.TAKEN_BACK}' ORDER BY o.position DESC LIMIT 1",
         [place.session, place.position],
     ).fetchone()
-    return message(db, place._replace(position=row[0], source_key=row[1])) if row else []
+    return place._replace(position=row[0], source_key=row[1]) if row else None
 
 
 def reply(db: Connection, place: Place) -> list[Said]:

@@ -1,7 +1,6 @@
 """Runs a search: the legs choose candidates, and the signals put them in order."""
 
-from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from mempalace_mcp.derive.speech import forms
@@ -9,18 +8,16 @@ from mempalace_mcp.errors import ModelUnavailable
 from mempalace_mcp.search import candidates, doubt, fusion, legs, signals
 from mempalace_mcp.search.candidates import Candidate
 from mempalace_mcp.search.doubt import Gaps
+from mempalace_mcp.search.findings import Ranked, Ranking, Remarks, Search
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.search.rarity import Rarity
 from mempalace_mcp.search.signals import Signals
-from mempalace_mcp.store import drawers
 from mempalace_mcp.store.database import Connection, Store
-from mempalace_mcp.store.drawers import DrawerRow
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text.identifiers import OTHER_CASE, SHORTEST_HASH
-from mempalace_mcp.text.passages import Span
-from mempalace_mcp.text.words import stem, stems
-from mempalace_mcp.vectors.profiles import FALLBACK, Profile
-from mempalace_mcp.vectors.protocol import SAME_SCALE, Comparison, Nearest, Vectors
+from mempalace_mcp.text.words import is_foreign, stem, stems
+from mempalace_mcp.vectors.profiles import BY_KEYWORD, FALLBACK, Profile
+from mempalace_mcp.vectors.protocol import Comparison, Model, Nearest
 
 _LEG_DEPTH = 100
 _DEEPEST = 3200
@@ -29,33 +26,11 @@ _SHORTLIST = 50
 _WIDELY_READ, _READ_AROUND = 12, 30
 _IN_PERIOD = 20
 _PER_DRAWER = 3
-# Extra hits beyond the limit, to fill the places of those that newer ones replace.
-_SPARE = 12
+# Matches beyond the limit, since several make one hit, and newer ones replace some.
+_SPARE = 15
 # A summary is taken to repeat a turn that reaches this share of its wording score.
 _REPEATED = 0.75
-
-
-@dataclass(frozen=True)
-class Match:
-    drawer: DrawerRow
-    span: Span
-    score: float
-    cosine: float | None
-    is_exact: bool
-    # How much of the query the passage itself holds, by late interaction.
-    wording: float = 0.0
-
-
-@dataclass(frozen=True)
-class Findings:
-    found: list[Match]
-    profile: Profile
-    weak: bool = False
-    unindexed: int = 0
-    degraded: str | None = None
-    fallback: str | None = None
-    # The query's identifiers that nothing in scope holds, and when it is weak, its words too.
-    lacking: tuple[str, ...] = ()
+_NONE_NEAR, _NOT_COMPARED = Nearest([], [], 0), Comparison([], [], [], [])
 
 
 @dataclass(frozen=True)
@@ -63,53 +38,63 @@ class Measured:
     candidates: list[Candidate]
     signals: list[Signals]
     gaps: Gaps
-    by_model: bool
-    unindexed: int
-    degraded: str | None
-    fallback: str | None
-    scales: Sequence[float] = SAME_SCALE
+    remarks: Remarks
 
 
 @dataclass(frozen=True)
 class Finder:
+    """Runs in the process that holds the model. Without a `model`, keywords decide."""
+
     store: Store
-    vectors: Vectors
-    query: Query
-    scope: Scope
+    model: Model | None
+    search: Search
     profile: Profile = FALLBACK
 
-    def find(self, limit: int, min_similarity: float | None = None) -> Findings:
-        return self.rank(self.measure(limit), limit, min_similarity)
+    @property
+    def query(self) -> Query:
+        return self.search.query
 
-    def rank(self, measured: Measured, limit: int, min_similarity: float | None = None) -> Findings:
+    @property
+    def scope(self) -> Scope:
+        return self.search.scope
+
+    def rank(self) -> Ranking:
         """Return the best passage of each of the best drawers, with some to spare."""
-        scores = _scores(measured, signals.weights(self.profile))
-        scored = zip(scores, measured.candidates, measured.signals, strict=True)
-        best: dict[int, tuple[float, Candidate, Signals]] = {}
-        for entry in sorted(scored, key=lambda entry: (entry[0], entry[1].recorded_at), reverse=True):
-            one = entry[1]
-            close = min_similarity is None or one.cosine is None or one.cosine >= min_similarity
-            if (close or one.exact >= OTHER_CASE) and len(best) < limit + _SPARE:
-                best.setdefault(one.drawer, entry)
-        with self.store.read() as db:
-            stored = drawers.by_number(db, best)
-        found = [
-            Match(drawer, Span(one.start, one.stop), score, one.cosine, one.exact >= OTHER_CASE, its.wording)
-            for score, one, its in best.values()
-            if (drawer := stored.get(one.drawer)) and (drawer.visible or self.scope.include_hidden)
-        ]
-        gaps, profile = measured.gaps, self.profile.scaled(*measured.scales)
-        scales = measured.scales if measured.by_model else None
-        weak = doubt.is_weak(measured.signals, self.query, gaps, profile, scales)
+        measured, search = self.measure(), self.search
+        has_vectors = any(one.cosine is not None for one in measured.candidates)
+        scores = _scores(measured, signals.weights(self.profile.weights if has_vectors else BY_KEYWORD))
+        scored = list(zip(scores, measured.candidates, measured.signals, strict=True))
+        if search.only_memories:
+            scored = [entry for entry in scored if _is_memory(entry[1], search.own_session)]
+        best: dict[int, Ranked] = {}
+        considered = sorted(scored, key=lambda entry: (entry[0], entry[1].recorded_at), reverse=True)
+        for score, one, its in considered:
+            close = search.min_similarity is None or one.cosine is None or one.cosine >= search.min_similarity
+            is_exact = one.exact >= OTHER_CASE
+            # Where the model has no say, a passage needs one of the query's words.
+            is_junk = one.cosine is None and not (one.exact or its.wording_nearby)
+            if (close or is_exact) and not is_junk and len(best) < search.limit + _SPARE:
+                ranked = Ranked(one.drawer, one.start, one.stop, score, one.cosine, is_exact, its.wording)
+                best.setdefault(one.drawer, ranked)
+        gaps, remarks = measured.gaps, measured.remarks
+        profile, scales = self.profile.scaled(*remarks.scales), remarks.scales if remarks.by_model else None
+        weak = doubt.is_weak([its for _, _, its in considered], self.query, gaps, profile, scales)
         lacking = (*gaps.names, *(gaps.words if weak else ()))
-        return Findings(found, profile, weak, measured.unindexed, measured.degraded, measured.fallback, lacking)
+        return Ranking(list(best.values()), replace(remarks, weak=weak, lacking=lacking))
 
-    def measure(self, limit: int) -> Measured:
+    def measure(self) -> Measured:
         """Return every candidate with its signals, in no order."""
+        model, degraded = self._model_that_reads()
+        limit = self.search.limit
         with ThreadPoolExecutor(1) as pool, self.store.read() as db:
             rarity, depth = Rarity(db), max(_LEG_DEPTH, limit * 3)
             while True:
-                near, keyword, degraded = self._legs(db, pool, rarity, depth)
+                nearest = pool.submit(model.nearest, self.query.text, self.scope, depth) if model else None
+                keyword = legs.keyword(db, self.query, self.scope, depth, rarity)
+                try:
+                    near = nearest.result() if nearest else _NONE_NEAR
+                except ModelUnavailable as error:
+                    near, model, degraded = _NONE_NEAR, None, str(error)
                 fused = fusion.fuse([(keyword, fusion.KEYWORD_WEIGHT), (near.passages, fusion.VECTOR_WEIGHT)])
                 ranked, distinct = _spread(db, list(fused))
                 # A few long drawers can fill both legs with their passages.
@@ -118,28 +103,25 @@ class Finder:
                 depth *= 4
             named = [passage for one in self.query.identifiers for passage in legs.exact(db, one, self.scope)]
             passages = self._shortlist(db, rarity, ranked, named, limit)
-            comparing = None if degraded else pool.submit(self._compare, passages)
+            comparing = pool.submit(self._compare, model, passages) if model else None
             pool_of = candidates.load(db, passages)
             for one in pool_of.values():
                 one.fused = fused.get(one.passage, 0.0)
             gaps = doubt.gaps(db, self.query, self.scope, rarity, self._match_names(pool_of, set(named)))
-            compared = comparing.result() if comparing else Comparison([], [], [], [])
+            compared = comparing.result() if comparing else _NOT_COMPARED
             weights = [rarity.weight(word) for word in self._match_words(pool_of, compared)]
         context = signals.Asked(self.query, [weight / sum(weights) for weight in weights])
         found = list(pool_of.values())
-        measured = signals.measure(found, context)
-        by_model = bool(compared.words)
-        return Measured(found, measured, gaps, by_model, near.unindexed, degraded, near.fallback, compared.scales)
+        remarks = Remarks(False, near.unindexed, degraded, near.fallback, (), bool(compared.words), compared.scales)
+        return Measured(found, signals.measure(found, context), gaps, remarks)
 
-    def _legs(
-        self, db: Connection, pool: Executor, rarity: Rarity, depth: int
-    ) -> tuple[Nearest, dict[int, float], str | None]:
-        nearest = pool.submit(self.vectors.nearest, self.query.text, self.scope, depth)
-        keyword = legs.keyword(db, self.query, self.scope, depth, rarity)
+    def _model_that_reads(self) -> tuple[Model | None, str | None]:
+        """Return the model if it can read the query, and the reason if it cannot be had."""
         try:
-            return nearest.result(), keyword, None
+            is_lost = self.model and is_foreign(self.query.text) and self.model.reads_only_english()
         except ModelUnavailable as error:
-            return Nearest([], [], 0), keyword, str(error)
+            return None, str(error)
+        return None if is_lost else self.model, None
 
     def _shortlist(self, db: Connection, rarity: Rarity, ranked: list[int], named: list[int], limit: int) -> list[int]:
         query, scope = self.query, self.scope
@@ -164,23 +146,33 @@ class Finder:
                 one.exact, best = sum(exact) / len(exact), list(map(max, best, exact))
         return best
 
-    def _compare(self, passages: list[int]) -> Comparison:
+    def _compare(self, model: Model, passages: list[int]) -> Comparison:
         try:
-            return self.vectors.compare(self.query.text, passages)
+            return model.compare(self.query.text, passages)
         except ModelUnavailable:
-            return Comparison([], [], [], [])
+            return _NOT_COMPARED
 
     def _match_words(self, pool: dict[int, Candidate], compared: Comparison) -> list[str]:
         """Fill in each candidate's cosine and word matches, and return the words that they are of."""
+        known, unknown = compared.words, []
+        if not known:
+            unknown = self.query.terms
+        elif compared.only_english:
+            unknown = [term for term in self.query.terms if not term.isascii()]
         for passage, cosine, matches in zip(compared.passages, compared.cosines, compared.matches, strict=True):
-            if passage in pool:
+            if passage in pool and not (compared.only_english and is_foreign(pool[passage].text)):
                 pool[passage].cosine, pool[passage].matches = cosine, matches
-        asked = compared.words or self.query.terms
         # Without token vectors, a word matches itself and nothing else.
-        for one in (one for one in pool.values() if not one.matches):
+        asked = [*known, *unknown]
+        for one in (one for one in pool.values() if len(one.matches) < len(asked)):
             held = stems(one.text)
-            one.matches = [float(stem(word) in held) for word in asked]
+            one.matches += [float(stem(word) in held) for word in asked[len(one.matches) :]]
         return asked
+
+
+def _is_memory(one: Candidate, own_session: int | None) -> bool:
+    is_own = own_session is not None and one.session == own_session
+    return not is_own and (one.kind != "conversation" or one.form == forms.COMMIT)
 
 
 def _scores(measured: Measured, weights: Signals) -> list[float]:

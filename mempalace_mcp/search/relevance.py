@@ -1,18 +1,17 @@
 """Ranks a wing's memories for a prompt, and tells which of them are plainly about it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 
-from mempalace_mcp.derive.speech import forms, gists
+from mempalace_mcp.derive.speech import gists
 from mempalace_mcp.search import doubt, variety
-from mempalace_mcp.search.finder import Finder, Match
+from mempalace_mcp.search.findings import Match, Ranking, Search
 from mempalace_mcp.search.query import parse
 from mempalace_mcp.store import wings
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.store.wings import Wing
-from mempalace_mcp.vectors.profiles import FALLBACK, Profile
-from mempalace_mcp.vectors.protocol import Vectors
 
 _READ = 600
 # Deep enough that the session's own talk, which is the closest of all, leaves room for the rest.
@@ -33,14 +32,13 @@ class Relevant:
 
 def for_prompt(
     store: Store,
-    vectors: Vectors,
+    rank: Callable[[Search], Ranking],
     prompt: str,
     wing: Wing,
     now: datetime,
     *,
     session: int | None = None,
     limit: int = 3,
-    profile: Profile = FALLBACK,
 ) -> list[Relevant]:
     """Return the best memories in search's own order, without raw conversation and what was last said in `session`.
 
@@ -51,25 +49,17 @@ def for_prompt(
         return []
     with store.read() as db:
         scope = Scope(wings.room_ids(db, wing))
-    finder = Finder(store, vectors, query, scope, profile)
-    measured = finder.measure(_DEPTH)
-    kept = [
-        n
-        for n, one in enumerate(measured.candidates)
-        if (session is None or one.session != session) and (one.kind != "conversation" or one.form == forms.COMMIT)
-    ]
-    others = replace(
-        measured, candidates=[measured.candidates[n] for n in kept], signals=[measured.signals[n] for n in kept]
-    )
-    findings, copies = finder.rank(others, limit), variety.Copies()
-    offset, factor, word_offset, word_factor = measured.scales
+    ranking = rank(Search(query, scope, _DEPTH, only_memories=True, own_session=session))
+    with store.read() as db:
+        findings, copies = ranking.load(db, scope), variety.Copies()
+    offset, factor, word_offset, word_factor = findings.remarks.scales
 
     def is_plain(found: Match) -> bool:
-        if findings.weak or (query.literalness >= doubt.MOSTLY_NAMES and not found.is_exact):
+        if findings.remarks.weak or (query.literalness >= doubt.MOSTLY_NAMES and not found.is_exact):
             return False
-        if not measured.by_model or found.cosine is None:
+        if not findings.remarks.by_model or found.cosine is None:
             return found.wording >= _WORDING_BY_KEYWORD
         wording, meaning = (found.wording - word_offset) / word_factor, (found.cosine - offset) / factor
         return wording >= _WORDING and meaning >= _MEANING and wording + meaning >= _TOGETHER
 
-    return [Relevant(found, is_plain(found)) for found in filter(copies.admit, variety.spread(findings.found))][:limit]
+    return [Relevant(found, is_plain(found)) for found in filter(copies.admit, findings.found)][:limit]

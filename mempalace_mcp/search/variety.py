@@ -1,30 +1,15 @@
 """Keeps a reply from saying one thing five times."""
 
 import re
-from collections import Counter
-from dataclasses import replace
 
 from mempalace_mcp.search.candidates import SPEECH
-from mempalace_mcp.search.finder import Match
+from mempalace_mcp.search.findings import Match
 from mempalace_mcp.text.words import STOPWORDS
 
-# A passage loses this much of its score for each better one from the same conversation.
-_CROWDING = 0.5
 _ALIKE = 0.7
 _LONG = 25
 _WORD = re.compile(r"[^\s,;!?*`\"()]*[^\s,;!?*`\"().:]")
 _IDLE = STOPWORDS - {"no", "nor", "not", "t", "before", "after", "until", "only", "he", "she", "i", "you", "we", "they"}
-
-
-def spread(ranked: list[Match]) -> list[Match]:
-    """Let other conversations in where one would take every place."""
-    seen: Counter[int | None] = Counter()
-    rescored = []
-    for found in ranked:
-        session = found.drawer.session if found.drawer.kind in SPEECH else None
-        rescored.append(replace(found, score=found.score - _CROWDING * seen[session]) if seen[session] else found)
-        seen[session] += session is not None
-    return sorted(rescored, key=lambda found: -found.score)
 
 
 class Copies:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from mempalace_mcp.text import porter
+from mempalace_mcp.text import lazy, porter
 
 # Scripts written without spaces, and Korean, whose words carry their particles.
 UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
@@ -16,6 +16,7 @@ _MAYBE_MARK = re.compile(r"[^\w\x00-\xff]")
 _RUN = re.compile(rf"([{UNSPACED}]+)|([{_EMOJI}])|[^\W_{UNSPACED}]+")
 # Anything but ASCII, dashes, quotation marks, bullets, plain arrows and the lines of boxes.
 _FOREIGN = re.compile("[^\x00-\x7f\u2013\u2014\u2018-\u201d\u2022\u2190-\u2195\u2500-\u257f]")
+_LETTERS = lazy.pattern(rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]+")
 _LOWER_RUN = re.compile(r"[a-z0-9]+")
 _MIXED_RUN = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9][a-z]*+[A-Z0-9][A-Za-z0-9]*+|(?<![A-Za-z0-9])[0-9][a-z]++")
 _HUMP = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -111,6 +112,14 @@ def _humps(run: str) -> list[str]:
 def is_english(text: str) -> bool:
     """Say whether it holds only ASCII and common signs, so that simpler patterns find the same words."""
     return text.isascii() or not _FOREIGN.search(text)
+
+
+def is_foreign(text: str) -> bool:
+    """Say whether more than a third of its words have letters that English lacks."""
+    if is_english(text):
+        return False
+    spelt = _LETTERS.findall(unicodedata.normalize("NFC", text))
+    return 3 * sum(not word.isascii() for word in spelt) > len(spelt)
 
 
 def keywords(text: str) -> list[str]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Chroma's own filters are slow, so a narrow scope is scanned and a wide one is over-fetched.
 _SCAN_DRAWERS = 3000
 _MAX_QUERY_WORDS = 24
+_CHINESE, _UNKNOWN = "数据库", ("[unk]", "<unk>")
 
 
 class Engine:
@@ -34,6 +35,7 @@ class Engine:
         self._backlog: Backlog | None = None
         self._epoch: str | None = None
         self._embed = lru_cache(maxsize=16)(_embed_one)
+        self._probe = lru_cache(maxsize=1)(_embed_one)
 
     def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest:
         backlog, query = self._prepare(text, is_query)
@@ -62,7 +64,9 @@ class Engine:
                 for passage, packed in backlog.fresh(db).items():
                     if passage in lacking:
                         blobs[passage], bits[passage] = packed.vector, packed.token_bits
-        words = packing.word_tokens(query.tokens)[:_MAX_QUERY_WORDS]
+        only_english = self.reads_only_english()
+        words = [one for one in packing.word_tokens(query.tokens) if one[0].isascii() or not only_english]
+        words = words[:_MAX_QUERY_WORDS]
         positions = [position for _, group in words for position in group]
         by_token = packing.best_matches(query.token_vectors[positions], [bits[passage] for passage in blobs])
         by_word = np.zeros((len(blobs), len(words)))
@@ -70,9 +74,12 @@ class Engine:
             first = positions.index(group[0])
             by_word[:, column] = by_token[:, first : first + len(group)].mean(axis=1)
         cosines = packing.cosines(query.vector, list(blobs.values()))
-        return Comparison(
-            list(blobs), cosines, [word for word, _ in words], by_word.round(3).tolist(), backlog.embedder.scales
-        )
+        spelt, scales = [word for word, _ in words], backlog.embedder.scales
+        return Comparison(list(blobs), cosines, spelt, by_word.tolist(), scales, only_english)
+
+    def reads_only_english(self) -> bool:
+        """Tell by the model's vocabulary, which has no tokens for common Chinese words if it was made for English."""
+        return any(token.lower() in _UNKNOWN for token in self._probe(self.model.get()[0], _CHINESE).tokens)
 
     def vector(self, text: str) -> list[float]:
         return [float(one) for one in self._prepare(text, False)[1].vector]

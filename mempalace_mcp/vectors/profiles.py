@@ -23,8 +23,6 @@ class Profile:
     # A search is `weak` in a palace of any size if no candidate reaches either of these two.
     answered_in_wording: float
     answered_in_meaning: float
-    # A newer memory answers a query as well as an older one if its cosine is at most this much lower.
-    as_close: float
     # The judge compares two memories whose cosine is at least this.
     worth_judging: float
 
@@ -34,7 +32,6 @@ class Profile:
             self,
             answered_in_meaning=min(offset + factor * self.answered_in_meaning, _CLOSE_IN_ANY_MODEL),
             answered_in_wording=word_offset + word_factor * self.answered_in_wording,
-            as_close=factor * self.as_close,
         )
 
 
@@ -70,9 +67,32 @@ MINILM = Profile(
     },
     answered_in_wording=0.44,
     answered_in_meaning=0.45,
-    as_close=0.12,
     worth_judging=0.45,
 )
+# The weights for a search in which no model has a say. A word then matches wholly or not at all, which says less.
+BY_KEYWORD = {
+    "meaning": 0.0,
+    "found": 0.3,
+    "wording": 2.4,
+    "wording_nearby": 2.3,
+    "wording_in_session": 2.4,
+    "leaning": 1.3,
+    "answers": 3.0,
+    "session": 2.1,
+    "dated": 4.1,
+    "tells_when": 1.9,
+    "author": 2.6,
+    "length": 0.8,
+    "typed": 1.4,
+    "stated": 1.2,
+    "reason": 0.7,
+    "follows": 0.6,
+    "later": 0.3,
+    "continues": -0.9,
+    "conversation": -2.0,
+    "document": -1.5,
+    "summary": -1.8,
+}
 BY_MODEL = {"Xenova/all-MiniLM-L6-v2": MINILM}
 # The commit that is fetched from the hub, so that every machine has the weights that the profile was fitted to.
 REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}

@@ -29,6 +29,8 @@ class Comparison:
     matches: list[list[float]]
     # How the model's scores relate to those that its profile was fitted to. `Profile.scaled` takes them.
     scales: Sequence[float] = SAME_SCALE
+    # The model knows no other language, so `words` leaves out those that it cannot spell.
+    only_english: bool = False
 
 
 class Vectors(Protocol):
@@ -36,6 +38,12 @@ class Vectors(Protocol):
 
     def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest: ...
 
+    def vector(self, text: str) -> list[float]: ...
+
+
+class Model(Vectors, Protocol):
+    """Adds what only the process that holds the model is asked."""
+
     def compare(self, text: str, passages: list[int]) -> Comparison: ...
 
-    def vector(self, text: str) -> list[float]: ...
+    def reads_only_english(self) -> bool: ...

@@ -8,7 +8,7 @@ from itertools import islice
 from mempalace_mcp.context import Context
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.search import dates
-from mempalace_mcp.search.finder import Findings
+from mempalace_mcp.search.findings import Findings
 from mempalace_mcp.store import sessions, wings
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
@@ -185,7 +185,9 @@ class Work:
                 ranked, scope = matching.named(db, query, self._context.project.tree), _scope(db, wanted, reach)
             # The ranking must not depend on the page, or pages would overlap.
             findings = self._find(query, scope, _PASSAGES)
-            note = "Nothing matched well, so these may not be about it." if findings.weak and not ranked else None
+            note = (
+                "Nothing matched well, so these may not be about it." if findings.remarks.weak and not ranked else None
+            )
         with store.read() as db:
             if query and ranked is not None:
                 ranked += [*matching.ranked(db, findings.found), *listing.mentioning(db, query, scope)]

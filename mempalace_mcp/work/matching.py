@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from mempalace_mcp.search.finder import Match
+from mempalace_mcp.search.findings import Match
 from mempalace_mcp.store import actions
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.text.identifiers import SHORTEST_HASH

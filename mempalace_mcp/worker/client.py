@@ -10,8 +10,10 @@ from typing import Any
 
 from mempalace_mcp import errors
 from mempalace_mcp.errors import PalaceError, WorkerUnavailable
+from mempalace_mcp.search.findings import Ranking, Search
+from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
-from mempalace_mcp.vectors.protocol import Comparison, Nearest
+from mempalace_mcp.vectors.protocol import Nearest
 from mempalace_mcp.worker import link
 
 _START_WAIT = 15.0
@@ -32,8 +34,8 @@ class WorkerClient:
     def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest:
         return Nearest(**self.call("nearest", text=text, scope=vars(scope), count=count, is_query=is_query))
 
-    def compare(self, text: str, passages: list[int]) -> Comparison:
-        return Comparison(**self.call("compare", text=text, passages=passages))
+    def rank(self, search: Search) -> Ranking:
+        return Ranking.unpacked(**self.call("rank", **search.packed()))
 
     def vector(self, text: str) -> list[float]:
         return list(self.call("vector", text=text))
@@ -105,11 +107,13 @@ class WorkerClient:
 class RunningWorker(WorkerClient):
     """Asks a worker only if one is up, for a caller that cannot wait. Otherwise a search goes by keyword."""
 
-    def call(self, op: str, **arguments: object) -> Any:
+    def rank(self, search: Search) -> Ranking:
         try:
-            return self._exchange(op, arguments, _MOMENT)["result"]
-        except (OSError, KeyError) as error:
-            raise errors.ModelUnavailable("The worker is not ready.") from error
+            return Ranking.unpacked(**self._exchange("rank", search.packed(), _MOMENT)["result"])
+        except (OSError, KeyError):
+            from mempalace_mcp.search.finder import Finder
+
+            return Finder(Store(self._folder, read_wait=0.2), None, search).rank()
 
 
 def _check_sockets() -> None:

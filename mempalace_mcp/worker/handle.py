@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import ModelUnavailable, WorkerUnavailable
+from mempalace_mcp.search.findings import Ranking, Search
 from mempalace_mcp.store import derivation, embeddings, jobs, spool
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
-from mempalace_mcp.vectors.protocol import Comparison, Nearest, Vectors
+from mempalace_mcp.vectors.protocol import Nearest, Vectors
 from mempalace_mcp.worker.client import WorkerClient
 from mempalace_mcp.worker.loops import Loops
 
@@ -33,8 +34,9 @@ class WorkerHandle:
     def nearest(self, text: str, scope: Scope, count: int, is_query: bool = True) -> Nearest:
         return self._ask(lambda vectors: vectors.nearest(text, scope, count, is_query))
 
-    def compare(self, text: str, passages: list[int]) -> Comparison:
-        return self._ask(lambda vectors: vectors.compare(text, passages))
+    def rank(self, search: Search) -> Ranking:
+        """Run a whole search where the model is, so that it takes one round trip."""
+        return self._either(lambda: self._client.rank(search), lambda: self._own.rank(search))
 
     def vector(self, text: str) -> list[float]:
         return self._ask(lambda vectors: vectors.vector(text))
@@ -106,7 +108,7 @@ class WorkerHandle:
                 checked = time.monotonic()
                 self.wake(surely=True)
                 if not captures:
-                    self.compare("is there a model", [])
+                    self.vector("is there a model")
             if left != best:
                 best, since = left, time.monotonic()
             elif time.monotonic() > since + _STALL:
@@ -130,13 +132,16 @@ class WorkerHandle:
         self._own.stop()
 
     def _ask(self, question: Callable[[Vectors], T]) -> T:
+        return self._either(lambda: question(self._client), lambda: question(self._own.engine))
+
+    def _either(self, by_worker: Callable[[], T], here: Callable[[], T]) -> T:
         if self._worker_allowed():
             try:
-                return question(self._client)
+                return by_worker()
             except WorkerUnavailable as error:
                 self._shun(error)
         self._work_alone()
-        return question(self._own.engine)
+        return here()
 
     def _work_alone(self) -> None:
         if self._store.writable:

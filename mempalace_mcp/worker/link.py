@@ -8,7 +8,7 @@ import time
 
 from mempalace_mcp import __version__, home
 
-PROTOCOL = 1
+PROTOCOL = 2
 # Asks a worker to get ready for a search, as a request or as an argument to a new one.
 WARM = "warm"
 BRIEF = "brief"

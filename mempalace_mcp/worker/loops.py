@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.search.findings import Ranking, Search
 from mempalace_mcp.store import embeddings, jobs
 from mempalace_mcp.store.database import Store
+from mempalace_mcp.vectors import profiles
 from mempalace_mcp.worker.background import NICENESS, Background
 from mempalace_mcp.worker.runner import Runner
 
@@ -111,6 +113,11 @@ class Loops:
                 index = index_for(self._store, self._settings) if self.with_index else None
                 self._engine = Engine(self._store, self._settings, index)
             return self._engine
+
+    def rank(self, search: Search) -> Ranking:
+        from mempalace_mcp.search.finder import Finder
+
+        return Finder(self._store, self.engine, search, profiles.of(self._settings().embedding)).rank()
 
     @property
     def idle_for(self) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 from mempalace_mcp import __version__, home
 from mempalace_mcp.config import SettingsFile, Worker
 from mempalace_mcp.errors import PalaceError
+from mempalace_mcp.search.findings import Search
 from mempalace_mcp.store import jobs, spool
 from mempalace_mcp.store.database import Store
 from mempalace_mcp.store.scope import Scope
@@ -96,8 +97,8 @@ class Service:
             return self._loops.engine.nearest(scope=Scope(**arguments.pop("scope")), **arguments)
         if op == "vector":
             return self._loops.engine.vector(**arguments)
-        if op == "compare":
-            return self._loops.engine.compare(**arguments)
+        if op == "rank":
+            return self._loops.rank(Search.unpacked(**arguments))
         self._loops.wake()
         return True
 

@@ -110,15 +110,12 @@ class Speaker:
             return Said()
         from mempalace_mcp.briefing import on_prompt
         from mempalace_mcp.search import relevance
-        from mempalace_mcp.vectors import profiles
         from mempalace_mcp.worker.client import RunningWorker
 
         def compose(db: Connection, wing: Wing, _: Project, code: StalenessChecker) -> Said:
             store, own = Store(self._folder, read_wait=0.2), sessions.find(db, self._session or "")
-            how = (store, RunningWorker(self._folder), typed, wing, self._now)
-            ranked = relevance.for_prompt(
-                *how, session=own.id if own else None, profile=profiles.of(self._settings.embedding)
-            )
+            rank = RunningWorker(self._folder).rank
+            ranked = relevance.for_prompt(store, rank, typed, wing, self._now, session=own.id if own else None)
             return on_prompt.compose(db, ranked, lambda item: not self._session or self._told.add(_SAID, item), code)
 
         said = self._in_wing(compose)
