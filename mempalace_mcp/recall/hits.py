@@ -213,7 +213,7 @@ def _hit(db: Connection, found: Match, shown: surroundings.Shown, later: str | N
         date=times.day(drawer.recorded_at),
         similarity=None if found.cosine is None else round(min(found.cosine, 1.0), 3),
         source=None if drawer.kind in ("conversation", "extracted") else drawer.source_file,
-        origin=spoken_by(drawer),
+        origin="both" if shown.is_dialogue else spoken_by(drawer),
         trust_status=drawer.trust_status,
         confidence=None if drawer.confidence == FIRST_CONFIDENCE else drawer.confidence,
         warning=warning(db, drawer, request.query.asked_at),

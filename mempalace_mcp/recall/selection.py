@@ -18,7 +18,7 @@ _WORTH_OF_WRITTEN = _WORTH / 10
 # The keys of a hit cost about as much as this many characters, and a passage counts as no shorter than the second.
 _KEYS, _SHORTEST = 200, 150
 # The most characters of speech in one hit, and in a reply for each hit that its limit allows.
-_LONGEST_HIT, _PER_HIT = 2000, 600
+_LONGEST_HIT, _PER_HIT = 2000, 700
 _USUAL_LIMIT = 5
 _WHEN_WEAK = 3
 
@@ -52,7 +52,7 @@ class Selection:
         most = min(limit, _WHEN_WEAK) if is_weak and limit <= _USUAL_LIMIT else limit
         first, *rest = zip(ranked, chances, strict=True)
         self._add(*first, math.inf, most)
-        # A note keeps its rank. Of speech, a short passage is worth a place sooner than a long one.
+        # A short passage of speech is worth a place sooner than a long one. A note's length does not count.
         for found, chance in sorted(rest, key=lambda pair: -pair[1] / (_KEYS + _bulk(pair[0]))):
             affordable = chance * leniency / (_WORTH if found.drawer.kind in SPEECH else _WORTH_OF_WRITTEN)
             if found.drawer.kind in SPEECH:
@@ -61,7 +61,9 @@ class Selection:
             if _size(found) <= affordable:
                 self._add(found, chance, affordable, most)
         for group in self._groups.values():
-            group.matches.sort(key=lambda one: -one.score)
+            # A short question says only what the answer is about, so the answer stands for both.
+            answers = [one for one in group.matches if not _only_asks(one)]
+            group.matches = sorted(answers or group.matches, key=lambda one: -one.score)
         return sorted(self._groups.values(), key=lambda group: -group.chance)
 
     def alone(self, found: Match) -> Group | None:
@@ -90,6 +92,10 @@ class Selection:
         if not place or drawer.kind not in SPEECH or drawer.trust_status != "current":
             return drawer.n
         return drawer.n if conflicts.remark(self._db, drawer) else exchanges.key_of(self._db, place, drawer.form)
+
+
+def _only_asks(found: Match) -> bool:
+    return found.drawer.origin == "human" and len(found.drawer.text) <= _SHORTEST and found.drawer.text[-1] in "?？"
 
 
 def _size(found: Match) -> int:

@@ -44,6 +44,8 @@ class Shown:
     joined: tuple[DrawerRow, ...] = ()
     question: str | None = None
     answer: str | None = None
+    # It has words of both the person and the agent.
+    is_dialogue: bool = False
 
 
 def of_written(drawer: DrawerRow, span: Span) -> Shown:
@@ -93,7 +95,7 @@ def of_speech(db: Connection, chosen: Sequence[DrawerRow], scope: Scope, taken: 
     if chosen[0].form == forms.TAKEN_BACK:
         return Shown(request or reply, joined)
     if asked and said:
-        return Shown(f"User: {request}\n\nAgent: {reply}", joined)
+        return Shown(f"User: {request}\n\nAgent: {reply}", joined, is_dialogue=True)
     if asked:
         is_symptom = chosen[0].room_name == cues.PROBLEMS or any(one.form for one in (chosen[0], *joined))
         is_asking = is_symptom or (_ASKS.search(request) and not _PICKED.search(request))

@@ -8,7 +8,6 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
-from itertools import accumulate
 from operator import mul
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,7 +46,6 @@ class Signals(NamedTuple):
     document: float = 0.0  # It is from a plan's details or a commit message.
     summary: float = 0.0  # It is from a compaction summary.
 
-    settles: float = 0.0  # The share of its session's best matches that were said by then.
     exact: float = 0.0  # It holds the query's identifiers exactly, weighted by their share of the query.
     verbatim: float = 0.0  # It holds the whole query, such as an error message, word for word.
     written: float = 0.0  # It is a note or a file, and so gets none of what a conversation's structure adds.
@@ -55,14 +53,7 @@ class Signals(NamedTuple):
     confidence: float = 0.0  # Above or below that of a new drawer.
 
 
-_POLICY = {
-    "settles": 1.0,
-    "exact": 20.0,
-    "verbatim": 5.0,
-    "written": 4.0,
-    "taken_back": -2.0,
-    "confidence": 4.0,
-}
+_POLICY = {"exact": 20.0, "verbatim": 5.0, "written": 4.0, "taken_back": -2.0, "confidence": 4.0}
 FITTED = tuple(name for name in Signals._fields if name not in _POLICY)
 # A stale memory loses this much of its score, which ranks it with raw conversation.
 STALE_PENALTY = 2.0
@@ -113,7 +104,6 @@ def measure(candidates: list[Candidate], context: Asked) -> list[Signals]:
             for one in together
             if one.origin == "human" and one.position is not None and one.kind in SPEECH
         ]
-        settled = _settled(together, own)
         for one in together:
             asked, is_speech = one.around.get(-1), one.kind in SPEECH
             is_remark = is_speech and len(one.text) < _REMARK
@@ -138,7 +128,6 @@ def measure(candidates: list[Candidate], context: Asked) -> list[Signals]:
                 author=one.added_by in named,
                 length=length,
                 **(_structure(one, follows, dates) if is_speech else {}),
-                settles=settled[one.passage] if is_speech else 0.0,
                 exact=one.exact * query.literalness**2,
                 verbatim=bool(phrase) and phrase in one.text.lower(),
                 written=0.0 if is_speech else _WRITTEN_FILE if one.kind == "file" else 1.0,
@@ -189,13 +178,6 @@ def _structure(one: Candidate, asking: list[tuple[int, float]], dates: list[str]
         "document": is_raw and one.form in (forms.PLAN, forms.COMMIT),
         "summary": one.form == forms.SUMMARY,
     }
-
-
-def _settled(together: list[Candidate], own: dict[int, float]) -> dict[int, float]:
-    """Return how much of a session's talk of the query had been said by each passage, from 0 to 1."""
-    in_order = sorted(together, key=lambda one: one.position or 0)
-    sums = list(accumulate(math.exp(10 * own[one.passage]) for one in in_order))
-    return {one.passage: so_far / sums[-1] for one, so_far in zip(in_order, sums, strict=True)}
 
 
 def _weighted(values: Iterable[float], shares: Iterable[float]) -> float:

@@ -186,7 +186,7 @@ def test_a_prompt_gets_what_is_plainly_about_it_from_other_sessions(outage):
         wing, own = wings.find(db, "project", None), sessions.find(db, "outage").id
 
     def recalled(prompt, **options):
-        found = relevance.for_prompt(outage.store, outage.worker, prompt, wing, times.now(), **options)
+        found = relevance.for_prompt(outage.store, outage.worker.rank, prompt, wing, times.now(), **options)
         return [one.match.drawer.text for one in found if one.is_plain]
 
     prompt = "Make the nightly export open a cursor for each customer"
