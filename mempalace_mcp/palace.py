@@ -245,11 +245,9 @@ class Palace:
             unnamed = Scope() if reach.named else reach.scope(db)
             request = recall_hits.Request(parsed, scope, limit, self.staleness.checker(), unnamed)
             wanted = commit_answers.Asked(parsed, reach, scope, room, limit, floor, self._context.project.tree)
-            commits, own = (
-                commit_answers.Commits(db, wanted, findings.weak, findings.lacking),
-                self._context.own_wing(db),
-            )
-            findings = replace(findings, weak=commits.weak, lacking=commits.lacking)
+            remarks, own = findings.remarks, self._context.own_wing(db)
+            commits = commit_answers.Commits(db, wanted, remarks.weak, remarks.lacking)
+            findings = replace(findings, remarks=replace(remarks, weak=commits.weak, lacking=commits.lacking))
             found = recall_hits.answer(db, request, findings, facts)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))

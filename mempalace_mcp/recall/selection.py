@@ -1,11 +1,13 @@
 """Chooses the passages that are worth their place in a reply, and gathers those of one exchange into one hit."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from mempalace_mcp.memory import conflicts
 from mempalace_mcp.search import exchanges, variety
-from mempalace_mcp.search.candidates import SPEECH
+from mempalace_mcp.search.candidates import SPEECH, is_short_question
 from mempalace_mcp.search.exchanges import Place
 from mempalace_mcp.search.findings import Match
 from mempalace_mcp.store.database import Connection
@@ -61,9 +63,12 @@ class Selection:
             if _size(found) <= affordable:
                 self._add(found, chance, affordable, most)
         for group in self._groups.values():
-            # A short question says only what the answer is about, so the answer stands for both.
-            answers = [one for one in group.matches if not _only_asks(one)]
-            group.matches = sorted(answers or group.matches, key=lambda one: -one.score)
+            lead, *others = sorted(group.matches, key=lambda one: -one.score)
+            # A short question says only what the answer is about. It needs the answer, which does not need it.
+            others = [one for one in others if not _only_asks(one)]
+            if _only_asks(lead) and not others:
+                others = list(islice(self._replies(group, ranked), 1))
+            group.matches = [lead, *others]
         return sorted(self._groups.values(), key=lambda group: -group.chance)
 
     def alone(self, found: Match) -> Group | None:
@@ -86,6 +91,13 @@ class Selection:
             group.chance += chance
             group.size += _size(found)
 
+    def _replies(self, group: Group, ranked: list[Match]) -> Iterator[Match]:
+        for found in ranked:
+            if found.drawer.is_hearsay and group.place and found.drawer.session == group.place.session:
+                place = exchanges.place_of(self._db, found.drawer.n, self._scope)
+                if self._groups.get(self._key(found, place)) is group:
+                    yield found
+
     def _key(self, found: Match, place: Place | None) -> object:
         """Name the hit that a match belongs to. What needs a warning of its own is no part of another."""
         drawer = found.drawer
@@ -95,7 +107,7 @@ class Selection:
 
 
 def _only_asks(found: Match) -> bool:
-    return found.drawer.origin == "human" and len(found.drawer.text) <= _SHORTEST and found.drawer.text[-1] in "?？"
+    return found.drawer.origin == "human" and is_short_question(found.drawer.text)
 
 
 def _size(found: Match) -> int:

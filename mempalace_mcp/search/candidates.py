@@ -7,6 +7,7 @@ from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope, each
 
 REACH = 2
+_SHORT = 150
 # The kinds of drawer that are cut from a conversation.
 SPEECH = ("conversation", "extracted")
 
@@ -39,6 +40,10 @@ class Candidate:
     matches: list[float] = field(default_factory=list)
     # The candidates said just before and after it, by distance; earlier is negative.
     around: dict[int, "Candidate"] = field(default_factory=dict)
+
+
+def is_short_question(text: str) -> bool:
+    return len(text) <= _SHORT and text.endswith(("?", "？"))
 
 
 def load(db: Connection, passages: Iterable[int]) -> dict[int, Candidate]:

@@ -12,7 +12,7 @@ from operator import mul
 from typing import TYPE_CHECKING, NamedTuple
 
 from mempalace_mcp.derive.speech import forms
-from mempalace_mcp.search.candidates import SPEECH, Candidate
+from mempalace_mcp.search.candidates import SPEECH, Candidate, is_short_question
 from mempalace_mcp.search.dates import speaks_of_time
 from mempalace_mcp.store.drawers import FIRST_CONFIDENCE
 from mempalace_mcp.text.identifiers import Identifier
@@ -107,8 +107,9 @@ def measure(candidates: list[Candidate], context: Asked) -> list[Signals]:
         for one in together:
             asked, is_speech = one.around.get(-1), one.kind in SPEECH
             is_remark = is_speech and len(one.text) < _REMARK
-            # What a person stated makes sense alone, so it is not about whatever was said beside it.
-            is_alone = is_remark or (is_speech and one.origin == "human" and one.room in _STATEMENT_ROOMS)
+            # What a person stated or asked makes sense alone, so it is not about whatever was said beside it.
+            is_whole = one.origin == "human" and (one.room in _STATEMENT_ROOMS or is_short_question(one.text))
+            is_alone = is_remark or (is_speech and is_whole)
             nearby = _weighted(_nearby(one), shares) if one.around and not is_alone else wording[one.passage]
             length = math.log(min(max(len(one.text), 20), _PARAGRAPH) / _PARAGRAPH)
             follows = [] if is_remark else asking

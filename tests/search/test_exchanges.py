@@ -46,15 +46,15 @@ def test_a_hit_goes_on_past_a_heading(palace, home):
     assert "Two clerks rounded" in text and not text.endswith("Next steps")
 
 
-def test_hits_that_add_nothing_are_dropped_unless_more_are_asked_for(palace, home):
+def test_hits_that_add_nothing_are_dropped_and_equal_ones_are_not(palace, home):
     for day, trade in enumerate(("bakery", "brewery", "foundry", "tannery", "cannery", "mill"), start=1):
-        session(home, trade, day).user(f"Describe the {trade}.").assistant(f"The {trade} closes its books on day {day}.")
+        session(home, trade, day).user(f"And the {trade}?").assistant(f"The {trade} shuts its books on day {day}.")
     said = "We chose Adyen as the payment provider, because its fees for refunds are lower."
     session(home, "pay", 9).user("Pick one.").assistant(said)
     mine(palace, home)
     assert texts(palace.recall("which payment provider did we choose?")) == [said]
     assert len(palace.recall("when are the books closed?").results) == 5
-    assert len(palace.recall("which payment provider did we choose?", limit=50).results) > 1
+    assert len(palace.recall("when are the books closed?", limit=10).results) == 6
 
 
 def test_a_search_asks_the_worker_once(served, monkeypatch):
