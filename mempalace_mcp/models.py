@@ -220,6 +220,8 @@ class Conflict:
     newer_value: str
     settled: bool
     wing: str | None = None
+    # Where three or more drawers disagree on one thing, their conflicts share this.
+    case: str | None = None
 
 
 @dataclass(frozen=True)

@@ -197,11 +197,12 @@ class RecurringError:
 
 @dataclass(frozen=True)
 class Pinned:
-    """Reports a pin or a dismissal. `state` is pinned, dismissed or neither."""
+    """Reports a pin or a dismissal. `state` is pinned, dismissed or neither. `note` says what no longer fits."""
 
     success: bool
     id: str
     state: str
+    note: str | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from mempalace_mcp import Palace
+from mempalace_mcp.rules import deliveries
 from mempalace_mcp.text import times
 from scripts.sample_transcript import committed, edited, listed, planned, ran, write
 
@@ -82,6 +83,7 @@ TALKS = [
         "Always log the gateway's request id when a payment fails.",
         edited("payments/charge.py"),
         committed("c85b913", "Log the gateway's request id"),
+        listed(done=["Log the request id"], left=["Alert when timeouts double"]),
     ),
 ]
 # Days ago on which each began and ended.
@@ -123,7 +125,10 @@ def furnish(folder: Path, scratch: Path) -> None:
         for subject, predicate, value, began, ended in FACTS:
             palace.facts.add(subject, predicate, value, valid_from=ago(began), valid_to=ago(ended))
         with Palace(folder, project=project) as own:
-            own.rules.add("Run the linter before you commit.", before_command="git commit", unless_ran="ruff check")
+            lint = own.rules.add(
+                "Run the linter before you commit.", before_command="git commit", unless_ran="ruff check"
+            )
+            deliveries.log(str(folder), deliveries.HELD, [lint.rule_id or ""] * 3)
             own.rules.add("Never run the e2e tests unasked, since they cost money.")
         palace.staleness.catch_up()
         palace.wait_until_indexed()

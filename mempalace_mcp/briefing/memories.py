@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from mempalace_mcp.derive import lexicon
@@ -139,16 +140,19 @@ def _reinforced(db: Connection, wing: Wing) -> list[DrawerRow]:
         "d.wing = ? AND d.memory_clock IS NOT NULL AND (d.long_term OR d.importance IS NOT NULL OR d.recalls > 0)"
         f" AND {visible()} ORDER BY d.long_term DESC, d.importance DESC, d.recalls DESC LIMIT {_CANDIDATES * 4}"
     )
-    return drawers.select(db, condition, [wing.id])
+    found = drawers.select(db, condition, [wing.id])
+    return [one for one in found if one.long_term or one.recalls or not _was_lowered(one)]
+
+
+def _was_lowered(drawer: DrawerRow) -> bool:
+    return retention.importance(drawer) < retention.importance(replace(drawer, importance=None))
 
 
 def _latest(db: Connection, place: str, value: int, kind: str, limit: int = _CANDIDATES) -> list[DrawerRow]:
-    """Return the latest drawers of a kind. Those of low importance are left to `_reinforced`."""
-    condition = (
-        f"{place} AND d.kind = ? AND {visible()} AND coalesce(d.importance, 100) >= 100"
-        f" ORDER BY d.recorded_at DESC LIMIT {limit}"
-    )
-    return drawers.select(db, condition, [value, kind])
+    """Return the latest drawers of a kind. Those of low importance take no other's place among them."""
+    latest = f"{place} AND d.kind = ? AND {visible()} AND {{}} ORDER BY d.recorded_at DESC LIMIT {limit}"
+    kinds = ("1", "coalesce(d.importance, 100) >= 100")
+    return [one for which in kinds for one in drawers.select(db, latest.format(which), [value, kind])]
 
 
 def _was_fixed(db: Connection, problem: DrawerRow) -> bool:

@@ -1,6 +1,7 @@
 """Composes what an agent is told at the start of a session. It needs only SQLite, since the hook calls it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -69,6 +70,7 @@ def compose(db: Connection, places: Sequence[Wing], occasion: Occasion, code: St
     stored = memories.Memories(db, places, states, occasion.now, code)
     latest = recent.Recent(db, wing.id, occasion.session, states, occasion.now)
     parts: dict[str, list[Line]] = {name: [] for name in ("session", "pitfall", memories.PINNED, *_MOST)}
+    left_out: list[Line] = []
 
     def lines() -> list[Line]:
         return [one for some in parts.values() for one in some]
@@ -77,7 +79,7 @@ def compose(db: Connection, places: Sequence[Wing], occasion: Occasion, code: St
         is_orphan = line.text.startswith(" ") and not line.section and line.id not in {one.id for one in parts[part]}
         parts[part].append(line)
         if is_orphan or len(frame.framed(preamble, lines())) > MAX_CHARACTERS:
-            parts[part].pop()
+            left_out.append(parts[part].pop())
 
     holds = cache(lambda: instruction_files.holds(occasion.instructions))
 
@@ -99,7 +101,7 @@ def compose(db: Connection, places: Sequence[Wing], occasion: Occasion, code: St
     for turn in zip_longest(*(islice(stored.lines(part, is_known), most) for part, most in _MOST.items())):
         for line in filter(None, turn):
             add(line.section, line)
-    return frame.said(preamble, lines(), _message(parts))
+    return replace(frame.said(preamble, lines(), _message(parts)), left_out=tuple(left_out))
 
 
 def _pitfalls(db: Connection, wing: Wing, states: Mapping[str, str], occasion: Occasion) -> Iterator[Line]:
@@ -151,6 +153,19 @@ def _in_instructions(lines: Instructions, name: str, fix: fixes.Fix | None) -> t
         return [], [line for line in giving(name) if fix.mend.mistake and fix.mend.mistake in line.text]
     right = giving(worked)
     return right, [line for line in giving(name) if line not in right]
+
+
+def crowding(left_out: Sequence[Line]) -> str | None:
+    """Say what a briefing has no room for, with the pins first and by their ids."""
+    kinds = {line.id: _noun(line) for line in left_out if not line.pinned}
+    named = [counted(number, noun) for noun, number in Counter(kinds.values()).items()]
+    if pinned := list(dict.fromkeys(line.id or "" for line in left_out if line.pinned)):
+        named.insert(0, f"{counted(len(pinned), 'pin')} ({', '.join(pinned)})")
+    return f"The briefing is full, and has no room for {', '.join(named)}." if named else None
+
+
+def _noun(line: Line) -> str:
+    return _NOUNS.get(line.section) or ("pitfall" if (line.id or "").startswith(pitfalls.PREFIX) else "recent session")
 
 
 def _message(parts: Mapping[str, list[Line]]) -> str:

@@ -29,7 +29,7 @@ class Unasked:
         self._context, self._checker, self._catch_up = context, checker, catch_up
 
     def pin(self, item: str, *, undo: bool = False, wing: str | None = None, by: str | None = None) -> Pinned:
-        """Have it said in every briefing of its project."""
+        """Have it said in every briefing of its project. If that is full, the reply says what is left out."""
         return self._set(item, pins.PINNED, undo, wing, by)
 
     def dismiss(self, item: str, *, undo: bool = False, wing: str | None = None, by: str | None = None) -> Pinned:
@@ -39,6 +39,10 @@ class Unasked:
     def lines(self, wing: str | None = None) -> list[Line]:
         """Return the briefing line by line, each with its id."""
         return list(self._briefing(wing).lines)
+
+    def composed(self, wing: str | None = None) -> Said:
+        """Return the briefing's lines, with those that it has no room for."""
+        return self._briefing(wing)
 
     def marked(self, wing: str | None = None) -> list[Marked]:
         """List what is pinned or dismissed in a project. What has since been hidden or purged is left out."""
@@ -83,8 +87,11 @@ class Unasked:
                 if after == pins.PINNED and not place and not drawers.require(db, name).visible:
                     raise InvalidInput(f"{name} is hidden, so it cannot be said. First run: mempalace restore {name}")
                 pins.record(db, self._context.actor(by), name, after, place.key if place else None)
+            home = place.name if place else drawers.require(db, name).wing_name
         self._context.wake()
-        return Pinned(True, name, after)
+        return Pinned(
+            True, name, after, opening.crowding(self.composed(home).left_out) if after == pins.PINNED else None
+        )
 
     def _identify(self, db: Connection, item: str, named: Wing | None) -> tuple[str, Wing | None]:
         """Return an item's whole id, and its wing unless it is a drawer."""

@@ -13,7 +13,7 @@ from mempalace_mcp.cli.output import AsJson, emit, indented, progress, warn
 from mempalace_mcp.metrics.results import Explanation, LoggedRecall, ReDerivations, UsefulScan
 from mempalace_mcp.text.display import counted
 from mempalace_mcp.text.passages import shorten
-from mempalace_mcp.text.times import local_minute
+from mempalace_mcp.text.times import local_day, local_minute
 
 commands = typer.Typer()
 re_derivation = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Find decisions that were made twice.")
@@ -32,6 +32,7 @@ class Format(StrEnum):
 class Mark(StrEnum):
     true = "true"
     false = "false"
+    none = "none"
 
 
 @commands.command()
@@ -106,12 +107,12 @@ def explain(context: typer.Context, pair_id: PairId, as_json: AsJson = False) ->
 def mark(
     context: typer.Context,
     pair_id: PairId,
-    verdict: Annotated[Mark, typer.Argument(metavar="true|false", case_sensitive=False)],
+    verdict: Annotated[Mark, typer.Argument(metavar="true|false|none", case_sensitive=False)],
     as_json: AsJson = False,
 ) -> None:
-    """Say whether a pair is a true re-derivation. Precision is worked out from these."""
+    """Say whether a pair is a true re-derivation, or with none take that back. Precision follows from these."""
     metrics = open_palace(context).metrics
-    pair = metrics.mark(pair_id, verdict is Mark.true, by="user")
+    pair = metrics.mark(pair_id, None if verdict is Mark.none else verdict is Mark.true, by="user")
     precision = metrics.re_derivations("0h").precision
     line = f"Marked {pair.id} {verdict}. Precision: {metrics_report.share(precision, 'marked pairs')}."
     emit({"pair": pair, "precision": precision}, as_json, lambda: [line])
@@ -136,7 +137,8 @@ def _useful(done: UsefulScan) -> Iterator[str]:
 
 def _pairs(found: ReDerivations) -> Iterator[str]:
     yield from metrics_report.pairs(found.pairs, markdown=False)
-    yield f"Re-derivations since {found.since[:10]}: {metrics_report.share(found.re_derivations, 'decisions scanned')}."
+    share = metrics_report.share(found.re_derivations, "decisions scanned")
+    yield f"Re-derivations since {local_day(found.since)}: {share}."
     yield from metrics_report.precision(found)
     yield from found.notes
 

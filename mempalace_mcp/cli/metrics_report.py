@@ -14,7 +14,7 @@ _SHOWN = 160
 
 def scorecard(card: Stats, markdown: bool) -> Iterator[str]:
     title, section = ("# ", "## ") if markdown else ("", "")
-    yield from (f"{title}Is the memory helping? {card.since[:10]} to {card.until[:10]}", "")
+    yield from (f"{title}Is the memory helping? {local_day(card.since)} to {local_day(card.until)}", "")
     if card.rules:
         yield from (f"{section}Rules, since each was accepted", "")
         for rule in card.rules:
@@ -31,12 +31,12 @@ def scorecard(card: Stats, markdown: bool) -> Iterator[str]:
         yield from (f"{section}Decided again", "")
         yield from pairs(card.pairs, markdown)
         if left > 0:
-            yield from (f"And {left:,} more: mempalace re-derivation list --since {card.since[:10]}", "")
+            yield from (f"And {left:,} more: mempalace re-derivation list --since {local_day(card.since)}", "")
     rows = [[name, *_cells(getattr(card, key), of)] for key, (name, of) in FIGURES.items()]
     yield from _table([["", "Count", "Of", "Rate"], *rows], "<><>", markdown)
     yield from ("", f"{section}Weekly trend", "")
     trend = [[name, *(_fraction(getattr(week, key)) for week in card.weeks)] for key, (name, _) in FIGURES.items()]
-    table = [["Week ending", *(week.until[:10] for week in card.weeks)], *trend]
+    table = [["Week ending", *(local_day(week.until) for week in card.weeks)], *trend]
     # Four weeks fit across a terminal.
     for first in range(1, len(card.weeks) + 1, 4):
         part = [[row[0], *row[first : first + 4]] for row in table]

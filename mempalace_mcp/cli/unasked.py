@@ -62,7 +62,8 @@ def _mark(context: typer.Context, state: str, item: str | None, undo: bool, wing
     if item is not None:
         done = (unasked.pin if state == "pinned" else unasked.dismiss)(item, undo=undo, wing=wing, by="user")
         way_back = [] if undo else ["To take it back, run the same command with --undo."]
-        emit(done, as_json, lambda: [f"{done.id} {_MEANING[done.state]}.", *way_back])
+        meaning = f"is pinned. {done.note}" if done.note else f"{_MEANING[done.state]}."
+        emit(done, as_json, lambda: [f"{done.id} {meaning}", *way_back])
     elif undo:
         context.fail(f"--undo needs an ID. Leave both out to list what is {state}.")
     else:

@@ -72,7 +72,7 @@ class Facts:
             same = [row for row in alike if row["object_folded"] == value and row["wing"] == wing.id]
             fact_id, is_new = self._file(db, wing, triple, same, (start, end), source, self._context.actor(by))
             others = [row for row in lookup.distinct(alike) if row["object_folded"] != value and not end]
-            still_open = self._public(db, [row for row in others if periods.is_open(row["valid_to"], self._today())])
+            still_open = self._public(db, [row for row in others if lookup.is_open(db, row, self._today())])
         note = "These are still open. If the new fact replaces one, end it with kg_invalidate." if still_open else None
         reason = None if is_new else "already_exists"
         return models.FactAdded(True, fact_id, str(triple), reason, still_open[-_IN_SEARCH:], note)
@@ -92,7 +92,7 @@ class Facts:
             same = [row for row in same if own and row["wing"] == own.id] or same
             if not same:
                 raise NotFound(f"The fact {triple} was never stored in this project. {_advice(db, triple, within)}")
-            still_open, last = [row for row in same if periods.is_open(row["valid_to"], today)], same[-1]["valid_to"]
+            still_open, last = [row for row in same if lookup.is_open(db, row, today)], same[-1]["valid_to"]
             if not still_open and (given in (None, last) or (end != given and last.startswith(given))):
                 return models.FactEnded(True, str(triple), last, "It had already ended.")
             for row in still_open or _copies(same[-1], same):
@@ -122,14 +122,14 @@ class Facts:
             columns = {"outgoing": ["subject_folded"], "incoming": ["object_folded"]}.get(direction)
             rows = [row for row in known if columns is None or row[columns[0]] == fact_names.entity(name)]
             if period:
-                rows = [row for row in rows if _held(db, row, period, within)]
+                rows = [row for row in rows if _held(db, row, period)]
             facts = sorted(self._public(db, rows[::-1]), key=lambda fact: not fact.current)
             return _page(db, within, name, facts, bool(known), offset, paged)
 
     def timeline(
         self, entity: str | None = None, *, offset: int = 0, paged: bool = False, wing: str | None = None
     ) -> models.FactPage:
-        """Return facts, oldest first. A fact with no start stands where it was recorded."""
+        """Return facts, oldest first."""
         name = validate.optional_name("entity", entity, _MAX_ENTITY)
         with self._context.store.read() as db:
             within = self._context.reach(db, wing).sql
@@ -140,9 +140,9 @@ class Facts:
         with self._context.store.read() as db:
             within = self._context.reach(db).sql
             rows, entities = lookup.distinct(lookup.select(db, f"wing IN {within}")), len(lookup.entities(db, within))
-        today = self._today()
-        current = sum(periods.is_current(row["valid_from"], row["valid_to"], today) for row in rows)
-        expired = sum(not periods.is_open(row["valid_to"], today) for row in rows)
+            today = self._today()
+            current = sum(lookup.is_current(db, row, today) for row in rows)
+            expired = sum(not lookup.is_open(db, row, today) for row in rows)
         predicates = tuple(
             sorted({fact_names.predicate(row["predicate"]): row["predicate"] for row in rows[::-1]}.values())
         )
@@ -163,7 +163,7 @@ class Facts:
         actor: events.Actor,
     ) -> tuple[str, bool]:
         start, end = period
-        ongoing = [row for row in same if periods.is_open(row["valid_to"], self._today())]
+        ongoing = [row for row in same if lookup.is_open(db, row, self._today())]
         resumed = bool(same) and not (ongoing or start or end)
         start = self._today() if resumed else start
         exact = [row for row in same if row["id"] == _unpurged_id(db, wing, Triple.of(row), start)]
@@ -189,7 +189,7 @@ class Facts:
         return tuple(
             models.Fact(
                 **{column: row[column] for column in ("subject", "predicate", "object", "valid_from", "valid_to")},
-                current=periods.is_current(row["valid_from"], row["valid_to"], today),
+                current=lookup.is_current(db, row, today),
                 source_closet=row["source_closet"],
                 wing=None if own and row["wing"] == own.id else wing_names[row["wing"]],
             )
@@ -239,16 +239,8 @@ def _set_period(db: Connection, actor: events.Actor, fact_id: str, kind: str, da
     refresh(db, fact_id)
 
 
-def _held(db: Connection, row: Row, period: str, within: str) -> bool:
-    """Tell whether a fact held in a period. On the very date that it hands over to the next, only the next holds."""
-    if not periods.overlaps(row["valid_from"], row["valid_to"], period):
-        return False
-    if not row["valid_to"] or not period.startswith(row["valid_to"]):
-        return True
-    others = lookup.on_predicate(db, row["subject"], row["predicate"], within)
-    return not any(
-        other["valid_from"] == row["valid_to"] and lookup.identity(other) != lookup.identity(row) for other in others
-    )
+def _held(db: Connection, row: Row, period: str) -> bool:
+    return periods.overlaps(row["valid_from"], row["valid_to"], period) and not lookup.has_handed_over(db, row, period)
 
 
 def _advice(db: Connection, triple: Triple, within: str) -> str:

@@ -20,10 +20,10 @@ _MOST_OF_THE_QUERY = 2 / 3
 
 
 def select(db: Connection, condition: str, *parameters: object) -> list[Row]:
-    return db.execute(
-        f"SELECT * FROM facts WHERE {condition} ORDER BY coalesce(valid_from, substr(recorded_at, 1, 10)), n",
-        parameters,
-    ).fetchall()
+    """Return facts, oldest first. One with no start stands where it was recorded, or first if it had ended by then."""
+    recorded = "substr(recorded_at, 1, 10)"
+    start = f"coalesce(valid_from, CASE WHEN valid_to < {recorded} THEN ' ' || valid_to ELSE {recorded} END)"
+    return db.execute(f"SELECT * FROM facts WHERE {condition} ORDER BY {start}, n", parameters).fetchall()
 
 
 def about(db: Connection, entity: str, wings: str) -> list[Row]:
@@ -68,7 +68,7 @@ def entities(db: Connection, wings: str) -> list[str]:
 def named_in(db: Connection, query: str, wings: str, today: str) -> list[Row]:
     """Return the current facts that a query names. Those with most of its words lead."""
     terms, asked = keywords(query)[:_MAX_TERMS], stems(query)
-    matching = legs.facts(db, terms, wings, lambda row: _is_current(row, today), _CANDIDATES)
+    matching = legs.facts(db, terms, wings, lambda row: is_current(db, row, today), _CANDIDATES)
     found = {statement(row): row for row in matching}
     scored = []
     for row in found.values():
@@ -82,14 +82,32 @@ def named_in(db: Connection, query: str, wings: str, today: str) -> list[Row]:
 def ended_from(db: Connection, drawer_id: str, today: str) -> list[Row]:
     """Return the facts that came from a drawer and have ended, except those that hold again."""
     closed = select(db, "source_closet = ? AND valid_to IS NOT NULL", drawer_id)
-    ended = {statement(row): row for row in closed if not periods.is_open(row["valid_to"], today)}
+    ended = {statement(row): row for row in closed if not is_open(db, row, today)}
     return [row for row in ended.values() if not _holds_again(db, row, today)]
 
 
 def _holds_again(db: Connection, row: Row, today: str) -> bool:
     others = on_predicate(db, row["subject"], row["predicate"], f"({row['wing']})")
-    return any(statement(other) == statement(row) and _is_current(other, today) for other in others)
+    return any(statement(other) == statement(row) and is_current(db, other, today) for other in others)
 
 
-def _is_current(row: Row, today: str) -> bool:
-    return periods.is_current(row["valid_from"], row["valid_to"], today)
+def is_open(db: Connection, row: Row, today: str) -> bool:
+    return periods.is_open(row["valid_to"], today) and not has_handed_over(db, row, today)
+
+
+def is_current(db: Connection, row: Row, today: str) -> bool:
+    return periods.is_current(row["valid_from"], row["valid_to"], today) and not has_handed_over(db, row, today)
+
+
+def has_handed_over(db: Connection, row: Row, period: str) -> bool:
+    """Tell whether a period lies in the year, month or day in which a fact ends, and its successor has begun there."""
+    end = row["valid_to"]
+    if not end or not period.startswith(end):
+        return False
+    return any(
+        (start := other["valid_from"] or "").startswith(end)
+        and start <= period
+        and periods.overlaps(start, other["valid_to"], period)
+        and (start > (row["valid_from"] or "") or (start == end and other["valid_to"] != end))
+        for other in on_predicate(db, row["subject"], row["predicate"], f"({row['wing']})")
+    )

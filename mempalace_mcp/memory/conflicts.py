@@ -5,6 +5,8 @@ and deleting, restoring or repeating a drawer leaves no stale conflict behind.
 """
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -64,11 +66,15 @@ class Clash:
         may_overrule = self.older.origin == "assistant" or self.newer.origin != "assistant"
         return may_overrule and not self.settled and not self.is_fork
 
-    def public(self, wing: str | None = None) -> "Conflict":
+    @property
+    def sides(self) -> tuple[ClaimRow, ClaimRow]:
+        return self.older, self.newer
+
+    def public(self, wing: str | None = None, case: str | None = None) -> "Conflict":
         from mempalace_mcp.models import Conflict  # The hook would spend a fifth of its time loading the models.
 
         older, newer = self.older, self.newer
-        return Conflict(self.id, older.id, newer.id, newer.term, older.shown, newer.shown, self.settled, wing)
+        return Conflict(self.id, older.id, newer.id, newer.term, older.shown, newer.shown, self.settled, wing, case)
 
 
 def record_claims(db: Connection, drawer: int, stated: "Claims") -> None:
@@ -161,6 +167,43 @@ def everything(db: Connection, wings: str = "(SELECT id FROM wings)") -> list[Cl
     )
     found += _forks_of(db, corrected.fetchall())
     return sorted(found, key=lambda c: (c.newer.recorded_at, c.newer.clock, c.older.clock), reverse=True)
+
+
+def cases(clashes: Iterable[Clash]) -> list[list[Clash]]:
+    """Group the conflicts that are about one thing and are linked by their drawers."""
+    touching: dict[tuple[str, str], list[Clash]] = defaultdict(list)
+    for clash in clashes:
+        for side in clash.sides:
+            touching[side.key or side.term, side.id].append(clash)
+    found = []
+    while touching:
+        case, reached = dict[Clash, None](), [next(iter(touching))]
+        for end in reached:
+            for clash in touching.pop(end, ()):
+                case[clash] = None
+                reached += [(end[0], side.id) for side in clash.sides]
+        found.append(list(case))
+    return found
+
+
+def open_cases(db: Connection, drawer: DrawerRow) -> list[list[Clash]]:
+    """Return the cases in which a drawer is a side, less the conflicts that are settled."""
+    sides = _select(db, "(c.wing, c.key) IN (SELECT wing, key FROM claims WHERE drawer = ?)", [drawer.n])
+    found = [clash for side in sides for clash in _against(db, side)] + forks(db, drawer)
+    return [case for case in cases(one for one in found if not one.settled) if side_in(case, drawer.id)]
+
+
+def side_in(case: list[Clash], drawer_id: str) -> ClaimRow | None:
+    return next((side for clash in case for side in clash.sides if side.id == drawer_id), None)
+
+
+def opponents(db: Connection, case: list[Clash], drawer_id: str) -> list[str]:
+    """List the drawers of a case that must give way for this one to answer with no conflict left."""
+    if not (own := side_in(case, drawer_id)):
+        return []
+    others = {side.id: side for clash in case for side in clash.sides if side.id != drawer_id}.values()
+    differing = (side for side in others if not (side.key and quantities.same(side.value, own.value)))
+    return [side.id for side in differing if not (side.key and _is_settled(db, side, own))]
 
 
 def share_a_key(db: Connection, one: DrawerRow, other: DrawerRow) -> bool:

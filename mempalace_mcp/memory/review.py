@@ -43,7 +43,10 @@ class Review:
     def resolve(
         self, drawer_id: str, winner_id: str, note: str | None = None, *, by: str | None = None, dry_run: bool = False
     ) -> models.Resolution:
-        """Make the winner current, and supersede the other side. A drawer that wins for itself beats all its rivals."""
+        """Make the winner current, and supersede the other side. A drawer that wins for itself beats all its rivals.
+
+        In a conflict, every drawer that gives another value loses, and the winner's other challenges stay.
+        """
         note, actor = validate.remark("resolution_note", note), self._context.actor(by)
         with self._transaction(dry_run) as db:
             drawer = drawers.require(db, drawer_id)
@@ -57,10 +60,19 @@ class Review:
                     f"{drawer.id} is neither contested nor in a conflict with it, so there is nothing to resolve. "
                     "To replace it, add a drawer that supersedes it."
                 )
-            losers = rivals if winner.id == drawer.id else [drawer.id]
-            if not dry_run:
-                for loser in losers:
-                    trust.record(db, actor, "supersede", loser, other=winner.id, note=note)
+            if winner.id == drawer.id:
+                losers, is_upheld = rivals, True
+            else:
+                shared = (case for case in conflicts.open_cases(db, winner) if conflicts.side_in(case, drawer.id))
+                beaten = [one for case in shared for one in conflicts.opponents(db, case, winner.id)]
+                losers = list(dict.fromkeys([drawer.id, *beaten]))
+                # Between rivals, the supersession itself ends the challenges that name the loser.
+                is_upheld = winner.id not in rivals and drawer.id not in trust.standing(db, winner.id).rivals
+            for loser in [] if dry_run else losers:
+                # A supersession with neither a note nor an upheld winner would pass for a correction.
+                why = note or (None if is_upheld else "the other was kept")
+                trust.record(db, actor, "supersede", loser, other=winner.id, note=why)
+            if is_upheld and not dry_run:
                 trust.record(db, actor, "uphold", winner.id, note=note)
         return models.Resolution(True, winner.id, losers[0] if losers else None, tuple(losers[1:]))
 
@@ -199,14 +211,19 @@ class Review:
         with self._context.store.read() as db:
             names = dict(db.execute("SELECT id, name FROM wings").fetchall())
             found = conflicts.everything(db, self._context.reach(db, wing).sql)
-        return [clash.public(names[clash.older.wing]) for clash in found if include_settled or not clash.settled]
+        still_open = conflicts.cases(one for one in found if not one.settled)
+        case_of = {clash: case[0].id for case in still_open if case[1:] for clash in case}
+        listed = (clash for clash in found if include_settled or not clash.settled)
+        return [clash.public(names[clash.older.wing], case_of.get(clash)) for clash in listed]
 
-    def settle(self, conflict_id: str, *, by: str | None = None) -> models.Conflict:
-        """Say that both sides are right, so that both answer again. Neither is superseded."""
-        clash = self._clash(conflict_id)
+    def settle(self, conflict_id: str, *, by: str | None = None, whole_case: bool = False) -> models.Conflict:
+        """Say that both sides are right, or all those of its case, so that they answer again. None is superseded."""
+        clash, actor = self._clash(conflict_id), self._context.actor(by)
         if not clash.settled:
             with self._context.write() as db:
-                _settle(db, self._context.actor(by), clash)
+                cases = conflicts.open_cases(db, drawers.require(db, clash.newer.id)) if whole_case else []
+                for one in next((case for case in cases if clash in case), [clash]):
+                    _settle(db, actor, one)
         return replace(clash, settled=True).public()
 
     def reopen(self, conflict_id: str, *, by: str | None = None) -> models.Conflict:
@@ -264,9 +281,7 @@ def _open_clashes(db: Connection, drawer: DrawerRow) -> list[Clash]:
 
 def _rivals(db: Connection, drawer: DrawerRow) -> list[str]:
     """List the visible drawers that would be superseded if this one won."""
-    numeric = [
-        side.id for clash in _open_clashes(db, drawer) for side in (clash.older, clash.newer) if side.id != drawer.id
-    ]
+    numeric = [one for case in conflicts.open_cases(db, drawer) for one in conflicts.opponents(db, case, drawer.id)]
     found = (drawers.find(db, rival) for rival in dict.fromkeys([*trust.standing(db, drawer.id).rivals, *numeric]))
     return [rival.id for rival in found if rival and rival.visible]
 

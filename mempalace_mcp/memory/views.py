@@ -30,7 +30,7 @@ _GLIMPSE = 200
 _MESSAGE_FIELDS = 100
 # A final answer that is shorter than this may only sign off, so a longer one among the last turns goes with it.
 _SIGN_OFF, _LAST_TURNS = 200, 3
-_BOOKKEEPING = ("cite", "mark", WRITTEN_IN)
+_BOOKKEEPING = ("cite", "mark", "unmark", WRITTEN_IN)
 _SEEN_FROM_OTHER_SIDE = {"supersede": "supersedes", "challenge": "contests"}
 
 

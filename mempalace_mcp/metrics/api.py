@@ -115,16 +115,18 @@ class Metrics:
         with self._context.store.read() as db:
             figures = pairs.rate(db, start, "~"), pairs.precision(db)
             shown = self._within_reach(db, pairs.latest(db, start))
-            return ReDerivations(shown, times.second(start), *figures, pairs.notes(db))
+            return ReDerivations(
+                shown, times.second(start), *figures, pairs.notes(db, start), pairs.unscanned(db, start)
+            )
 
     def explain(self, pair_id: str) -> Explanation:
         with self._context.store.read() as db:
             return pairs.explain(db, pair_id)
 
-    def mark(self, pair_id: str, verdict: bool, *, by: str | None = None) -> Pair:
-        """Say whether a pair is a true re-derivation. The last word counts."""
-        if not isinstance(verdict, bool):
-            raise InvalidInput(f"verdict must be True or False, not {validate.shown(verdict)}.")
+    def mark(self, pair_id: str, verdict: bool | None, *, by: str | None = None) -> Pair:
+        """Say whether a pair is a true re-derivation. The last word counts, and None leaves it unmarked."""
+        if not isinstance(verdict, bool | None):
+            raise InvalidInput(f"verdict must be True, False or None, not {validate.shown(verdict)}.")
         with self._context.write() as db:
             return pairs.mark(db, self._context.actor(by), pair_id, verdict)
 

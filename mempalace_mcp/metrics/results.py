@@ -147,6 +147,8 @@ class ReDerivations:
     re_derivations: Figure
     precision: Figure
     notes: tuple[str, ...]
+    # The one of the notes that says that the last scan covered only a part of the period.
+    unscanned: str | None = None
 
 
 @dataclass(frozen=True)

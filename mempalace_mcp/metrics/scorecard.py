@@ -121,7 +121,7 @@ class Scorer:
             hit_rate_by_source={name: recalls.hit_rate(name) for name in sorted({row.source for row in recalls.rows})},
             useful_by_evidence=recalls.by_evidence(),
             weeks=tuple(self._period(*week, everything.between(*week)) for week in pairwise(edges)),
-            notes=(*self._notes(recalls), *pairs.notes(self._db)),
+            notes=(*self._notes(recalls), *pairs.notes(self._db, min(start, edges[0]))),
         )
 
     def _period(self, since: str, until: str, recalls: Recalls) -> Period:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from mempalace_mcp import work_models
 from mempalace_mcp.context import Context
-from mempalace_mcp.graph import periods
+from mempalace_mcp.graph import lookup, periods
 from mempalace_mcp.memory import notes
 from mempalace_mcp.recall import timeline
 from mempalace_mcp.recall.cards import Card, card, in_order
@@ -221,15 +221,15 @@ class Browsing:
             periods.today(self._context.now()),
         )
         ends = (
-            "SELECT subject AS name, subject_folded AS folded, valid_from, valid_to FROM facts UNION ALL"
-            " SELECT object, object_folded, valid_from, valid_to FROM facts WHERE object_folded != subject_folded"
+            "SELECT subject AS name, subject_folded AS folded, n FROM facts UNION ALL"
+            " SELECT object, object_folded, n FROM facts WHERE object_folded != subject_folded"
         )
         with self._context.store.read() as db:
-            db.create_function("is_current", 3, periods.is_current, deterministic=True)
+            current = each(row["n"] for row in db.execute("SELECT * FROM facts") if lookup.is_current(db, row, today))
             rows = db.execute(
-                f"SELECT min(name), count(*), sum(is_current(valid_from, valid_to, ?)) FROM ({ends})"
+                f"SELECT min(name), count(*), sum(n IN (SELECT value FROM json_each(?))) FROM ({ends})"
                 " WHERE instr(folded, ?) GROUP BY folded ORDER BY 2 DESC, folded",
-                [today, part],
+                [current, part],
             )
             return paged([Entity(*row) for row in rows], page, size)
 

@@ -9,7 +9,7 @@ from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.search.candidates import SPEECH
 from mempalace_mcp.store import messages, occurrences, sessions
 from mempalace_mcp.store.database import Connection, Row
-from mempalace_mcp.store.scope import Scope, visible
+from mempalace_mcp.store.scope import IN_PERIOD, Scope, visible
 from mempalace_mcp.text import stitching
 
 # No message is read further than this many passages each way.
@@ -57,9 +57,9 @@ def place_of(db: Connection, drawer: int, scope: Scope) -> Place | None:
     """Return the latest place in scope at which a drawer's text was said."""
     rows = db.execute(
         "SELECT s.id, s.key, o.position, o.source_key FROM standing o JOIN sessions s ON s.id = o.session"
-        " WHERE o.drawer = ? AND o.recorded_at >= ? AND o.recorded_at < ? AND s.key NOT GLOB ?"
+        f" WHERE o.drawer = ? AND {IN_PERIOD.format('o.recorded_at')} AND s.key NOT GLOB ?"
         " ORDER BY o.recorded_at DESC",
-        [drawer, *scope.period, f"{sessions.CONNECTION}*"],
+        [drawer, *scope.edges, f"{sessions.CONNECTION}*"],
     )
     return next((Place(*row) for row in rows if scope.sessions is None or row[0] in scope.sessions), None)
 

@@ -31,12 +31,16 @@ def of(stale: Iterable[tuple[DrawerRow, "Cause"]]) -> tuple[StaleGroup, ...]:
     """Return the groups, largest first. Each keeps its memories in the order given."""
     members: dict[str, dict[str, DrawerRow]] = defaultdict(dict)
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    titles: dict[str, str] = {}
     for drawer, cause in stale:
         group = group_id(drawer, cause)
         members[group][drawer.id] = drawer
         reasons[group][cause.reason] += 1
+        if cause.key.startswith("deleted ") and len(reasons[group]) > 1:
+            titles[group] = f"{cause.cited.path} is gone"
+    titles = {group: counts.most_common(1)[0][0] for group, counts in reasons.items()} | titles
     groups = (
-        StaleGroup(group, reasons[group].most_common(1)[0][0], next(iter(found.values())).wing_name, tuple(found))
+        StaleGroup(group, titles[group], next(iter(found.values())).wing_name, tuple(found))
         for group, found in members.items()
     )
     return tuple(sorted(groups, key=lambda group: -len(group.drawer_ids)))

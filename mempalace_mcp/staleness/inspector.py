@@ -116,8 +116,10 @@ class Inspector:
         from mempalace_mcp.staleness.drift import Drift
 
         fates = Drift(self._code.setdefault(tree.top, Codebase(tree)), baseline, text).fates()
+        moved = {cited.path for cited, fate in fates.items() if cited.is_place and fate and fate.now}
+        gone = {cited.path for cited in fates if cited.path not in moved and _is_missing(tree, cited.path)}
         causes = tuple(
-            Cause(_key(cited, fate.now), redact(fate.reason).text, cited, fate.now)
+            Cause(_key(cited, fate.now, gone), redact(fate.reason).text, cited, fate.now)
             for cited, fate in fates.items()
             if fate and fate.reason
         )
@@ -164,7 +166,17 @@ def _is_untouched(tree: WorkingTree, cited: Citation) -> bool:
         return False
 
 
-def _key(cited: Citation, now: Citation | None) -> str:
+def _is_missing(tree: WorkingTree, path: str) -> bool:
+    try:
+        return tree.status(path) is None
+    except Unreadable:
+        return False
+
+
+def _key(cited: Citation, now: Citation | None, gone: set[str]) -> str:
+    # All that left with a deleted file has one cause. A value that has changed since is a cause of its own.
+    if cited.path in gone and (now is None or now.value == cited.value):
+        return f"deleted {cited.path}"
     if cited.is_place:
         return f"place {cited.path}"
     return f"changed {cited.label} {now.path}" if now else f"gone {cited.label}"

@@ -5,9 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mempalace_mcp.store.database import Connection
+from mempalace_mcp.text import times
 
 VISIBLE_STATUSES = ("current", "contested")
 MEMORY_KINDS = ("note", "extracted")
+# A date with no time is stored as midnight UTC, and belongs to that day in every zone. `edges` gives the parameters.
+IN_PERIOD = "{0} >= ? AND {0} < ? AND ({0} >= ? OR {0} = ?) AND {0} != ?"
+
+
+def edges(since: str | None, before: str | None) -> list[object]:
+    start, first_day = since or "", times.bare_date(since)
+    return [min(start, first_day or start), before or "~", start, first_day, times.bare_date(before)]
 
 
 def visible(alias: str = "d") -> str:
@@ -41,6 +49,10 @@ class Scope:
         return [self.since or "", self.before or "~"]
 
     @property
+    def edges(self) -> list[object]:
+        return edges(self.since, self.before)
+
+    @property
     def _said(self) -> str:
         chosen = ", ".join(str(int(session)) for session in self.sessions or ())
         return f"{'occurrences' if self.include_hidden else 'standing'} WHERE session IN ({chosen})"
@@ -56,8 +68,8 @@ class Scope:
             conditions.append(f"d.n IN (SELECT drawer FROM {self._said})")
         if self.dated:
             said = f"SELECT 1 FROM {'occurrences' if self.include_hidden else 'standing'} o WHERE o.drawer = d.n"
-            conditions.append(f"EXISTS ({said} AND o.recorded_at >= ? AND o.recorded_at < ?)")
-        return " AND ".join(conditions), self.period if self.dated else []
+            conditions.append(f"EXISTS ({said} AND {IN_PERIOD.format('o.recorded_at')})")
+        return " AND ".join(conditions), self.edges if self.dated else []
 
     def holds(self, db: Connection, drawer: int) -> bool:
         condition, parameters = self.where()
@@ -79,8 +91,8 @@ class Scope:
         """Return the passages in scope, or None if there are more than `most`."""
         condition, parameters = self.where()
         if self.dated:
-            condition += " AND d.n IN (SELECT drawer FROM occurrences WHERE recorded_at >= ? AND recorded_at < ?)"
-            parameters = parameters + self.period
+            condition += f" AND d.n IN (SELECT drawer FROM occurrences WHERE {IN_PERIOD.format('recorded_at')})"
+            parameters = parameters + self.edges
         rows = db.execute(
             f"SELECT p.id FROM drawers d CROSS JOIN passages p ON p.drawer = d.n WHERE {condition} LIMIT ?",
             [*parameters, most + 1 if most >= 0 else -1],
@@ -94,8 +106,8 @@ class Scope:
             f"SELECT total(drawers) FILTER (WHERE {condition}), total(drawers) FROM tallies d"
         ).fetchone()
         if self.dated:
-            count = "SELECT count(*) FROM occurrences WHERE recorded_at >= ? AND recorded_at < ?"
-            inside = min(inside, db.execute(count, self.period).fetchone()[0])
+            count = f"SELECT count(*) FROM occurrences WHERE {IN_PERIOD.format('recorded_at')}"
+            inside = min(inside, db.execute(count, self.edges).fetchone()[0])
         if self.sessions is not None:
             inside = min(inside, db.execute(f"SELECT count(*) FROM {self._said}").fetchone()[0])
         return int(inside), int(total)

@@ -37,6 +37,8 @@ class Said:
     text: str = ""
     lines: tuple[Line, ...] = ()
     message: str = ""
+    # The lines that there was no room for.
+    left_out: tuple[Line, ...] = ()
 
 
 def said(preamble: str, lines: Sequence[Line], message: str) -> Said:

@@ -35,13 +35,13 @@ def moment(stamped: str) -> datetime:
 
 
 class Day(str):
-    """Holds a UTC day, as JSON gives it. It remembers its instant, so that a person can be shown their own day."""
+    """Holds a local day. It remembers its instant, so that a person can be shown the time too."""
 
     instant: str
 
 
 def day(stamped: str) -> str:
-    found = Day(stamped[:10])
+    found = Day(local_day(stamped))
     found.instant = stamped
     return found
 
@@ -157,7 +157,7 @@ def _utc(value: datetime) -> datetime:
 
 
 def bound(field: str, value: object, present: datetime) -> datetime | None:
-    """Read one end of a period: an ISO time, a span back from the present such as 7d, "today" or "yesterday"."""
+    """Read one end of a period: an ISO time, a local day, a span back such as 7d, "today" or "yesterday"."""
     word = value.strip().lower() if isinstance(value, str) else ""
     with suppress(OverflowError, ValueError, OSError):
         if span := re.fullmatch(r"(\d{1,6}) ?([hdw])", word):
@@ -166,10 +166,22 @@ def bound(field: str, value: object, present: datetime) -> datetime | None:
             local = present.astimezone().date() - timedelta(days=word == "yesterday")
             return datetime.combine(local, datetime.min.time()).astimezone(UTC)
     try:
-        return optional(field, value)
+        given = optional(field, value)
     except InvalidInput as error:
         advice = "Write it as 2026-03-14, 2026-03-14T09:30:00Z, 12h, 7d, 4w, today or yesterday."
         raise InvalidInput(f"{field} is not a date or a span: {shown(value)}. {advice}") from error
+    with suppress(OverflowError, ValueError, OSError):
+        if given and word and len(word) <= len("2026-03-14"):
+            return given.replace(tzinfo=None).astimezone(UTC)
+    return given
+
+
+def bare_date(edge: str | None) -> str:
+    """Return how a date with no time is stored, if that day begins here at this stamp. Otherwise return ""."""
+    with suppress(OverflowError, ValueError, OSError):
+        if edge and (local := moment(edge).astimezone()).time() == datetime.min.time():
+            return stamp(local.replace(tzinfo=UTC))
+    return ""
 
 
 def period(since: object, before: object, present: datetime) -> tuple[str | None, str | None]:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
-from mempalace_mcp.errors import InvalidInput, StorageError
+from mempalace_mcp.errors import InvalidInput, NotFound, StorageError
 from mempalace_mcp.palace import Palace
 from mempalace_mcp.text import validate
 from mempalace_mcp.web import pages
@@ -18,6 +18,7 @@ from mempalace_mcp.web.request import Asked
 # As the commands sign their changes.
 BY = "user"
 _REMEMBERED = 200
+_MARKS = {"true": True, "false": False, "none": None}
 
 
 class Done(NamedTuple):
@@ -46,6 +47,21 @@ class SentForms:
             return reply
 
 
+def on_a_case(view: Callable[[Palace, Asked], Response]) -> Callable[[Palace, Asked], Response]:
+    """Lead back to the review if a case has been closed meanwhile. Its form names its drawers in `about`."""
+
+    def answer(palace: Palace, asked: Asked) -> Response:
+        try:
+            return view(palace, asked)
+        except (InvalidInput, NotFound):
+            if not (about := asked.text("about")):
+                raise
+            return _to_list(asked.back or "/review", done="closed", about=about)
+
+    return answer
+
+
+@on_a_case
 def change(palace: Palace, asked: Asked) -> Response:
     action = _ACTIONS.get(asked.required("action"))
     if action is None:
@@ -53,18 +69,24 @@ def change(palace: Palace, asked: Asked) -> Response:
     try:
         done = action(palace, asked.required("id"), asked)
     except (InvalidInput, StorageError) as error:
+        if isinstance(error, InvalidInput) and asked.text("about"):
+            raise
         return pages.drawer(palace, asked, str(error))
     return _onward(palace, asked, done) if isinstance(done, Done) else done
 
 
+@on_a_case
 def settle(palace: Palace, asked: Asked) -> Response:
-    return _onward(palace, asked, Done("settled", palace.trust.settle(asked.required("id"), by=BY).newer))
+    settled = palace.trust.settle(asked.required("id"), by=BY, whole_case=True)
+    return _onward(palace, asked, Done("settled", settled.newer))
 
 
+@on_a_case
 def reopen(palace: Palace, asked: Asked) -> Response:
     return _onward(palace, asked, Done("reopened", palace.trust.reopen(asked.required("id"), by=BY).newer))
 
 
+@on_a_case
 def change_group(palace: Palace, asked: Asked) -> Response:
     """Verify or archive a group of stale memories, or undo that, in which case the id is one of its drawers'."""
     group, action, back = asked.required("id"), asked.required("action"), asked.back or "/review?tab=stale"
@@ -86,14 +108,18 @@ def change_group(palace: Palace, asked: Asked) -> Response:
 
 
 def scan(palace: Palace, asked: Asked) -> Response:
-    palace.metrics.scan(asked.text("since") or pages.PERIOD, weeks=pages.WEEKS)
+    """Scan the longest period that has a tab, or the one that is shown if it is longer still."""
+    periods = (asked.text("since") or pages.PERIOD, pages.LONGEST_PERIOD)
+    palace.metrics.scan(min(periods, key=lambda one: palace.metrics.re_derivations(one).since), weeks=pages.WEEKS)
     return RedirectResponse(address("/pulse", since=asked.text("since"), done="scanned"), 303)
 
 
 def mark(palace: Palace, asked: Asked) -> Response:
-    verdict = validate.choice("mark", asked.required("mark"), ("true", "false"))
-    palace.metrics.mark(asked.required("id"), verdict == "true", by=BY)
-    return _to_list(asked.back or address("/pulse", since=asked.text("since")), done="marked")
+    """Mark a pair. The form says what the mark `was`, so that the page can offer to undo it."""
+    verdict, was = _MARKS[validate.choice("mark", asked.required("mark"), tuple(_MARKS))], asked.text("was")
+    pair = palace.metrics.mark(asked.required("id"), verdict, by=BY)
+    back = asked.back or address("/pulse", since=asked.text("since"))
+    return _to_list(back, done="undone" if asked.flag("undo") else "marked", item=pair.id, was=was)
 
 
 def _onward(palace: Palace, asked: Asked, done: Done) -> Response:
@@ -121,7 +147,7 @@ def _ask_first(
     if (shown := asked.text("shown")) is None or set(hidden) <= set(shown.split()):
         return None
     cards = list(palace.browse.cards(hidden, whole=True).values())
-    fields |= pages.whence(asked) | {"shown": " ".join(hidden)}
+    fields |= pages.whence(asked) | {"shown": " ".join(hidden), "about": asked.text("about")}
     return render("confirm.html", cards=cards, fields=fields, asked=asked, path=under + asked.required("id"))
 
 
@@ -164,7 +190,9 @@ def _resolve(palace: Palace, drawer: str, asked: Asked) -> Done | Response:
     if plan.loser and (question := _ask_first(palace, asked, [plan.loser, *plan.also_superseded], winner=winner)):
         return question
     result = palace.trust.resolve(drawer, winner, by=BY)
-    return Done("lost", result.loser) if result.loser else Done("upheld", result.winner)
+    if not result.loser:
+        return Done("upheld", result.winner)
+    return Done("lost, challenged" if palace.trust.challenges(result.winner) else "lost", result.loser)
 
 
 def _uphold(palace: Palace, drawer: str, asked: Asked) -> Done:

@@ -90,7 +90,7 @@ def chart(card: Scorecard, name: str) -> Chart:
 
     columns = tuple(
         Column(
-            times.day(week.until),
+            times.local_day(week.until),
             label(figure),
             _middle(place, len(weekly), 100),
             None if (known := value(figure)) is None else round(max(known / top * _TALLEST, 1), 1),

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from starlette.responses import Response
 
+from mempalace_mcp.briefing.opening import crowding
 from mempalace_mcp.errors import InvalidInput, NotFound
+from mempalace_mcp.memory import pins
 from mempalace_mcp.memory.retention import MAX_IMPORTANCE, MIN_IMPORTANCE
 from mempalace_mcp.metrics.results import FIGURES
 from mempalace_mcp.palace import Palace
@@ -18,7 +20,7 @@ from mempalace_mcp.web.request import Asked
 from mempalace_mcp.work.messages import Message
 
 # What Pulse covers.
-PERIOD, WEEKS = "7d", 8
+PERIOD, LONGEST_PERIOD, WEEKS = "7d", "90d", 8
 # How many names a field offers.
 SUGGESTED = 200
 
@@ -112,6 +114,8 @@ def drawer(palace: Palace, asked: Asked, problem: str | None = None) -> Response
         held=held,
         related=[held[one] for one in linked if one in held],
         similar=[one for one in palace.browse.similar(found.id) if one.id not in linked],
+        pin=next((one.state for one in palace.unasked.marked(found.wing) if one.id == found.id), None),
+        crowding=crowding(palace.unasked.composed(found.wing).left_out) if asked.text("done") == pins.PINNED else None,
         importance=(MIN_IMPORTANCE, MAX_IMPORTANCE),
         whence=whence(asked),
         asked=asked,
@@ -144,8 +148,11 @@ def pulse(palace: Palace, asked: Asked) -> Response:
     since = asked.text("since") or PERIOD
     card = palace.metrics.scorecard(since, weeks=WEEKS)
     charts = [chart.chart(card, name) for name in FIGURES]
-    pairs = paged(palace.metrics.re_derivations(since).pairs, asked.page, _PAIRS)
-    return render("pulse.html", card=card, charts=charts, pairs=pairs, since=since, asked=asked)
+    found = palace.metrics.re_derivations(since)
+    pairs = paged(found.pairs, asked.page, _PAIRS)
+    return render(
+        "pulse.html", card=card, charts=charts, pairs=pairs, unscanned=found.unscanned, since=since, asked=asked
+    )
 
 
 def alive(palace: Palace, asked: Asked) -> Response:

@@ -38,6 +38,12 @@ def line(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(one) if n % 2 else one for n, one in enumerate(parts))
 
 
+def headed(text: str) -> tuple[str, str]:
+    """Split a briefing's line on a drawer into its id, date and warnings, and its words. Other lines have no head."""
+    head, found, words = text.removeprefix("[").partition("] ")
+    return (head, words) if found and text.startswith("[d_") else ("", text)
+
+
 def _cells(row: re.Match[str]) -> str:
     return _BETWEEN_CELLS.join(cell.strip() for cell in row[1].split("|"))
 

@@ -75,6 +75,7 @@ def _templates() -> jinja2.Environment:
         "ids": highlight.ids,
         "markdown": markdown.render,
         "line": preview.line,
+        "headed": preview.headed,
         "preview": preview.render,
     }
     return templates

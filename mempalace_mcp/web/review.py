@@ -1,6 +1,7 @@
 """Shows the review queue, which is what waits for a person's word."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from starlette.responses import PlainTextResponse, Response
 
@@ -17,8 +18,27 @@ from mempalace_mcp.web.request import Asked
 _TABS = ("conflicts", "contested", "stale", "settled")
 _PAGE = 10
 _OF_A_GROUP = 25
+_TOLD_OF = 5
 
-Case = models.Conflict | models.Contested | StaleGroup
+
+@dataclass(frozen=True)
+class Dispute:
+    """Holds the conflicts that are about one thing, the latest first."""
+
+    conflicts: Sequence[models.Conflict]
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Return each drawer's value, the oldest drawer first."""
+        pairs = self.conflicts[::-1]
+        return {one.older: one.older_value for one in pairs} | {one.newer: one.newer_value for one in pairs}
+
+    def rival_of(self, drawer_id: str) -> str:
+        pair = next(one for one in self.conflicts if drawer_id in (one.older, one.newer))
+        return pair.newer if pair.older == drawer_id else pair.older
+
+
+Case = Dispute | models.Contested | StaleGroup
 
 
 def disputes(palace: Palace, wing: str | None) -> dict[str, Sequence[Case]]:
@@ -28,7 +48,10 @@ def disputes(palace: Palace, wing: str | None) -> dict[str, Sequence[Case]]:
     for case in palace.trust.contested():
         if name in (None, case.wing) and not _mirrors(palace, case, contested):
             contested[case.drawer_id] = case
-    return {"conflicts": palace.trust.conflicts(wing), "contested": list(contested.values())}
+    cases: dict[str, list[models.Conflict]] = {}
+    for conflict in palace.trust.conflicts(wing):
+        cases.setdefault(conflict.case or conflict.id, []).append(conflict)
+    return {"conflicts": list(map(Dispute, cases.values())), "contested": list(contested.values())}
 
 
 def _mirrors(palace: Palace, case: models.Contested, listed: dict[str, models.Contested]) -> bool:
@@ -54,11 +77,13 @@ def queue(palace: Palace, asked: Asked) -> Response:
         waiting["stale"] = _by_cause(report)
     tab = validate.choice("tab", named or next((tab for tab in waiting if waiting[tab]), _TABS[0]), _TABS)
     conflicts = palace.trust.conflicts(wing, include_settled=True)
-    waiting["settled"] = [one for one in conflicts if one.settled]
+    waiting["settled"] = [Dispute([one]) for one in conflicts if one.settled]
     page = paged(waiting[tab], asked.page, _PAGE)
     cases = [(one, _sides(palace, one), _details(palace, one, conflicts)) for one in page.items]
     context: dict[str, object] = {"waiting": waiting, "tab": tab, "wing": wing, "report": report, "asked": asked}
     context["reasons"] = {one.id: one.stale for one in report.memories} if report else {}
+    closed = palace.browse.cards(about := (asked.text("about") or "").split()[:_TOLD_OF])
+    context["closed"] = [(closed[one], palace.trust.last_change(one)) for one in about if one in closed]
     return render("review.html", page=page, cases=cases, **context)
 
 
@@ -76,8 +101,8 @@ def _by_cause(report: StaleReport) -> list[StaleGroup]:
 def _sides(palace: Palace, case: Case) -> dict[str, Card]:
     """Return the drawers that a case names, as far as this palace holds them."""
     cards = palace.browse.cards
-    if isinstance(case, models.Conflict):
-        return cards([case.older], around=case.older_value) | cards([case.newer], around=case.newer_value)
+    if isinstance(case, Dispute):
+        return {one: card for one, value in case.values.items() for card in cards([one], around=value).values()}
     return cards(
         [case.drawer_id, *case.rivals] if isinstance(case, models.Contested) else case.drawer_ids[:_OF_A_GROUP]
     )
@@ -86,7 +111,8 @@ def _sides(palace: Palace, case: Case) -> dict[str, Card]:
 def _details(
     palace: Palace, case: Case, conflicts: Sequence[models.Conflict]
 ) -> Sequence[models.Conflict | models.Happening]:
-    """Return a conflict's other differences between the same two drawers, or a contested drawer's challenges."""
-    if isinstance(case, models.Conflict):
-        return [one for one in conflicts if (one.older, one.newer) == (case.older, case.newer) and one.id != case.id]
+    """Return the other differences between a dispute's drawers, or a contested drawer's challenges."""
+    if isinstance(case, Dispute):
+        sides, own = case.values.keys(), {one.term for one in case.conflicts}
+        return [one for one in conflicts if sides >= {one.older, one.newer} and one.term not in own]
     return palace.trust.challenges(case.drawer_id) if isinstance(case, models.Contested) else []

@@ -24,8 +24,7 @@ def sessions(palace: Palace, asked: Asked) -> Response:
     note = problem = None
     try:
         if query:
-            found = palace.work.sessions(query, limit=_MATCHES, offset=0, everywhere=True, **filters)
-            page, note = paged(found.sessions, 1, _MATCHES), found.note if found.sessions else None
+            page, note = _matching(palace, query, filters, validate.whole("page", asked.page, 1, 10**6))
         else:
             page = palace.browse.timeline(page=asked.page, size=_MATCHES, **filters)
     except (InvalidInput, NotFound) as error:
@@ -34,6 +33,17 @@ def sessions(palace: Palace, asked: Asked) -> Response:
     known["branch"] = palace.browse.branches(None if problem else filters["wing"])
     context = {"query": query, "filters": filters, "known": known, "note": note, "problem": problem}
     return render("sessions.html", 400 if problem else 200, page=page, **context)
+
+
+def _matching(
+    palace: Palace, query: str, filters: dict[str, str | None], number: int
+) -> tuple[Page[Session], str | None]:
+    offset = (number - 1) * _MATCHES
+    found = palace.work.sessions(query, limit=_MATCHES, offset=offset, everywhere=True, **filters)
+    if offset and not found.sessions:  # The list has become shorter.
+        return _matching(palace, query, filters, 1)
+    page = Page(found.sessions, offset + len(found.sessions) + found.more, number, _MATCHES)
+    return page, found.note if found.sessions else None
 
 
 def session(palace: Palace, asked: Asked) -> Response:

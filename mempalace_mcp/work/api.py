@@ -22,7 +22,7 @@ from mempalace_mcp.work import continuation, handoff, linking, listing, matching
 from mempalace_mcp.work.listing import Filter
 from mempalace_mcp.work.story import Story
 from mempalace_mcp.work.why import answer
-from mempalace_mcp.work_models import Conversation, Digest, Handoff, Pitfall, Sessions, Why
+from mempalace_mcp.work_models import Conversation, Digest, Handoff, Open, Pitfall, Sessions, Why
 
 When = datetime | str | None
 Find = Callable[[str, Scope, int], Findings]
@@ -107,6 +107,14 @@ class Work:
         self._catch_up()
         with self._context.store.read() as db:
             return digest.of(db, self._context, start, wing)
+
+    def unfinished(self, wing: str | None = None) -> list[Open]:
+        """List what the last sessions of this project, or of a wing, left unfinished, the latest first."""
+        from mempalace_mcp.work import digest
+
+        self._catch_up()
+        with self._context.store.read() as db:
+            return digest.left_open(db, self._context, wing)
 
     def conversation(self, session_id: str) -> Conversation:
         """Return every message of a session, in order and as it was written. The start of an id will do."""

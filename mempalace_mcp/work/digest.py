@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 
 from mempalace_mcp import git
 from mempalace_mcp.context import Context
@@ -22,6 +23,7 @@ from mempalace_mcp.work.story import Story
 from mempalace_mcp.work_models import Commit, Decided, Digest, Landed, Open
 
 _SHORT_HASH, _LINE, _DECISION, _NAMED = 10, 100, 240, 3
+_LAST_SESSIONS = 12
 
 
 def of(db: Connection, context: Context, start: datetime, wing: str | None) -> Digest:
@@ -50,6 +52,16 @@ def of(db: Connection, context: Context, start: datetime, wing: str | None) -> D
     return Digest(
         times.second(since), merged, committed, abandoned, tuple(left), tuple(decided), " ".join(notes) or None
     )
+
+
+def left_open(db: Connection, context: Context, wing: str | None) -> list[Open]:
+    """Return what a project's last few sessions left unfinished, the latest first. It reads no history of branches."""
+    own = context.own_wing(db)
+    if not (place := context.wing(db, wing) or own):
+        return []
+    stories = list(islice(listing.stories(db, listing.newest(db, listing.Filter(place.id))), _LAST_SESSIONS))
+    tree = context.project.tree if place == own and not context.is_outside else _tree(context, stories)
+    return list(_open(db, stories, State(tree), context.now(), set(), None))[::-1]
 
 
 def _tree(context: Context, stories: Sequence[Story]) -> str | None:

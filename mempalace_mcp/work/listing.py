@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mempalace_mcp.store import actions, fulltext, sessions
 from mempalace_mcp.store.database import Connection
-from mempalace_mcp.store.scope import Scope, each
+from mempalace_mcp.store.scope import IN_PERIOD, Scope, each, edges
 from mempalace_mcp.store.sessions import SessionRow
 from mempalace_mcp.store.wings import reach
 from mempalace_mcp.text.words import keywords
@@ -33,7 +33,7 @@ class Filter:
 
     def where(self) -> tuple[str, list[object]]:
         """Return a condition on `sessions s`, and its parameters."""
-        conditions, parameters = ["s.active_at >= ?"], list[object]([self.since or ""])
+        conditions, parameters = ["s.active_at >= ?"], edges(self.since, None)[:1]
         if self.wing is not None:
             conditions.append("s.wing = ?")
             parameters.append(self.wing)
@@ -50,9 +50,9 @@ class Filter:
             conditions.append(_DID.format(actions.EDIT))
             parameters.append(each(self.files))
         if self.since or self.before:
-            said = "SELECT 1 FROM standing o WHERE o.session = s.id AND +o.recorded_at >= ? AND +o.recorded_at < ?"
+            said = f"SELECT 1 FROM standing o WHERE o.session = s.id AND {IN_PERIOD.format('+o.recorded_at')}"
             conditions.append(f"EXISTS ({said} AND o.form != 'commit')")
-            parameters += [self.since or "", self.before or "~"]
+            parameters += edges(self.since, self.before)
         return " AND ".join(conditions), parameters
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from mempalace_mcp import work_models
 from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.memory import conflicts, summaries
-from mempalace_mcp.store import drawers, occurrences
+from mempalace_mcp.store import actions, drawers, occurrences
 from mempalace_mcp.store import messages as record
 from mempalace_mcp.store.database import Connection, Row
 from mempalace_mcp.store.drawers import DrawerRow
@@ -90,10 +90,12 @@ class Entry:
 
     filed: Filed | None
     rows: list[Row] = field(default_factory=list)
+    # When a commit was made by hand. Its passages are dated no later than the session's last turn.
+    committed_at: str | None = None
 
     @property
     def at(self) -> str:
-        return self.filed.message.at if self.filed else str(self.rows[0]["recorded_at"])
+        return self.filed.message.at if self.filed else self.committed_at or str(self.rows[0]["recorded_at"])
 
 
 def entries(db: Connection, session: int) -> list[Entry]:
@@ -112,8 +114,16 @@ def entries(db: Connection, session: int) -> list[Entry]:
     # Times may be equal, or missing. Then the passages' own numbers decide.
     places = accumulate((one.rows[0]["position"] or 0 if one.rows else -1 for one in recorded.values()), max)
     ours = (((one.at, place), one) for one, place in zip(recorded.values(), places, strict=True))
-    rest = (((one.at, one.rows[0]["position"] or 0), one) for one in (Entry(None, rows) for rows in others.values()))
-    return [one for _, one in heapq.merge(ours, rest, key=lambda pair: pair[0])]
+    loose = [Entry(None, rows, _committed_at(db, rows[0])) for rows in others.values()]
+    rest = (((one.at, one.rows[0]["position"] or 0), one) for one in loose if not one.committed_at)
+    # Commits are linked afterwards and in any order, so their passages' numbers say nothing.
+    commits = (((one.at, 0), one) for one in sorted(loose, key=lambda one: one.at) if one.committed_at)
+    return [one for _, one in heapq.merge(ours, rest, commits, key=lambda pair: pair[0])]
+
+
+def _committed_at(db: Connection, row: Row) -> str | None:
+    link = actions.find(db, occurrences.message_key(row["source_key"])) if row["form"] == forms.COMMIT else None
+    return link.at if link and link.detail == actions.LATER else None
 
 
 def outline(db: Connection, session: int) -> list[Entry]:

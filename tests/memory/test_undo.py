@@ -94,10 +94,10 @@ def test_a_settled_conflict_is_reopened_alone(palace):
 def test_winning_names_every_loser_first_and_is_undone_whole(palace):
     ids = [palace.remember(text).drawer_id for text in (OLD, THIRD, NEW)]
     palace.trust.challenge(ids[0], "It moved.", by="ana")
-    assert palace.trust.contested()[0].rivals == (ids[2],)
+    assert palace.trust.contested()[0].rivals == (ids[2], ids[1])
     assert palace.trust.resolve(ids[0], ids[0], dry_run=True).loser == ids[2] and answers(palace) == [NEW]
     palace.trust.resolve(ids[0], ids[0])
-    assert NEW not in answers(palace)
+    assert answers(palace) == [OLD]
     assert f"{ids[2]} is visible again" in command("revert", ids[2]).stdout and answers(palace) == [NEW]
     assert [(one.by, one.note) for one in palace.trust.challenges(ids[0])] == [("ana", "It moved.")]
     assert palace.get(ids[0]).confidence == 0.7

@@ -1,77 +1,16 @@
 """The page in real Chromium."""
 
-from contextlib import ExitStack
-from pathlib import Path
-from urllib.parse import urljoin
-
 import pytest
 from playwright.sync_api import expect
 
-from scripts.browsing import CHROMIUM, chromium, pages, serving
+from scripts.browsing import pages, serving
 from tests import support
 from tests.capturing import stop
 from tests.memory.test_judge import NEW, OLD, judging, save_pair, verdict
 from tests.transcripts import ClaudeCode
 from tests.web.answers import ANSWER, CODE, HOSTILE, ROWS
+from tests.web.pressing import AUDIT, go, press, told
 from tests.web.visitor import contents, drawer_saying, plant_markup
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH, so the browser tests did not run")
-expect.set_options(timeout=support.PATIENCE * 1000)
-
-AUDIT = Path(__file__).with_name("audit.js").read_text(encoding="utf-8")
-
-
-# Not for the session: while Playwright runs, no other test in the process could start an event loop.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
-
-
-@pytest.fixture(scope="module")
-def window(browser):
-    """A new one for each test would cost more than most of the tests do."""
-    with browser.new_context() as context:
-        context.set_default_timeout(support.PATIENCE * 1000)
-        yield context.new_page()
-
-
-@pytest.fixture
-def enter(window, visit):
-    """Opens a palace's printed address. A script error, or a request to anywhere else, fails the test."""
-    faults = []
-
-    def open_page(palace, page=window):
-        site = visit(palace)
-        listeners = {
-            "pageerror": lambda error: faults.append(error),
-            "console": lambda message: "Content Security Policy" in message.text and faults.append(message.text),
-            "request": lambda sent: sent.url.startswith(site.origin) or faults.append(sent.url),
-        }
-        for event, listener in listeners.items():
-            page.on(event, listener)
-            stack.callback(page.remove_listener, event, listener)
-        page.set_viewport_size({"width": 1280, "height": 700})
-        page.goto(site.keys.address)
-        assert page.url == site.origin + "/"
-        return page
-
-    with ExitStack() as stack:
-        yield open_page
-    window.goto("about:blank")
-    assert faults == []
-
-
-def go(page, path):
-    assert page.goto(urljoin(page.url, path)).ok, path
-
-
-def press(scope, label):
-    scope.get_by_role("button", name=label, exact=True).click()
-
-
-def told(page, words):
-    expect(page.get_by_role("status")).to_contain_text(words)
 
 
 def audit(page, paths):
@@ -206,8 +145,8 @@ def test_the_work_is_followed_from_the_briefing_to_a_file(sample, enter):
 
 def test_the_review_queue_is_worked_off(sample, enter):
     page, loser = enter(sample), drawer_saying(sample, "is 8 seconds")
-    expect(page.get_by_role("link", name="1 Stale")).to_be_visible()
-    page.get_by_role("link", name="2 Conflicts").click()
+    expect(page.locator("#waiting li:visible")).to_have_text(["Conflicts2", "Contested memories1", "Stale memories1"])
+    page.get_by_role("link", name="Conflicts").click()
     timeout = page.locator("article", has_text="gateway timeout")
     expect(timeout.locator("mark")).to_have_text(["30 seconds", "8 seconds"])
     older, newer = (side.bounding_box() for side in timeout.locator(".rival").all())
@@ -274,7 +213,7 @@ def test_the_keyboard_is_enough(sample, enter):
     expect(focused).to_be_in_viewport()
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
-    expect(focused).to_contain_text("Memories")
+    expect(focused).to_have_text("checkout")
     expect(focused).to_have_css("outline-style", "solid")
     page.keyboard.type("/idempotency key")
     with page.expect_navigation():
@@ -315,7 +254,7 @@ def test_a_judges_pair_is_one_case_and_its_verdict_is_undone(palace, folder, ent
     def warned():
         return {hit.text: bool(hit.warning) for hit in palace.recall("orders", limit=2, min_similarity=0.3).results}
 
-    page.get_by_role("link", name="1 Contested").click()
+    page.get_by_role("link", name="Contested memories").click()
     expect(page.locator("article")).to_contain_text("Challenged by the judge")
     for button, outcome in (("Keep this one", {NEW: False}), ("Only clear the challenge", {OLD: False, NEW: False})):
         page.get_by_role("button", name=button).first.dblclick()

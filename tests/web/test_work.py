@@ -95,7 +95,9 @@ def test_each_line_of_the_briefing_is_pinned_dismissed_and_brought_back(shop, vi
     palace.remember(RULE, room="preferences")
     before = palace.briefing()
     assert before in shown(site.get("/?plain=1").text)
-    assert all(line.text.strip(" -").replace("`", "") in words(site.get("/")) for line in palace.unasked.lines())
+    pieces = (piece for line in palace.unasked.lines() for piece in line.text.strip(" -[").replace("`", "").split("] "))
+    overview = words(site.get("/"))
+    assert all(piece in overview for piece in pieces)
     for said, listed in [
         (RULE, f"drawer {RULE}"),
         ("No module named", "pitfall "),

@@ -14,6 +14,7 @@ from mempalace_mcp.text import times, validate
 
 FLOOR = "Rewordings are missed, so the re-derivation rate is a floor."
 _SCANNED_AT = "re_derivations_scanned_at"
+_SCANNED_SINCE = "re_derivations_scanned_since"
 _BOTH_STAND = " AND ".join(
     f"EXISTS (SELECT 1 FROM drawers d WHERE d.n = {side} AND {decisions.STANDS})" for side in ("earlier", "later")
 )
@@ -43,13 +44,22 @@ def replace(
     counted = [(decision.at, decision.drawer.n) for decision in among if decision.at <= at]
     db.executemany("INSERT INTO scanned_decisions (drawer, at) SELECT n, ? FROM drawers WHERE n = ?", counted)
     set_meta(db, _SCANNED_AT, at)
+    set_meta(db, _SCANNED_SINCE, since)
 
 
-def notes(db: Connection) -> tuple[str, ...]:
+def unscanned(db: Connection, since: str) -> str | None:
+    """Say so if the last scan did not go back as far as a period does."""
+    reached = get_meta(db, _SCANNED_SINCE)
+    if reached is None or reached <= since:
+        return None
+    return f"The last scan went back to {times.local_day(reached)}, so earlier re-derivations may be missing."
+
+
+def notes(db: Connection, since: str) -> tuple[str, ...]:
     at = get_meta(db, _SCANNED_AT)
     if at is None:
         return ("Re-derivations have not been looked for yet: run 'mempalace re-derivation scan'.", FLOOR)
-    return (f"{FLOOR} It is as of the scan of {times.local_day(at)}.",)
+    return tuple(filter(None, [f"{FLOOR} It is as of the scan of {times.local_day(at)}.", unscanned(db, since)]))
 
 
 def rate(db: Connection, since: str, until: str) -> Figure:
@@ -71,15 +81,17 @@ def precision(db: Connection) -> Figure:
     return Figure.share(sum(marks.values()), len(marks))
 
 
-def mark(db: Connection, actor: Actor, pair_id: str, verdict: bool) -> Pair:
-    """Record a person's verdict on a pair.
+def mark(db: Connection, actor: Actor, pair_id: str, verdict: bool | None) -> Pair:
+    """Record a person's verdict on a pair, or with None withdraw it.
 
     It is a verdict on the two texts, so it holds for every session that says the later one.
     """
     row = _require(db, pair_id)
     [pair] = _pairs(db, [row])
     if pair.mark is not verdict:
-        events.append(db, actor, "mark", pair.later.drawer_id, other=pair.earlier.drawer_id, value=str(verdict).lower())
+        # Earlier releases would read a third value of "mark" as false.
+        kind, value = ("unmark", None) if verdict is None else ("mark", str(verdict).lower())
+        events.append(db, actor, kind, pair.later.drawer_id, other=pair.earlier.drawer_id, value=value)
     return _pairs(db, [row])[0]
 
 
@@ -113,9 +125,11 @@ def _require(db: Connection, pair_id: str) -> Row:
 def _marks(db: Connection) -> dict[tuple[str, str], bool]:
     """Return the last word on each (later, earlier) pair of drawers."""
     rows = db.execute(
-        "SELECT target, other, value FROM events WHERE kind = 'mark' ORDER BY clock, replica, seq, at, value"
+        "SELECT target, other, value FROM events WHERE kind = 'mark' OR kind = 'unmark'"
+        " ORDER BY clock, replica, seq, at, value"
     )
-    return {(later, earlier): value == "true" for later, earlier, value in rows}
+    last = {(later, earlier): value for later, earlier, value in rows}
+    return {pair: value == "true" for pair, value in last.items() if value}
 
 
 def _pairs(db: Connection, rows: Sequence[Row]) -> tuple[Pair, ...]:

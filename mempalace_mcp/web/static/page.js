@@ -27,7 +27,7 @@ document.addEventListener("keydown", (event) => {
 // A reload or a copied address should not announce the last change again.
 const address = new URL(location);
 if (address.searchParams.has("done")) {
-  ["done", "drawer", "at", "place", "item", "was"].forEach((name) => address.searchParams.delete(name));
+  ["done", "drawer", "at", "place", "item", "was", "about"].forEach((name) => address.searchParams.delete(name));
   history.replaceState(null, "", address);
 }
 
@@ -38,7 +38,7 @@ document.querySelectorAll("[data-count]").forEach(async (slot) => {
   const count = await fetch(slot.dataset.count).then((reply) => (reply.ok ? reply.text() : "")).catch(() => "");
   slot.textContent = count || fallback;
   slot.hidden = !slot.textContent;
-  slot.closest(".tile")?.classList.toggle("waiting", /^[1-9]/.test(count));
+  if (/^(0|n\/a)$/.test(count)) slot.closest("li")?.remove();
 });
 
 // A form sent to a server that has stopped would take its text with it. So the tab asks first, and stays as it is.
@@ -53,8 +53,12 @@ async function isServed(near) {
   const advice = status
     ? "mempalace ui was restarted. Open the address that it printed in another tab"
     : `mempalace ui has stopped. Run “mempalace ui --port ${location.port || 80}”, open the address that it prints in another tab`;
-  stopped.textContent = `${advice}, and then carry on in this one. What you typed is still here, and is not saved yet.`;
-  if (near) near.before(stopped);
+  const kept = near?.querySelector("textarea, label input") ? " What you typed is still here, and is not saved yet." : "";
+  stopped.textContent = `${advice}, and then carry on in this one.${kept}`;
+  // Beside a button there is no room, so the notice goes below the row that holds the button.
+  const row = near?.closest(".line, .told, .heading, .actions, .rival");
+  if (row) row.append(stopped);
+  else if (near) near.before(stopped);
   else if (!stopped.isConnected) document.querySelector("main").prepend(stopped);
   return false;
 }
