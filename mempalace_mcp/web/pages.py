@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from starlette.responses import Response
 
 from mempalace_mcp.briefing.opening import crowding
+from mempalace_mcp.derive.speech import forms
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.memory import pins
 from mempalace_mcp.memory.retention import MAX_IMPORTANCE, MIN_IMPORTANCE
@@ -93,6 +94,8 @@ def drawer(palace: Palace, asked: Asked, problem: str | None = None) -> Response
         found = palace.get(wanted, depth=_LINKS_FOLLOWED)
     except NotFound:
         raise NotFound(f"This palace holds no drawer {wanted!r}. It may have been purged, or not synced yet.") from None
+    if found.kind == forms.COMMIT:  # It is read from git and is no drawer, so nothing can be done to it.
+        return render("commit.html", commit=found, back=asked.back)
     linked, visible = [one.id for one in found.related], found.trust_status in VISIBLE_STATUSES
     said = palace.browse.surroundings(found.id, asked.text("session"), number=asked.whole("turn", 0))
     named = [*linked, found.superseded_by, *(step.other for step in found.history)]

@@ -210,11 +210,11 @@ def test_undoing_one_of_two_sessions_that_share_a_sentence(palace, machine, home
         assert [step.at for step in drawer.history] == [drawer.recorded_at]
 
 
-def test_people_are_shown_their_own_day_and_json_keeps_utc(palace, monkeypatch):
+def test_people_are_shown_their_own_day_and_json_has_it_too(palace, monkeypatch):
     palace.remember(DECISION, room="decisions", recorded_at="2026-03-02T18:30:00-08:00")
     palace.remember(LATER, room="decisions", recorded_at="2026-02-10")
     local = {"env": {"TZ": "America/Los_Angeles"}}
     for command in (["search", "PostgreSQL ledger"], ["wake-up"]):
         shown = support.cli(*command, **local).stdout
         assert "2026-03-02" in shown and "2026-03-03" not in shown and "2026-02-10" in shown
-    assert support.cli_json("search", "PostgreSQL", **local)["results"][0]["date"] == "2026-03-03"
+    assert support.cli_json("search", "PostgreSQL", **local)["results"][0]["date"] == "2026-03-02"

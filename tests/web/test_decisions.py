@@ -15,6 +15,7 @@ from tests import support
 from tests.capturing import stop
 from tests.commands import command
 from tests.repositories import CLIENT, Repository, note
+from tests.search import test_commits
 from tests.transcripts import ClaudeCode
 from tests.web.pressing import AUDIT, go, press, told
 from tests.web.test_access import started_ui
@@ -271,6 +272,25 @@ def test_a_subject_that_many_sessions_match_is_paged(palace, home, enter):
     page.get_by_role("link", name="Next").click()
     expect(page.locator(".pager")).to_contain_text("26–27 of 27")
     assert len({*first, *links.evaluate_all("all => all.map(one => one.href)")}) == 27
+
+
+def test_search_shows_commits_and_what_came_since_and_each_hit_opens(home, folder, enter):
+    shop = test_commits.Shop(home, folder)
+    with shop.palace as palace:
+        talk = shop.talk().user("Where should the session cache live?").edit("cache.py")
+        talk.assistant("The session cache lives in Redis, because two workers share it.")
+        shop.mine()
+        sha = shop.commit("Move the session cache from Redis to <b>Postgres</b>", "cache.py", day=9)
+        go(page := enter(palace), "/search?q=where+does+the+session+cache+live")
+        expect(page.locator(".since li")).to_contain_text(["Redis to <b>Postgres</b>"])
+        assert page.evaluate(AUDIT) == []
+        go(page, f"/search?q={sha}")
+        expect(page.locator(".rows .badge").first).to_have_text("merged")
+        page.locator("a.text").first.click()
+        expect(page.locator("main")).to_contain_text("It changed cache.py")
+        go(page, f"/search?q={palace.rules.add('Keep commits small.').rule_id}")
+        page.locator("a.text").first.click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("A rule")
 
 
 def test_the_notice_of_a_restart_wraps_and_leaves_its_line_readable(palace, window):
