@@ -46,6 +46,12 @@ def test_the_stored_commands_go_on_working_and_the_old_worker_gives_way(version,
     assert server.call("search", query="where are orders kept")["results"][0]["text"] == DECISION
     server.close()
     assert cli_json("status")["problems"] == []
+    start = json.dumps({"hook_event_name": "SessionStart", "session_id": "next", "cwd": os.getcwd()})
+    for is_told in (True, False):
+        reply = json.loads(subprocess.run(line, shell=True, input=start.encode(), capture_output=True).stdout)
+        assert ("Run: mempalace install" in reply.get("systemMessage", "")) == is_told
+        if is_told:
+            cli("install", "claude", "--no-backfill")
     number = {"1.0": 1, "1.1": 2}[version]
     assert format_of(folder / "backups" / f"format-{number}.db") == number
 

@@ -115,6 +115,10 @@ def _at_turn(
             said = Speaker(folder, cwd, session).at_prompt(typed)
             reply.add(said.text, said.message)
         link.expect_search(folder)
+    elif kind == clients.START:
+        from mempalace_mcp.hook import upgrade
+
+        reply.add("", upgrade.notice(folder, sender))
     return reply
 
 
