@@ -251,6 +251,8 @@ class Palace:
             found = recall_hits.answer(db, request, findings, facts)
             fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
             found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
+        if recent and recent.more:
+            found = replace(found, note=f"Sessions left out: {recent.more:,}. The sessions tool or command lists them.")
             tree = self._context.project.tree
             found = records.Step(db, parsed, scope, reach, limit, request.code, tree, self.facts._public).added_to(
                 found

@@ -25,7 +25,7 @@ def scorecard(card: Stats, markdown: bool) -> Iterator[str]:
         for one in card.recurring_errors:
             error, wing = (_code(text) if markdown else text for text in (shorten(one.error, _SHOWN), one.wing))
             yield from (f"- {error}", f"  {counted(one.sessions, 'session')} of {wing}. {_warning(one)}")
-        yield ""
+        yield from ("", "These are the commonest. For all of a project's: mempalace rules suggest", "")
     if card.pairs:
         left = card.re_derivations.count - len(card.pairs)
         yield from (f"{section}Decided again", "")

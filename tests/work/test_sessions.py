@@ -61,6 +61,7 @@ def test_a_cut_list_counts_the_rest_and_leads_to_it(shop, server, count, query):
         pages.append(call("sessions", offset=pages[-1]["next_offset"], **asked))
     listed = [one["session_id"] for page in pages for one in page["sessions"]]
     assert len(listed) == len(set(listed)) == count and "more" not in pages[-1]
+    assert str(count - 5) in call("search", query="what did we do recently?")["note"]
     assert str(count) in call("sessions", offset=count, **asked)["note"]
     last = command("sessions", *asked.values()).stdout.splitlines()[-1]
     assert f"{count - 10} more" in last and "--offset 10" in last

@@ -173,3 +173,5 @@ def _lines(settings: Judge, reachable: bool | None, waiting: int, errors: list[s
     else:
         yield f"The server {'answers' if reachable else 'does not answer'}. Waiting: {counted(waiting, 'job')}."
     yield from (f"Problem: {error}" for error in errors[:5])
+    if errors[5:]:
+        yield f"And {counted(len(errors) - 5, 'more problem')}, which --json lists."
