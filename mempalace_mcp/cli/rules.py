@@ -12,7 +12,7 @@ from mempalace_mcp.text.passages import shorten
 
 if TYPE_CHECKING:
     from mempalace_mcp.rules.results import Added, Rule
-    from mempalace_mcp.rules.review.models import Suggestions
+    from mempalace_mcp.rules.review.models import Failure, Group, Suggestions
 
 PREFIX = "rule_"
 
@@ -23,6 +23,8 @@ RuleId = Annotated[str, typer.Argument(metavar="ID", help="A rule's id, or the s
 _NONE = 'There are no rules here yet. Say "review my rules" to your agent, or run: mempalace rules add "…"'
 TO_REVIEW = 'To turn what you keep saying into rules that every agent keeps, say "review my rules" to your agent.'
 _LINE = 100
+# Two messages that are alike but not the same mostly share only a topic, so a habit takes this many sessions.
+_HABIT = 3
 _NEXT = {
     "active": "is in force",
     "proposed": "is proposed. To put it in force: mempalace rules accept {id}",
@@ -100,28 +102,49 @@ def suggest(
     context: typer.Context,
     wing: InWing = None,
     since: Annotated[str | None, typer.Option(help="A date, or a span such as 7d.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many of each to print. JSON has them all.")] = 10,
+    limit: Annotated[
+        int, typer.Option(min=1, help="How many of each to print. JSON has all, and looser groups too.")
+    ] = 10,
     as_json: AsJson = False,
 ) -> None:
     """Show what you keep saying and what keeps failing, with no agent."""
     found = open_palace(context).rules.suggest(since=since, wing=wing)
-    emit(found, as_json, lambda: [*(suggested(found, limit, 3) or ["Nothing without a rule recurs here."]), TO_REVIEW])
+    lines = suggested(found, limit, 2, ", which a higher --limit shows") or ["Nothing stands out that has no rule."]
+    emit(found, as_json, lambda: [*lines, TO_REVIEW])
 
 
-def suggested(found: "Suggestions", most: int, wordings: int) -> list[str]:
-    lines = []
-    for group in found.repeated[:most]:
-        first, *others = (f'"{shorten(one.text, _LINE)}"' for one in group.messages[:wordings])
-        lines += [f"{group.sessions:>4} sessions  {first}", *(f"{'':15}{one}" for one in others)]
-    errors = [f"{one.sessions:>4} sessions  {shorten(one.error, _LINE)}" for one in found.failures[:most]]
-    return [
-        *_part("You keep saying", lines, len(found.repeated) - most),
-        *_part("These keep failing", errors, len(found.failures) - most),
+def suggested(found: "Suggestions", most: int, wordings: int, for_more: str = "") -> list[str]:
+    """Word the findings, instructions first. Chores, slash commands and mere topics are left out."""
+    from mempalace_mcp.rules.review.repeats import is_chore
+
+    told = {one.text for group in found.instructions for one in group.messages}
+    habits = [
+        group
+        for group in found.repeated
+        if (group.sessions >= _HABIT or group.messages[0].sessions > 1)
+        and len(text := group.messages[0].text) <= _LINE
+        and not (is_chore(text) or text.startswith("/") or any(one in text for one in told))
     ]
+    again, once = ([one for one in found.instructions if (one.sessions > 1) == wanted] for wanted in (True, False))
 
+    def said(group: "Group") -> list[str]:
+        first, *others = (f'"{shorten(one.text, _LINE)}"' for one in group.messages[:wordings])
+        label = f"{group.sessions:>4} sessions" if group.sessions > 1 else f"{group.messages[0].date:>13}"
+        return [f"{label}  {first}", *(f"{'':15}{one}" for one in others)]
 
-def _part(heading: str, lines: list[str], left_out: int) -> list[str]:
-    return [f"{heading}:", *lines, *[f"{'':15}and {left_out:,} more"] * (left_out > 0), ""] if lines else []
+    def failed(one: "Failure") -> list[str]:
+        fix = [f"{'':15}Fix: {shorten(one.hint, _LINE)}"] if one.hint else []
+        return [f"{one.sessions:>4} sessions  {shorten(one.error, _LINE)}", *fix]
+
+    def part(heading: str, entries: list[list[str]]) -> list[str]:
+        rest = [f"{'':15}and {len(entries) - most:,} more{for_more}"] if len(entries) > most else []
+        return [f"{heading}:", *(line for entry in entries[:most] for line in entry), *rest, ""] if entries else []
+
+    return [
+        *part("You keep saying", [said(group) for group in (*again, *habits)]),
+        *part("You said once, and it sounds like a rule", [said(group) for group in once]),
+        *part("These keep failing", [failed(one) for one in found.failures]),
+    ]
 
 
 def change(make: Callable[..., "Rule"], rule_id: str, as_json: bool) -> None:

@@ -22,6 +22,7 @@ _JOINED = (
     (r"(?m)^(error: unexpected argument '[^-].*)\n(?:tip: .*\n)?(Usage:(?: [a-z][\w-]*)+).*", r"\1; \2"),
     (r"(?m)^((?:error: |× |Execution failed for ).*?)[:.]?\n(?:╰─[▶>]|├─▶|cause:|Caused by:|>)\s", r"\1: "),
     (r"(?m)^(\S+\.\w+)\n(\d+:\d+) +error +", r"\1:\2: "),
+    (r"(?m)^(.+)\n\^+ (Un(?:known|recognized|expected) [a-z]+)$", r"\2: \1"),
     (r"(?m)^Problem 1\n- ", "error: "),
     (r"(?m)^\* What went wrong:\n", "error: "),
 )

@@ -151,3 +151,8 @@ def test_the_hook_can_judge_a_call_without_slow_imports():
     code = "import sys; from mempalace_mcp.derive import calls; calls.observe('make | tail', 'ok', 'error: a b');"
     code += "print(sorted({'typing', 'dataclasses'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_an_error_under_a_caret_names_what_it_points_at():
+    output = "error: found 1 error\n\n  shop export --fast\n              ^ Unknown arguments\n"
+    assert failures.lines(output) == ["Unknown arguments: shop export --fast"]

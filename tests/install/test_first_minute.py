@@ -146,7 +146,7 @@ def test_in_a_terminal_it_asks_shows_a_briefing_and_the_worker_finishes(home, fo
     assert process.returncode == 0 and "Found 14 past conversations in 2 projects" in shown, shown
     assert "delete old transcripts" in shown and "Turned capture off" in shown and DECISION in shown
     assert "Try: mempalace search" in shown and "of 13 conversations" in shown
-    assert all(part in shown.partition("To undo")[2] for part in ("You keep saying", "review my rules"))
+    assert all(part in shown.partition("To undo")[2] for part in ("You keep saying", "review my rules")), shown
     with Palace() as palace:
         eventually(lambda: [one.status for one in palace.mining.runs()] == ["done"])
         assert palace.wings() == {"project": 13}

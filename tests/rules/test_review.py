@@ -14,7 +14,7 @@ from mempalace_mcp.server import replies
 from mempalace_mcp.worker.speaker import Speaker
 from tests import support
 from tests.commands import command, command_json
-from tests.transcripts import CAPTURED
+from tests.transcripts import CAPTURED, Copilot
 from tests.working import Shop
 
 pure = pytest.mark.pure
@@ -73,6 +73,24 @@ def test_an_answer_is_the_persons_only_if_they_typed_it(shop, palace, kind):
     talk.answer("Shall I always merge?", "Yes, but never before CI is green", options).assistant("Understood.")
     shop.mine()
     assert texts(pages(palace)) == ["Yes, but never before CI is green", "Plan the release."]
+
+
+@pure
+def test_suggestions_lead_with_instructions_and_leave_out_chores_topics_and_scripts(shop, palace):
+    tasks = ("Add the refund form to the checkout page.", "Cache the tax rates of each country.", "Rename the ledger.")
+    for task in tasks:
+        shop.session().user(f"{task} Don't open a draft pull request.").assistant("Done.").user("commit and push")
+        shop.session(Copilot).user("Always answer with one JSON object.").assistant("{}")
+    shop.session().user("Why is the invoice worker slow?").assistant("It polls.").user("Never edit the vendor folder.")
+    shop.session().user("Is the invoice worker still slow?")
+    shop.mine()
+    shown = command("rules", "suggest").stdout
+    assert shown.splitlines()[1].split(None, 2) == ["3", "sessions", '"Don\'t open a draft pull request."']
+    assert "vendor" in shown and not any(word in shown for word in ("JSON", "push", "invoice", "refund"))
+    assert any("JSON" in text for text in texts(pages(palace)))
+    with Palace(palace.path, agent=True) as agent:
+        agent.rules.add("Open pull requests as ready.", quote="Don't open a draft pull request.")
+    assert "draft" not in command("rules", "suggest").stdout
 
 
 @pure

@@ -29,9 +29,12 @@ if TYPE_CHECKING:
     from mempalace_mcp.ingest.runs import Mined
     from mempalace_mcp.palace import Palace
 
-# This many conversations are filed before the briefing is shown, unless they take longer than these seconds.
-_AT_ONCE, _PATIENCE = 8, 8.0
+# What recurs shows only across many sessions, so the fewest are always filed first, and more while there is time.
+_FEWEST, _MOST = 5, 60
+# That is so many seconds of our own work, or on a busy machine so many by the clock.
+_WORK, _PATIENCE = 15.0, 40.0
 _SEARCH_WORDS, _SUGGESTED = 8, 3
+_REVIEW = 'say "review my rules". It proposes rules from what you have typed, and you choose which to keep.'
 _DELETION = (
     "Agents delete old transcripts (Claude Code after 30 days, unless you set cleanupPeriodDays), "
     "and what is gone cannot be filed later."
@@ -110,20 +113,20 @@ class FirstMinute:
         for root, one in mined.items():
             self._say(*mine.summary(self._command, replace(one, run=None), Path(root)), *one.failed.values())
         self._say(*filter(None, [note]))
-        self._show(order.newest_first(survey.wanted(self._context, self._found), self._context.project))
+        self._show(self._ordered())
         if run := next((one.run for one in mined.values()), None):
             self._say(f"To undo: {mine.command(self._command, 'undo', run)}")
         return {root: replace(one, note=note) for root, one in mined.items()}
 
     def file_newest(self) -> Backfilling | None:
         """File the first few, leave the rest to the worker, and return how far that has got."""
-        ordered = order.newest_first(survey.wanted(self._context, self._found), self._context.project)
+        ordered = self._ordered()
         runner = Runner(self._palace.store, self._palace.settings)
         with runner.claimed(jobs.BACKFILLING) as is_ours:
             run = queue.fill(self._context, self._found, ordered)
             try:
                 if is_ours:
-                    self._file_some(runner, len(ordered))
+                    self._file_some(runner, ordered)
                 self._show(ordered)
             finally:
                 # Even with the worker turned off, one does what is queued and then leaves.
@@ -136,15 +139,28 @@ class FirstMinute:
                 f"Filed the newest {state.filed:,} of {state.total:,} conversations. The rest are being filed in the "
                 f"background, and '{mine.command(self._command, 'status')}' shows how far that has got."
             )
+        else:
+            self._say(f"Filed {len(ordered):,} of {counted(len(ordered), 'conversation')}.")
         self._say(f"To undo: {mine.command(self._command, 'undo', run)}")
         return state
 
-    def _file_some(self, runner: Runner, total: int) -> None:
-        deadline, goal = time.monotonic() + _PATIENCE, min(total, _AT_ONCE)
+    def _ordered(self) -> list[Conversation]:
+        """Put this project's conversations first, or if it has none, those of the project that was used last."""
+        wanted, here = survey.wanted(self._context, self._found), self._context.project
+        if here.is_outside or not any(order.is_in(one, here) for one in wanted):
+            latest = sorted(wanted, key=lambda one: (one.is_only_prompts, -one.modified))
+            here = next((one.project for one in latest if one.project and not one.project.is_outside), here)
+        return order.newest_first(wanted, here)
+
+    def _file_some(self, runner: Runner, ordered: Sequence[Conversation]) -> None:
+        # Only the first project is shown, so nobody waits for the others.
+        own = sum(not (first := ordered[0].project) or order.is_in(one, first) for one in ordered)
+        enough, deadline, goal = time.process_time() + _WORK, time.monotonic() + _PATIENCE, min(own, _MOST)
         with output.progress("Reading the newest conversations") as report:
             for done in range(goal):
                 report(done, goal)
-                if not runner.step(jobs.BACKFILLING) or time.monotonic() > deadline:
+                is_late = time.process_time() > enough or time.monotonic() > deadline
+                if (is_late and done >= _FEWEST) or not runner.step(jobs.BACKFILLING):
                     break
         linking.link(self._palace.store, self._context.project, hurried=True)
 
@@ -152,7 +168,7 @@ class FirstMinute:
         """Show this project's briefing and a search to try, or else those of the project that was used last."""
         project = next((one.project for one in ordered if one.project), None)
         with self._palace.store.read() as db:
-            wing = self._context.own_wing(db) or (project and wings.of_project(db, project))
+            wing = (project and wings.of_project(db, project)) or self._context.own_wing(db)
         if wing and not self._quiet:
             self._say("", *self._first_look(wing.name))
             self._shown = wing
@@ -160,10 +176,16 @@ class FirstMinute:
     def suggest(self) -> None:
         """End with what a review would find in the conversations that are filed so far, and how to start one."""
         with self._palace.store.read() as db:
-            wing = None if self._quiet else self._shown or self._context.own_wing(db)
-        found = rules.suggested(self._palace.rules.suggest(wing=wing.name), _SUGGESTED, 1) if wing else []
-        more = [f"To see all that recurs: {mine.command(self._command, 'rules', 'suggest')}"] if wing else []
-        self._say("", *found, rules.TO_REVIEW, *more)
+            own = self._context.own_wing(db)
+        if self._quiet or not (wing := self._shown or own):
+            self._say("", f"Next, restart your agent. Once it has some history, {_REVIEW}")
+            return
+        whole = mine.command(self._command, "rules", "suggest", *([] if wing == own else ["--wing", wing.name]))
+        if found := rules.suggested(self._palace.rules.suggest(wing=wing.name), _SUGGESTED, 1):
+            self._say("", f"This is what stands out in {wing.name} so far. For all of it: {whole}", "", *found[:-1])
+        elif self._shown:
+            self._say("", f"Nothing recurs in what is filed of {wing.name} so far. To look again later: {whole}")
+        self._say("", f"Next, restart your agent in {wing.name}, and {_REVIEW}")
 
     def _first_look(self, wing: str) -> Iterator[str]:
         if briefing := self._palace.briefing(wing):

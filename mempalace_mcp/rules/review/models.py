@@ -68,5 +68,8 @@ class Review:
 
 @dataclass(frozen=True)
 class Suggestions:
+    """Holds what recurs. `repeated` groups whole messages, and `instructions` the sentences that say how to work."""
+
     repeated: tuple[Group, ...]
     failures: tuple[Failure, ...]
+    instructions: tuple[Group, ...] = ()

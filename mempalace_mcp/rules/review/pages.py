@@ -16,10 +16,10 @@ from mempalace_mcp.derive import ecosystems
 from mempalace_mcp.errors import InvalidInput, PalaceError
 from mempalace_mcp.models import plain
 from mempalace_mcp.rules import reach
-from mempalace_mcp.rules.review import failures, marks, repeats
+from mempalace_mcp.rules.review import failures, instructions, marks, repeats
 from mempalace_mcp.rules.review.marks import Mark
 from mempalace_mcp.rules.review.models import Failure, Group, Preference, Review, Said, Suggestions
-from mempalace_mcp.rules.typed import typed
+from mempalace_mcp.rules.typed import Typed, typed
 from mempalace_mcp.store import rules
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import each, visible
@@ -100,9 +100,18 @@ def page(context: Context, cursor: str | None, since: object, wing: str | None) 
 def suggestions(context: Context, since: object, wing: str | None) -> Suggestions:
     """Return what recurs and has no rule yet, whether or not a review has shown it."""
     with context.store.read() as db:
-        entries = _gather(context, db, _begin(context, db, since, wing, None)._replace(start=Mark())).entries
+        place = _begin(context, db, since, wing, None)._replace(start=Mark())
+        said = typed(db, [one.id for one in _wings(context, db, wing)])
+        unsure, ruled = instructions.maybe_scripted(db, said), {one.source for one in _in_force(context, db, wing)}
+        said = [one for one in said if one.session not in unsure]
+        entries, told = _gather(context, db, place, said).entries, []
+        for group in instructions.groups(db, said):
+            every = [one for saying in group for one in saying]
+            if not any(one.key in ruled for one in every) and any(one.at >= (place.since or "") for one in every):
+                told.append(Group(repeats.sessions(group), tuple(one for saying in group for one in _said(saying))))
     groups = (one for _, one in entries if isinstance(one, Group) and not (one.rule or one.continued))
-    return Suggestions(tuple(groups), tuple(one for _, one in entries if isinstance(one, Failure) and not one.rule))
+    failing = (one for _, one in entries if isinstance(one, Failure) and not one.rule)
+    return Suggestions(tuple(groups), tuple(failing), tuple(told))
 
 
 def _wings(context: Context, db: Connection, name: str | None) -> Sequence[Wing]:
@@ -154,10 +163,11 @@ def _rules(in_force: Sequence[rules.Rule]) -> list[Entry]:
     ]
 
 
-def _gather(context: Context, db: Connection, place: _Cursor) -> _Material:
+def _gather(context: Context, db: Connection, place: _Cursor, said: Sequence[Typed] | None = None) -> _Material:
     wings = _wings(context, db, place.wing)
     numbers = dict(db.execute("SELECT key, n FROM messages WHERE role = 'human'").fetchall())
-    said = [one for one in typed(db, [wing.id for wing in wings]) if numbers.get(one.key, 0) <= place.end.message]
+    said = typed(db, [wing.id for wing in wings]) if said is None else said
+    said = [one for one in said if numbers.get(one.key, 0) <= place.end.message]
     new, unseen = (
         {one.key for one in said if view.is_new(one.at, numbers.get(one.key, 0), place.start.message)}
         for view in (place, place._replace(since=None))

@@ -20,7 +20,7 @@ Saying = list[Typed]
 _CLOSE_IN_MEANING, _CLOSE_IN_WORDS = 0.6, 0.5
 # Every pair is compared, so only this many of the latest texts are. An older one is grouped with its exact repeats.
 _COMPARED = 3000
-_BUCKETS = 4096
+_BUCKETS, _FEWEST_TEXTS = 4096, 30
 
 
 def sayings(said: Sequence[Typed]) -> list[Saying]:
@@ -49,21 +49,25 @@ def groups(db: Connection, found: Sequence[Saying], last_vector: int) -> list[li
             members = [centre, *(n for n in around[centre] if n != centre and n not in taken)]
             taken.update(members)
             made.append([compared[n] for n in members])
-    return sorted((one for one in made if sessions(one) > 1), key=lambda one: (_is_chore(one[0]), -sessions(one)))
+    return sorted(
+        (one for one in made if sessions(one) > 1), key=lambda one: (is_chore(one[0][0].text), -sessions(one))
+    )
 
 
-def _is_chore(saying: Saying) -> bool:
-    return all(word in lexicon.ROUTINE or word in lexicon.FILLER for word in words.keywords(saying[0].text))
+def is_chore(text: str) -> bool:
+    return all(word in lexicon.ROUTINE or word in lexicon.FILLER for word in words.keywords(text))
 
 
 def _by_words(found: Sequence[Saying]) -> NDArray[np.bool_]:
     """Compare the texts by the words that they share. A rare word counts more than a common one."""
     stems = [words.stems(one[0].text) for one in found]
     counts = Counter(stem for some in stems for stem in some)
+    # Among a few texts, the words of the one request that is repeated would pass for common ones.
+    total = max(len(found), _FEWEST_TEXTS)
     weights = np.zeros((len(found), _BUCKETS), dtype=np.float32)
     for row, some in zip(weights, stems, strict=True):
         for stem in sorted(some):
-            row[zlib.crc32(stem.encode()) % _BUCKETS] += math.sqrt(math.log(1 + len(found) / counts[stem]))
+            row[zlib.crc32(stem.encode()) % _BUCKETS] += math.sqrt(math.log(1 + total / counts[stem]))
     return _close(weights, _CLOSE_IN_WORDS)
 
 
