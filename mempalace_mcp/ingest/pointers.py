@@ -58,10 +58,17 @@ def run_job(store: Store, settings: Settings, pointer: "Pointer") -> float | Non
         if _is_another_programs(pointer, path):
             return None
         raise
-    if patient and (reading.cut_short or not _has_ending(reading, pointer["ending"])):
+    # OpenCode's database opens whether or not the session is in the tables that we know.
+    is_lost = pointer["client"] == clients.OPENCODE.name and pointer["event"] == clients.STOP
+    is_lost = is_lost and not (reading.steps or reading.cursor.state.latest)
+    if patient and (is_lost or reading.cut_short or not _has_ending(reading, pointer["ending"])):
         return _LOOK_AGAIN
     if mode != gate.OFF and reading.cut_short and time.time() > path.stat().st_mtime + 1:
         spool.report_failure(store.folder, f"{path} ends in mid-line. That line is captured once it is whole.")
+    if mode != gate.OFF and is_lost:
+        version = drift.version_in(path) or drift.installed_version(clients.OPENCODE) or "(version unknown)"
+        problem = f"OpenCode {version} ended a turn, but none is found in {path}."
+        spool.report_failure(store.folder, f"{problem} Its format may have changed, so update mempalace.")
     return None
 
 

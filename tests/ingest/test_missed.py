@@ -115,6 +115,14 @@ def test_a_database_with_other_tables_is_reported_with_the_programs_version(pala
     assert "OpenCode 3.0.0" in problem and check(palace, "opencode").state == doctor.FAILED
 
 
+def test_a_turn_that_opencode_keeps_in_tables_beside_the_known_ones_is_reported(palace, home):
+    talk = talk_of(home, OpenCode2)
+    sent = {"event": "stop", "session": talk.session, "transcript": str(talk), "cwd": talk.cwd, "at": time.time() - 60}
+    start(palace, "opencode", **sent)
+    [problem] = palace.status().problems
+    assert "OpenCode 2.2.5" in problem
+
+
 @pytest.mark.parametrize(("version", "verdict"), [("1.19.5", doctor.WARNING), ("2.2.5", doctor.FAILED)])
 def test_an_earlier_releases_plugin_is_never_called_sound(palace, home, monkeypatch, version, verdict):
     wire(palace, "opencode")

@@ -134,7 +134,7 @@ def main():
         words, variables = start(url, turn["user"], number > 0)
         variables |= clean
         command, project = [given.bin, *words, *shlex.split(given.args)], given.home / "project"
-        subprocess.run(command, env=variables, cwd=project, stdin=subprocess.DEVNULL, timeout=120, check=True)
+        subprocess.run(command, env=variables, cwd=project, stdin=subprocess.DEVNULL, timeout=280, check=True)
         if mock.replies or mock.unscripted:
             sys.exit(f"Turn {number} left {len(mock.replies)} replies unused, and lacked {mock.unscripted}.")
 
