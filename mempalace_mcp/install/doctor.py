@@ -3,7 +3,8 @@
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,7 +48,10 @@ def examine(folder: str | None, fetch_models: bool, retry: bool) -> Iterator[Che
         if database.state != FAILED:
             yield (index := _attempt("index", lambda: _index(palace)))
             yield _attempt("worker", lambda: _worker(palace, model.state == OK, index.state == FAILED))
-            yield _attempt("capture", lambda: _capture(palace, missed))
+            with suppress(PalaceError):  # The next check meets the same, and reports it.
+                palace.worker.await_capture()
+                missed = health.missed(palace.store, palace.settings())[1]
+            yield _attempt("capture", lambda: _capture(palace, missed.values()))
             if problem := palace.rules.problem():
                 yield Check("rules", WARNING, problem)
             if palace.settings().sync.url:
@@ -142,11 +146,10 @@ def _importable(palace: Palace, other: Path) -> tuple[str, str]:
     return OK, f"{other} is another MemPalace's palace. To copy {advice}: mempalace import {shlex.quote(str(other))}"
 
 
-def _capture(palace: Palace, missed: dict[str, str]) -> tuple[str, str]:
-    """Check capture as a whole, and fill `missed` with what belongs in each client's own line."""
+def _capture(palace: Palace, of_clients: Iterable[str] = ()) -> tuple[str, str]:
+    """Check capture as a whole, but for the problems that each client's own line gives."""
     palace.worker.await_capture()
-    missed |= health.missed(palace.store, palace.settings())[1]
-    reported = [*palace.worker.problems(), palace.sync.status().last_error, *missed.values()]
+    reported = [*palace.worker.problems(), palace.sync.status().last_error, *of_clients]
     if problems := [problem for problem in palace.status().problems if problem not in reported]:
         return FAILED, " ".join(problems) + " Once that is put right, run: mempalace doctor --retry"
     with palace.store.read() as db:

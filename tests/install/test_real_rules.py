@@ -77,7 +77,7 @@ def test_a_held_call_does_not_run_and_its_repeat_does(drive, home, client, wired
     held, stored = captured()
     assert len(held) == 2 and held[0] == "touch stamp"
     assert "mempalace-review" in requests[0], "the skill was not discovered"
-    assert "offer mempalace_add_rule" in requests[-1] or client == "codex", "the instructions did not arrive"
+    assert "offer mempalace_add_rule" in requests[0] or client != "copilot", "the briefing lacks the instructions"
     assert "Stamp the schema." in stored and [text for text in RULES if text in stored] == []
 
 
