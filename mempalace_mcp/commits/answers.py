@@ -154,9 +154,11 @@ class Commits:
         for one in self._answers:
             if one.commit.lists(shown) or self._is_shown(one.commit, hits):
                 continue
-            if one.is_named or self._was_weak or share(one.held) >= best + _LEADS:
+            # A long body holds many words by chance, so the subject must bear it out.
+            adds = share(one.held) - best if self._held or share(one.subject) >= _OF_SUBJECT else 0.0
+            if one.is_named or self._was_weak or adds >= _LEADS:
                 leading.append(one)
-            elif share(one.held) >= best + _ADDS or share(one.subject) >= max(best, _ANSWERS):
+            elif adds >= _ADDS or share(one.held) >= best + _LEADS or share(one.subject) >= max(best, _ANSWERS):
                 following.append(one)
             shown.add(table.as_subject(one.commit.subject))
         return leading[:most], following

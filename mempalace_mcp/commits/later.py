@@ -14,9 +14,9 @@ LEAST = 0.5
 _WEIGHED = 6
 # What adds to that share: the rarity of those words, the share in its subject, its subject's other words that the hit
 # has too, and a file that the hit's exchange edited.
-_OF_AMOUNT, _OF_SUBJECT, _OF_HIT, _OF_FILES = 0.1, 0.6, 0.3, 0.25
+_OF_AMOUNT, _OF_SUBJECT, _OF_HIT, _OF_FILES = 0.2, 0.6, 0.3, 0.25
 _MOST_OF_HIT = 1.5
-_BEARS, _CLOSE_TO_BEST = 1.15, 0.7
+_BEARS, _CLOSE_TO_BEST = 1.32, 0.75
 _SUBJECT, _LINE = 110, 160
 # A line of the body is given if it has this much more of the query than the subject has.
 _LINE_ADDS = 0.25
