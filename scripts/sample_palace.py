@@ -83,7 +83,6 @@ TALKS = [
         "Always log the gateway's request id when a payment fails.",
         edited("payments/charge.py"),
         committed("c85b913", "Log the gateway's request id"),
-        listed(done=["Log the request id"], left=["Alert when timeouts double"]),
     ),
 ]
 # Days ago on which each began and ended.
@@ -134,6 +133,8 @@ def furnish(folder: Path, scratch: Path) -> None:
         palace.wait_until_indexed()
         palace.metrics.scan(weeks=8)
     (project / "payments" / "retry.py").unlink()
+    # It is uncommitted, so the work on refunds is unfinished.
+    (project / "payments" / "refund.py").write_text("def refund(items): ...\n", encoding="utf-8")
 
 
 def _start_project(project: Path) -> None:
