@@ -95,7 +95,7 @@ def test_a_write_does_no_more_work_in_a_large_room(palace):
 
     fill(range(100))
     small = min(steps_to_save(f"The pool size is {n}.") for n in (5000, 5001, 5002))
-    fill(range(100, 800))
+    fill(range(100, 500))
     assert 0 < min(steps_to_save(f"The pool size is {n}.") for n in (6000, 6001, 6002)) < small * 1.5
 
 

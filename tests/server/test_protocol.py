@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+from mempalace_mcp.install import setup
+from mempalace_mcp.install.launch import Launch
 from mempalace_mcp.memory import filing
 from mempalace_mcp.text import times
 from tests import support
@@ -83,15 +85,19 @@ def test_the_tool_list_is_small_and_its_annotations_are_true(idle):
 
 
 @pytest.mark.pure
-def test_install_takes_back_an_older_releases_loading_of_every_tool_but_not_the_users(home):
+def test_install_takes_back_an_older_releases_loading_of_every_tool_but_not_the_users(home, folder):
+    def install():
+        launch = Launch(str(folder), harmless=("mempalace_review", "mempalace_search"))
+        assert not setup.install(setup.choose(["claude-code"])[0], launch, False, False).error
+
     def loads_all_after_install():
         settings = json.loads((path := home / ".claude.json").read_bytes())
         settings["mcpServers"]["mempalace"]["alwaysLoad"] = True
         path.write_text(json.dumps(settings), encoding="utf-8")
-        support.cli("install", "claude-code")
+        install()
         return "alwaysLoad" in json.loads(path.read_bytes())["mcpServers"]["mempalace"]
 
-    support.cli("install", "claude-code")
+    install()
     assert loads_all_after_install()
     allowed = home / ".claude/settings.json"
     allowed.write_bytes(allowed.read_bytes().replace(b'"mcp__mempalace__mempalace_review",', b""))
@@ -159,6 +165,7 @@ def test_a_locale_that_is_not_utf8(server):
     assert all(text in printed for text in notes.values())
 
 
+@pytest.mark.pure
 def test_large_drawers_give_small_replies_and_page_back_whole(server, palace):
     def padding(first, count):
         return "\n".join(f'"Row {n}"\thas nothing\x01 to report.' for n in range(first, first + count))
