@@ -75,14 +75,18 @@ class Made:
     def add(self, count: int) -> None:
         with tempfile.TemporaryFile("w+", encoding="ascii") as stream:
             for n in range(self._count, self._count + count):
-                message, path = f"{self.text(7)}\n\n{self.text(self._chance.randrange(80))}", f"p{n % 31}/f{n % 997}.py"
+                message, path = f"{self.text(7)}\n\n{self.text(self._chance.randrange(80))}", f"f{n % 7}.py"
                 stream.write(
                     f"commit refs/heads/main\ncommitter Dev <dev@example.com> {1_500_000_000 + n * 600} +0000\n"
                 )
                 stream.write(f"data {len(message)}\n{message}\n" + "from refs/heads/main^0\n" * (0 < n == self._count))
-                stream.write(f"M 644 inline {path}\ndata {len(str(n))}\n{n}\n")
+                stream.write(f"M 644 inline {path}\ndata 1\n{n % 2}\n")
             stream.seek(0)
-            subprocess.run(["git", "-C", self.tree, "fast-import", "--quiet"], stdin=stream, check=True)
+            subprocess.run(
+                ["git", "-C", self.tree, "-c", "pack.compression=0", "fast-import", "--quiet", "--depth=0"],
+                stdin=stream,
+                check=True,
+            )
         self._count += count
 
 
@@ -102,10 +106,10 @@ def at_scale(count: int) -> Iterator[tuple[str, object]]:
     with tempfile.TemporaryDirectory() as folder:
         (made := Made(Path(folder))).add(count)
         queries = [made.text(5) for _ in range(60)]
-        for limit in (0, 10_000, count):
+        for limit in (10_000, 0, count):
             with scratch_palace(worker=False, project=made.tree) as palace:
                 palace.settings.update("capture", {"commits": limit})
-                palace.remember("The palace has one note."), palace.wait_until_indexed()
+                palace.remember("The palace has one note.")
                 project, name = projects.identify(made.tree), f"`commits = {limit}`"
 
                 def read() -> None:
