@@ -98,7 +98,7 @@ def test_it_upgrades_a_wired_release_1_and_does_the_whole_job(source, sources, d
     run(program, "install", "claude-code", "opencode")
     support.eventually(lambda: "invoices.py" in run(program, "sessions"))
     new = ClaudeCode(home / "new.jsonl", "new")
-    assert "Edited invoices.py" in hook("SessionStart", new) and "old" in run(program, "why", "invoices.py")
+    assert "PostgreSQL" in hook("SessionStart", new) and "old" in run(program, "why", "invoices.py")
     failure = {"tool_name": "Bash", "tool_input": {"command": "pytest"}, "error": NO_MODULE}
     assert "uv run pytest" in hook("PostToolUseFailure", new, **failure)
     assert json.loads(run(program, "doctor", "--json"))["ok"]
