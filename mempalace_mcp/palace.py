@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Self
 
 from mempalace_mcp import home, models
 from mempalace_mcp.briefing.unasked import Unasked
 from mempalace_mcp.commits import answers as commit_answers
 from mempalace_mcp.commits import reading as commit_reading
+from mempalace_mcp.commits.answers import Asked
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.context import Context, Visitor, VisitorContext
 from mempalace_mcp.errors import InvalidInput
@@ -24,11 +24,10 @@ from mempalace_mcp.memory import curation, duplicates, filing, notes, review, su
 from mempalace_mcp.memory.diary import Diaries
 from mempalace_mcp.metrics import recurring
 from mempalace_mcp.metrics.results import Stats
-from mempalace_mcp.recall import hits as recall_hits
 from mempalace_mcp.recall import log as recall_log
-from mempalace_mcp.recall import records
 from mempalace_mcp.recall import working_set as working_sets
 from mempalace_mcp.recall.listings import Browsing
+from mempalace_mcp.recall.reply import Reply
 from mempalace_mcp.rules.api import Rules
 from mempalace_mcp.rules.evidence import Source
 from mempalace_mcp.search.findings import Findings, Search
@@ -43,7 +42,7 @@ from mempalace_mcp.store.wings.reach import ALL
 from mempalace_mcp.sync.api import Sync
 from mempalace_mcp.text import times, validate
 from mempalace_mcp.text.secrets import redact
-from mempalace_mcp.work import pitfalls, questions
+from mempalace_mcp.work import questions
 from mempalace_mcp.work.api import Work
 from mempalace_mcp.worker import health
 from mempalace_mcp.worker.handle import WorkerHandle
@@ -239,25 +238,9 @@ class Palace:
             )
         findings = Findings([]) if recent and recent.sessions else self._find(parsed, scope, limit, floor)
         with self.store.read() as db:
-            if recent and recent.sessions:
-                findings = replace(findings, found=recall_hits.conclusions(db, recent.sessions))
-            facts = () if room or scope.dated or chosen is not None else self.facts.matching(db, parsed.text, reach)
-            unnamed = Scope() if reach.named else reach.scope(db)
-            request = recall_hits.Request(parsed, scope, limit, self.staleness.checker(), unnamed)
-            wanted = commit_answers.Asked(parsed, reach, scope, room, limit, floor, self._context.project.tree)
-            remarks, own = findings.remarks, self._context.own_wing(db)
-            commits = commit_answers.Commits(db, wanted, remarks.weak, remarks.lacking)
-            findings = replace(findings, remarks=replace(remarks, weak=commits.weak, lacking=commits.lacking))
-            found = recall_hits.answer(db, request, findings, facts)
-            fixes = () if room or scope.dated or chosen is not None else pitfalls.for_query(db, asked, reach.wings, own)
-            found = replace(found, sessions=recent.sessions if recent else (), fixes=tuple(islice(fixes, 2)))
-        if recent and recent.more:
-            found = replace(found, note=f"Sessions left out: {recent.more:,}. The sessions tool or command lists them.")
-            tree = self._context.project.tree
-            found = records.Step(db, parsed, scope, reach, limit, request.code, tree, self.facts._public).added_to(
-                found
-            )
-            found = commits.add_to(found)
+            wanted = Asked(parsed, reach, scope, room, limit, floor, self._context.project.tree)
+            reply = Reply(db, wanted, self.staleness.checker(), self.facts, self._context.own_wing(db))
+            found = reply.of_sessions(recent) if recent and recent.sessions else reply.of_findings(findings, asked)
         if counted and self._source and self._may_log(asked):
             ids, logged = [hit.id for hit in found.results], recall_log.as_logged(asked)
             listed = [one for hit in found.results for one in summaries.listed(hit.wing, hit.room, hit.text)]

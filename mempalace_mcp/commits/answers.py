@@ -68,8 +68,6 @@ class Commits:
         )
 
     def add_to(self, reply: Recall) -> Recall:
-        if reply.sessions:
-            return reply
         leading, following = self._chosen(reply.results)
         told = _subjects(reply.results)
         told.update(table.as_subject(one.commit.subject) for one in leading)

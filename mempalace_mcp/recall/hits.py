@@ -1,4 +1,4 @@
-"""Turns what search found into the reply: what is true now leads, and a disagreement is shown."""
+"""Turns what search found into hits: what is true now leads, and a disagreement is shown."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from mempalace_mcp.derive.claims import choices
 from mempalace_mcp.memory import conflicts, revisions, summaries
 from mempalace_mcp.memory.views import spoken_by, warning
-from mempalace_mcp.models import Fact, Hit, Recall
+from mempalace_mcp.models import Hit
 from mempalace_mcp.recall import later_work, surroundings
 from mempalace_mcp.recall.later_work import Change
 from mempalace_mcp.recall.selection import Group, Selection
-from mempalace_mcp.search import doubt, signals
+from mempalace_mcp.search import signals
 from mempalace_mcp.search.candidates import SPEECH
-from mempalace_mcp.search.findings import Findings, Match, Remarks
+from mempalace_mcp.search.findings import Match, Remarks
 from mempalace_mcp.search.query import Query
 from mempalace_mcp.staleness.checker import StalenessChecker
 from mempalace_mcp.store import drawers as stored_drawers
@@ -30,7 +30,6 @@ from mempalace_mcp.work_models import Session
 _AS_CLOSE = 0.12
 # An assistant's passage that is longer than this is an account of its work, and no single statement.
 _STATEMENT = 300
-_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -39,27 +38,12 @@ class Request:
     scope: Scope
     limit: int
     code: StalenessChecker
-    # All that the caller reads without naming a wing, if it named none.
-    reach: Scope
 
 
-def answer(db: Connection, request: Request, findings: Findings, facts: tuple[Fact, ...]) -> Recall:
-    remarks = findings.remarks
-    current = list(_without_replaced(db, _stale_lower(db, findings.found, request), request.scope))
+def of(db: Connection, request: Request, ranked: list[Match], remarks: Remarks) -> tuple[Hit, ...]:
+    current = list(_without_replaced(db, _stale_lower(db, ranked, request), request.scope))
     changes = [] if request.query.period else later_work.changes(current, stems(request.query.text))
-    hits = tuple(_hits(db, _chosen(db, current, changes, request, remarks), current, changes, request))
-    weak = remarks.weak and bool(hits)
-    notes = [
-        weak and "Nothing matched well, so these may not be about it.",
-        bool(hits) and _lacking(remarks.lacking, request),
-        (weak or not hits or bool(remarks.lacking))
-        and doubt.is_elsewhere(db, request.query, request.reach)
-        and 'Other projects have some of these words. They are searched only if wing names one, or is "*".',
-        remarks.degraded and f"Degraded: searched by keyword only. {remarks.degraded}",
-        remarks.fallback,
-        remarks.unindexed > 0 and f"{remarks.unindexed:,} passages are still being indexed, and match by keyword only.",
-    ]
-    return Recall(hits, facts, weak, " ".join(note for note in notes if note) or None)
+    return tuple(_hits(db, _chosen(db, current, changes, request, remarks), current, changes, request))
 
 
 def conclusions(db: Connection, found: Sequence[Session]) -> list[Match]:
@@ -68,15 +52,6 @@ def conclusions(db: Connection, found: Sequence[Session]) -> list[Match]:
     numbers = [min(said.passages)[1] for story in stories if (said := story.conclusion or story.plan or story.task)]
     stored = stored_drawers.by_number(db, numbers)
     return [Match(stored[n], Span(0, len(stored[n].text)), -rank, None, False) for rank, n in enumerate(numbers)]
-
-
-def _lacking(lacking: Sequence[str], request: Request) -> str | None:
-    named = [f'"{passages.shorten(one, 60)}"' for one in lacking[:_NAMED]]
-    listed = " or ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
-    places = [(Scope(), "in the palace"), (request.reach, "in this project")]
-    scope = replace(request.scope, include_hidden=False)
-    where = next((words for whole, words in places if scope == whole), "within these filters")
-    return f"Nothing {where} mentions {listed}." if listed else None
 
 
 def _stale_lower(db: Connection, ranked: list[Match], request: Request) -> list[Match]:

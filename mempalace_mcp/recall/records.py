@@ -1,14 +1,15 @@
 """Adds to a search's reply what its query names and no passage holds: an id, or something in the record of work."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Self
 
 from mempalace_mcp.errors import InvalidInput, NotFound
 from mempalace_mcp.graph import lookup as facts
-from mempalace_mcp.models import Fact, Hit, Recall
+from mempalace_mcp.models import Fact, Hit
 from mempalace_mcp.recall import record_hits
 from mempalace_mcp.search import doubt
 from mempalace_mcp.search.query import Query
@@ -26,9 +27,20 @@ from mempalace_mcp.work.lookup import Found, Lookup
 _MOST_HITS, _MOST_TRIED = 3, 8
 _OPENING_WORDS = 6
 _OWN_ID = re.compile(r"(?:d|t|rule)_[0-9a-f]{4,}|drawer_\S+")
-# The sentences of a reply's note that a find can make untrue.
-_LACKING = re.compile(r'(Nothing [\w ]+ mentions )((?:"[^\n]*?"(?:, | or )?)+)\.(?: |$)')
-_DOUBT = re.compile(r"Nothing matched well[^.]*\. ?|Other projects have [^.]*\.[^.]*\. ?")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Holds a reply before its note is worded. `lacking` holds the query's words that nothing mentions."""
+
+    results: tuple[Hit, ...]
+    facts: tuple[Fact, ...]
+    weak: bool
+    lacking: Sequence[str]
+
+    def mentioning(self, text: str) -> Self:
+        held = " ".join(words(text))
+        return replace(self, lacking=[name for name in self.lacking if f" {' '.join(words(name))}" not in f" {held}"])
 
 
 @dataclass(frozen=True)
@@ -42,10 +54,8 @@ class Step:
     tree: str | None
     worded: Callable[[Connection, list[Row]], tuple[Fact, ...]]
 
-    def added_to(self, reply: Recall) -> Recall:
+    def added_to(self, reply: Draft) -> Draft:
         """Return the reply with the record's hits in it, and without the doubts that they remove."""
-        if reply.sessions:
-            return reply
         text, record = self.query.text.strip(), self._record()
         tokens = lookup.tokens(text)
         is_alone = len(text.split()) == 1
@@ -65,7 +75,7 @@ class Step:
             return self._joined(reply, whole, True)
         if exact and not _showing(reply, exact[0].wanted):
             return self._joined(reply, exact, False)
-        return self._for_the_lacking(reply, record) if is_lost or reply.note else reply
+        return self._for_the_lacking(reply, record) if is_lost or reply.lacking else reply
 
     def _record(self) -> Lookup:
         scope, condition = self.scope, f"+s.wing IN {self.reach.sql} AND +a.at >= ? AND +a.at < ?"
@@ -74,27 +84,27 @@ class Step:
         chosen = f"{condition} AND +a.session IN (SELECT value FROM json_each(?))"
         return Lookup(self.db, chosen, [*scope.period, each(scope.sessions)], self.tree)
 
-    def _for_the_lacking(self, reply: Recall, record: Lookup) -> Recall:
-        """Look for a command or an error at the end of a question, and for what the note says that nothing mentions."""
+    def _for_the_lacking(self, reply: Draft, record: Lookup) -> Draft:
+        """Look for a command or an error at the end of a question, and for what no passage mentions."""
         asked, terms = self.query.text.split(), set(self.query.terms)
         tails = (" ".join(asked[n:]).rstrip("?") for n in range(1, min(_OPENING_WORDS, len(asked) - 1)))
         for tail in (tail for tail in tails if reply.weak and len(keywords(tail)) >= max(2, len(terms) / 2)):
             if found := [one for one in record.holding(tail) if one.is_literal]:
                 return self._joined(reply, found, False)
         best: list[Found] = []
-        for name in _lacking(reply.note) or ([] if reply.results else [one.text for one in self.query.identifiers]):
+        for name in reply.lacking or ([] if reply.results else [one.text for one in self.query.identifiers]):
             if found := record.quoted(name) or record.holding(name, or_start=True):
-                reply = replace(reply, note=_without(reply.note, name))
+                reply = reply.mentioning(name)
                 best += [one for one in found if one.is_literal or _share(one, terms) > 0.5]
         best.sort(key=lambda one: -_share(one, terms))
         return self._joined(reply, best, False) if best else reply
 
-    def _joined(self, reply: Recall, found: list[Found], is_whole: bool) -> Recall:
+    def _joined(self, reply: Draft, found: list[Found], is_whole: bool) -> Draft:
         """Put in the hits for what was found. Passages that hold it too go first, since they say something of it."""
         wanted = found[0].wanted
         # The record has a path without the folders above the working tree, and a command without its documents.
         spelt = [one.text for one in self.query.identifiers if wanted in one.text or is_whole]
-        reply = replace(reply, note=_without(reply.note, " ".join([wanted, *spelt])))
+        reply = reply.mentioning(" ".join([wanted, *spelt]))
         if not (showing := _showing(reply, wanted)):
             # Passages on a like error may well help with this one.
             alone = reply.weak or (is_whole and not found[0].is_error)
@@ -107,15 +117,14 @@ class Step:
         place = reply.results.index(showing[-1]) + 1
         return replace(reply, results=self._distinct([*reply.results[:place], *own, *reply.results[place:]]))
 
-    def _led_by(self, reply: Recall, hits: list[Hit], wanted: str, alone: bool) -> Recall:
+    def _led_by(self, reply: Draft, hits: list[Hit], wanted: str, alone: bool) -> Draft:
         if not hits and not (reply.facts and wanted.startswith("t_")):
             return reply
         rest = _showing(reply, wanted) if alone else reply.results
         # Plain words are listed only to explain a weak reply.
-        plain = [name for name in _lacking(reply.note) if not doubt.is_name(Identifier(name))]
-        note = _without(reply.note, " ".join([wanted, *plain, *(hit.text for hit in hits)]))
-        note = _DOUBT.sub("", note or "").strip()
-        return replace(reply, results=self._distinct([*hits, *rest]), weak=False, note=note or None)
+        plain = [name for name in reply.lacking if not doubt.is_name(Identifier(name))]
+        reply = reply.mentioning(" ".join([wanted, *plain, *(hit.text for hit in hits)]))
+        return replace(reply, results=self._distinct([*hits, *rest]), weak=False)
 
     def _distinct(self, hits: Iterable[Hit]) -> tuple[Hit, ...]:
         first: dict[str, Hit] = {}
@@ -166,7 +175,7 @@ class Step:
         return self.worded(self.db, facts.select(self.db, start, token)[:_MOST_HITS])
 
 
-def _showing(reply: Recall, wanted: str) -> list[Hit]:
+def _showing(reply: Draft, wanted: str) -> list[Hit]:
     """Return the hits that have these words in a row, in any of their forms. A name must be there to the letter."""
     if len(wanted.split()) == 1 and not (name := Identifier(wanted)).is_word:
         return [hit for hit in reply.results if name.match(f"{hit.source or ''} {hit.text}") >= OTHER_CASE]
@@ -181,16 +190,3 @@ def _showing(reply: Recall, wanted: str) -> list[Hit]:
 
 def _share(found: Found, terms: set[str]) -> float:
     return len(terms.intersection(keywords(f"{found.action.text} {found.action.error}"))) / (len(terms) or 1)
-
-
-def _lacking(note: str | None) -> list[str]:
-    said = _LACKING.search(note or "")
-    return re.split(r'"(?:, | or )"', said[2][1:-1]) if said else []
-
-
-def _without(note: str | None, found: str) -> str | None:
-    """Take out of the note's list of what nothing mentions all that this text holds."""
-    held = " ".join(words(found))
-    left = [f'"{name}"' for name in _lacking(note) if f" {' '.join(words(name))}" not in f" {held}"]
-    listed = " or ".join(filter(None, [", ".join(left[:-1]), *left[-1:]]))
-    return _LACKING.sub(lambda said: f"{said[1]}{listed}. " if left else "", note or "").strip() or None

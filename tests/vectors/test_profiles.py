@@ -14,7 +14,7 @@ def test_a_model_without_a_profile_is_run_and_scored_like_the_default():
 
 
 def test_settings_override_a_models_own_profile(monkeypatch):
-    own = replace(profiles.MINILM, pooling="cls", query_prefix="query: ", as_close=0.02)
+    own = replace(profiles.MINILM, pooling="cls", query_prefix="query: ", worth_judging=0.9)
     monkeypatch.setitem(profiles.BY_MODEL, "someone/else", own)
     chosen = profiles.of(Embedding(model="someone/else", file="a.onnx", query_prefix="q: "))
     assert chosen == replace(own, networks=("a.onnx",), query_prefix="q: ")
