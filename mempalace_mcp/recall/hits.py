@@ -164,7 +164,8 @@ def _hits(
         span = Span(0, len(drawer.text)) if drawer.kind == "summary" else found.span
         shown = surroundings.of_written(drawer, span)
         if place and drawer.kind in SPEECH and shown.text == drawer.text:
-            shown = surroundings.of_speech(db, [one.drawer for one in group.matches], request.scope, taken)
+            chosen = [one.drawer for one in group.matches]
+            shown = surroundings.of_speech(db, chosen, request.scope, taken, group is groups[0])
         taken |= {one.n for one in shown.joined}
         hit = _hit(db, replace(found, drawer=drawer, span=span), shown, _later(found, statements, changes), request)
         yield replace(hit, session=place.session_id) if place else hit

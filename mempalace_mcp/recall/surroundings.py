@@ -16,8 +16,9 @@ from mempalace_mcp.text import stitching
 from mempalace_mcp.text.passages import Span
 
 _QUESTION, _ANSWER = 100, 240
-# A lone passage grows, within its message, to this many characters. Nothing is added to more than the second.
-_ROOM, _LONGEST = 600, 2000
+# A lone passage grows, within its message, to this many characters.
+_ROOM = 600
+_BEGINNING = 240
 _GAP = "\n…\n"
 _SUBJECT_WORDS = 2
 # An answer shorter than this leans on its question.
@@ -60,10 +61,10 @@ def of_written(drawer: DrawerRow, span: Span) -> Shown:
     return Shown(text)
 
 
-def of_speech(db: Connection, chosen: Sequence[DrawerRow], scope: Scope, taken: set[int]) -> Shown:
+def of_speech(db: Connection, chosen: Sequence[DrawerRow], scope: Scope, taken: set[int], is_first: bool) -> Shown:
     """Show passages of one exchange: the person's first, then the agent's, from its conclusion backwards.
 
-    `chosen` has the best first. No passage that is `taken` is added to them.
+    `chosen` has the best first. No passage that is `taken` is added to them, and only the first hit gains whole ones.
     """
     parts: dict[str, _Part] = {}
     for drawer in chosen:
@@ -87,9 +88,9 @@ def of_speech(db: Connection, chosen: Sequence[DrawerRow], scope: Scope, taken: 
     if said and (end := exchanges.conclusion(db, said[0].place)):
         final = _Part(end, exchanges.message(db, end))
         if final.message and (opening := may_add(final.message[0])):
-            said.insert(0, replace(final, shown={0: opening}))
+            said.insert(0, replace(final, shown={0: opening}, begun=set() if is_first else {0}))
     for part in asked + said:
-        part.complete(may_add, _ROOM if len(asked + said) == 1 else 0)
+        part.complete(may_add, is_first, _ROOM if len(asked + said) == 1 else 0)
     joined = tuple(drawer for part in asked + said for drawer in part.shown.values() if drawer.n != chosen[0].n)
     request, reply = (_GAP.join(part.text for part in side) for side in (asked, said))
     if chosen[0].form == forms.TAKEN_BACK:
@@ -111,6 +112,8 @@ class _Part:
     place: Place
     message: list[Said]
     shown: dict[int, DrawerRow] = field(default_factory=dict)
+    # Those of which only the beginning is shown.
+    begun: set[int] = field(default_factory=set)
 
     @property
     def is_typed(self) -> bool:
@@ -120,18 +123,18 @@ class _Part:
     def text(self) -> str:
         starts = [n for n in sorted(self.shown) if n - 1 not in self.shown]
         ends = [n for n in sorted(self.shown) if n + 1 not in self.shown]
-        runs = [exchanges.text_of(self.message, first, last) for first, last in zip(starts, ends, strict=True)]
+        runs = [self._run(first, last) for first, last in zip(starts, ends, strict=True)]
         text = _GAP.join(map(_without_last_headings, runs))
         if starts[0] and self.message[starts[0]].form != forms.PASTED:
             return _under_heading("\n".join(one.text for one in self.message[: starts[0]]), text)
         return text
 
-    def complete(self, may_add: Callable[[Said], DrawerRow | None], room: int) -> None:
+    def complete(self, may_add: Callable[[Said], DrawerRow | None], is_first: bool, room: int) -> None:
         """Add what a heading or a colon announces. Then fill the room, with what follows before what precedes."""
-        for n, one in enumerate(self.message[1:], start=1):
-            is_announced = n - 1 in self.shown and n not in self.shown and _announces(self.message[n - 1].text)
-            if is_announced and self._size() < _LONGEST and (drawer := may_add(one)):
+        for n in [n + 1 for n in self.shown.keys() - self.begun if _announces(self.message[n].text)]:
+            if n < len(self.message) and n not in self.shown and (drawer := may_add(self.message[n])):
                 self.shown[n] = drawer
+                self.begun |= set() if is_first else {n}
         own = self.message[min(self.shown)]
         # A few typed words, such as "why this?", mean nothing without what was pasted beside them.
         is_bare = not own.form and len(gists.subject(own.text[:_QUESTION])) < _SUBJECT_WORDS
@@ -142,6 +145,12 @@ class _Part:
                 if not (fits and (drawer := may_add(one))):
                     break
                 self.shown[n] = drawer
+
+    def _run(self, first: int, last: int) -> str:
+        text, end = exchanges.text_of(self.message, first, last), self.message[last].text
+        if last not in self.begun or len(end) <= _BEGINNING:
+            return text
+        return f"{text.removesuffix(end)}{_without_last_headings(end[:_BEGINNING].rsplit(None, 1)[0])} …"
 
     def _size(self) -> int:
         return sum(len(self.message[n].text) for n in self.shown)
