@@ -21,6 +21,8 @@ def failure(palace, monkeypatch):
     def is_captured():
         # The process that the hook starts has the usual wait, so it may have put the job off.
         palace.worker.await_capture()
+        if spool.waiting(palace.path):
+            return False
         with palace.store.read() as db:
             return not db.execute("SELECT 1 FROM jobs WHERE kind = 'capture' AND error IS NULL").fetchone()
 
