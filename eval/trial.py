@@ -17,6 +17,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from huggingface_hub.constants import HF_HUB_CACHE
+
 from eval import history
 from eval.common import table
 from eval.history import History
@@ -82,8 +84,9 @@ def prepare(loaded: History, out: Path, arm: str) -> None:
         loaded.palace(embedded=True).close()
         palace = shutil.copytree(next(loaded.folder.glob("palace-*")), out / f"{loaded.name}.palace")
         (palace / "config.toml").unlink()
-        programs = Path(sys.executable).parent
-        environment = f"MEMPALACE_MCP_HOME={shlex.quote(str(palace))} PATH={shlex.quote(str(programs))}:$PATH"
+        places = {"HOME": out, "HF_HUB_CACHE": HF_HUB_CACHE, "MEMPALACE_MCP_HOME": palace}
+        environment = " ".join(f"{name}={shlex.quote(str(path))}" for name, path in places.items())
+        environment += f" PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH"
     for run in range(RUNS):
         (folder := out / f"{loaded.name}.{arm}.{run}").mkdir(parents=True)
         paths = {"tree": shlex.quote(str(loaded.tree)), "out": shlex.quote(str(folder / "looks"))}
