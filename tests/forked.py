@@ -55,7 +55,11 @@ def fork_workers(patch):
     """Have this process's workers forked too. `patch` is as `setattr`."""
     from mempalace_mcp.worker import client
 
+    own = os.getpid()
+
     def spawn(path, command, env, **options):
+        if os.getpid() != own:  # A child that the hook has detached has closed the socket to the parent.
+            return _posix_spawn(path, command, env, **options)
         # The product's own variable for malloc only saves memory. Chroma reads its variables when it is imported.
         is_usual = _read_at_start(env | {"MALLOC_ARENA_MAX": ""}) == _USUAL | {"MALLOC_ARENA_MAX": ""}
         if list(command[:4]) != _WORKER or not is_usual or any(name.upper().startswith("CHROMA") for name in env):
