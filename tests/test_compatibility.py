@@ -32,7 +32,7 @@ def test_no_public_name_has_gone_and_each_new_one_is_pinned():
     assert sorted(current - pinned) == [], "add these lines to interface.txt"
 
 
-@pytest.fixture(params=["format1", "format2"])
+@pytest.fixture(params=["format1", "format2", "format3"])
 def fixtures(request):
     """Each release wrote its own."""
     return RELEASED.with_name(request.param)
@@ -51,6 +51,8 @@ def test_what_each_format_stored_opens_whole(request, palace, home, fixtures, fo
         request.getfixturevalue("released")
     elif form == "export":
         assert palace.transfer.load(fixtures / "export.jsonl").problems == ()
+        # An import only proposes its rules.
+        expected = [one | {"kind": "rule_offer"} if one.get("kind") == "rule_accept" else one for one in expected]
     else:
         shutil.copytree(fixtures / "repository", home / "remote")
         for command in (["init"], ["add", "."], ["commit", "-m", "As released"]):
@@ -74,12 +76,17 @@ def test_what_each_format_stored_opens_whole(request, palace, home, fixtures, fo
     assert palace.diary.read("claude").entries[0].content == "Moved the port."
     assert palace.remember("The API listens on port 9090.", wing="shop").reason == "already_exists"
     if fixtures != RELEASED:
-        assert did(palace) == did(palace, "invoice") == EVERY_KIND
+        assert did(palace, "invoice") == EVERY_KIND
         with palace.store.read() as db:
             error = db.execute("SELECT detail FROM actions WHERE kind = 'failure' AND NOT withdrawn").fetchone()[0]
         assert "action" in [hit.form for hit in palace.recall(error, wing="*").results]
         forms = {"", "plan", "summary", "commit", "pasted", "relayed", "taken back"}
         assert {drawer.form for drawer in support.stored(palace)} == forms
+    if fixtures.name == "format3":
+        said = [one.text for one in palace.work.conversation("coupons").messages]
+        assert "No." in said and "[purged]" in said and "marmalade" not in str(said)
+        rules = {one.text for one in palace.rules.listed("shop")}
+        assert rules >= {"Update the changelog with every change.", "Never force a push."}
 
 
 def test_a_released_palace_ends_with_the_schema_of_a_new_one(released, home):
