@@ -25,10 +25,10 @@ from eval.history import History
 
 ARMS, RUNS, QUESTIONS = ("mempalace", "grep"), 3, 24
 VERDICTS = ("right", "outdated", "wrong")
-# Agents' clients cut a command's output at about this length.
+# Clients limit a command to about this time and length of output.
 _LOOK = """#!/bin/bash
 cd {tree}
-{environment} bash -c "$1" 2>&1 | head -c 30000 > {out}.$$
+{environment} timeout 120 bash -c "$1" 2>&1 | head -c 30000 > {out}.$$
 cat {out}.$$
 echo "$(LC_ALL=C.UTF-8 wc -m < {out}.$$) $(printf %q "$1")" >> {out}.log
 rm {out}.$$
