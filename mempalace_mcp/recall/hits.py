@@ -51,18 +51,20 @@ def conclusions(db: Connection, found: Sequence[Session]) -> list[Match]:
     stories = (Story(db, sessions.require(db, one.session_id)) for one in found)
     numbers = [min(said.passages)[1] for story in stories if (said := story.conclusion or story.plan or story.task)]
     stored = stored_drawers.by_number(db, numbers)
-    return [Match(stored[n], Span(0, len(stored[n].text)), -rank, None, False) for rank, n in enumerate(numbers)]
+    # They are all as likely to be wanted, so their scores differ only enough to keep the order.
+    return [Match(stored[n], Span(0, len(stored[n].text)), -at / 1000, None, False) for at, n in enumerate(numbers)]
 
 
 def _stale_lower(db: Connection, ranked: list[Match], request: Request) -> list[Match]:
     """Rank stale drawers lower. Once enough are known to be sound, the rest cannot be hits, and are not checked."""
-    rescored, sound = [], 0
+    rescored, sound = [], set[object]()
     for found in ranked:
-        if sound < request.limit and request.code.reason(db, found.drawer):
+        if len(sound) < request.limit and request.code.reason(db, found.drawer):
             rescored.append(replace(found, score=found.score - signals.STALE_PENALTY))
         else:
             rescored.append(found)
-            sound += 1
+            # Several passages of a session may make only one hit.
+            sound.add(found.drawer.session if found.drawer.kind in SPEECH else found.drawer.id)
     return sorted(rescored, key=lambda found: -found.score)
 
 
@@ -94,7 +96,8 @@ def _chosen(
 ) -> list[Group]:
     """Return the hits in order. A newer word on what one of them says is shown too, however it ranks."""
     selection = Selection(db, request.scope)
-    groups = {one.matches[0].drawer.n: one for one in selection.best(ranked, request.limit, remarks.weak)}
+    best = selection.best(ranked, stems(request.query.text), request.limit, remarks.weak)
+    groups = {one.matches[0].drawer.n: one for one in best}
     chosen = {found.drawer.n for group in groups.values() for found in group.matches}
     leads, rest = [one.matches[0] for one in groups.values()], [one for one in ranked if one.drawer.n not in chosen]
     ordered = _newer_first(db, leads, rest, changes, request, _AS_CLOSE * remarks.scales[1])

@@ -12,6 +12,7 @@ from mempalace_mcp.search.exchanges import Place
 from mempalace_mcp.search.findings import Match
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
+from mempalace_mcp.text.words import stems
 
 # A passage is shown if its chance of being the answer is at least this for each character that it adds.
 _WORTH = 0.1 / 1000
@@ -21,6 +22,7 @@ _WORTH_OF_WRITTEN = _WORTH / 10
 _KEYS, _SHORTEST = 200, 150
 # The most characters of speech in one hit, and in a reply for each hit that its limit allows.
 _LONGEST_HIT, _PER_HIT = 2000, 700
+_OF_BEST_WORDING = 0.45
 _USUAL_LIMIT = 5
 _WHEN_WEAK = 3
 
@@ -41,8 +43,8 @@ class Selection:
         self._copies = variety.Copies()
         self._groups: dict[object, Group] = {}
 
-    def best(self, ranked: list[Match], limit: int, is_weak: bool) -> list[Group]:
-        """Return the hits that are worth showing, the likeliest first. The best match is always in one."""
+    def best(self, ranked: list[Match], asked: set[str], limit: int, is_weak: bool) -> list[Group]:
+        """Return the hits that are worth showing, the likeliest first. `asked` holds the query's stems."""
         if not ranked:
             return []
         top = max(one.score for one in ranked)
@@ -53,6 +55,9 @@ class Selection:
         leniency = max(1, limit / _USUAL_LIMIT) ** 4
         most = min(limit, _WHEN_WEAK) if is_weak and limit <= _USUAL_LIMIT else limit
         first, *rest = zip(ranked, chances, strict=True)
+        # Standing beside a good match raises a score, but does not make a passage worth reading.
+        least = _OF_BEST_WORDING * max(one.wording for one in ranked)
+        rest = [(one, chance) for one, chance in rest if one.wording >= least or not _is_judged_speech(one)]
         self._add(*first, math.inf, most)
         # A short passage of speech is worth a place sooner than a long one. A note's length does not count.
         for found, chance in sorted(rest, key=lambda pair: -pair[1] / (_KEYS + _bulk(pair[0]))):
@@ -60,6 +65,8 @@ class Selection:
             if found.drawer.kind in SPEECH:
                 spent = sum(group.size for group in self._groups.values())
                 affordable = min(affordable, _PER_HIT * max(limit, _USUAL_LIMIT) * leniency + _KEYS - spent)
+            elif _size(found) + _KEYS > affordable and self._brings_a_word(found, asked):
+                affordable = math.inf
             if _size(found) <= affordable:
                 self._add(found, chance, affordable, most)
         for group in self._groups.values():
@@ -91,6 +98,13 @@ class Selection:
             group.chance += chance
             group.size += _size(found)
 
+    def _brings_a_word(self, found: Match, asked: set[str]) -> bool:
+        """Say whether it has a word of the query that no hit has yet."""
+        missing = asked & stems(found.span.of(found.drawer.text))
+        for one in (one for group in self._groups.values() for one in group.matches if missing):
+            missing -= stems(one.span.of(one.drawer.text))
+        return bool(missing)
+
     def _replies(self, group: Group, ranked: list[Match]) -> Iterator[Match]:
         for found in ranked:
             if found.drawer.is_hearsay and group.place and found.drawer.session == group.place.session:
@@ -104,6 +118,10 @@ class Selection:
         if not place or drawer.kind not in SPEECH or drawer.trust_status != "current":
             return drawer.n
         return drawer.n if conflicts.remark(self._db, drawer) else exchanges.key_of(self._db, place, drawer.form)
+
+
+def _is_judged_speech(found: Match) -> bool:
+    return found.drawer.kind in SPEECH and found.cosine is not None
 
 
 def _only_asks(found: Match) -> bool:

@@ -78,6 +78,8 @@ def request(db: Connection, place: Place) -> list[Said]:
 
 def key_of(db: Connection, place: Place, form: str) -> tuple[int, str]:
     """Name the exchange that holds the place. A commit's message, a summary or a rewound message stands alone."""
+    if form != forms.PLAN and place.source_key.endswith(f":{forms.APPROVAL}"):
+        return place.session, place.source_key  # An approved proposal is in no message of the exchange.
     start = place if form in (forms.COMMIT, forms.SUMMARY, forms.TAKEN_BACK) else _last_request(db, place)
     return place.session, occurrences.message_key(start.source_key) if start else ""
 

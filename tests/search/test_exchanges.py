@@ -64,3 +64,21 @@ def test_a_search_asks_the_worker_once(served, monkeypatch):
     monkeypatch.setattr(WorkerClient, "call", lambda self, op, **rest: asked.append(op) or call(self, op, **rest))
     assert served.recall("when must bills be paid?").results[0].similarity > 0.3
     assert asked == ["rank"]
+
+
+def test_an_approved_proposal_is_the_text_of_its_own_hit(palace, home):
+    proposal = "I recommend we use SQS for the billing queue, because it needs no broker. Shall I go ahead?"
+    talk = session(home, "queue").user("Which queue for billing?").assistant(proposal)
+    talk.user("yes").assistant("The billing queue is set up, and its first message went through.")
+    mine(palace, home)
+    hits = palace.recall("billing queue SQS").results
+    assert "SQS" in hits[0].text and all(palace.get(hit.id).text in hit.text for hit in hits)
+
+
+def test_a_question_about_recent_work_gets_what_came_of_each_session(palace, home):
+    for day, trade in enumerate(("bakery", "brewery", "foundry", "tannery", "cannery"), start=1):
+        session(home, trade, day).user(f"Audit the {trade}.").assistant(f"The {trade} owes us {day}00 euros in all.")
+    mine(palace, home)
+    found = palace.recall("what did we do recently?")
+    assert [hit.session for hit in found.results] == [one.session_id for one in found.sessions]
+    assert len(found.results) == 5
