@@ -229,10 +229,14 @@ def _rule_folders(folders: list[Path], follows_imports: bool) -> Iterator[_Sourc
 
 
 def _claude_code(folders: list[Path], main: Path) -> Iterator[_Source]:
+    # In a worktree inside the main working tree, it passes over the files of that tree.
+    skipped = {one for one in folders[0].parents if one.is_relative_to(main)}
     own, folders = Path(clients.CLAUDE_CODE.folder()), [*reversed(folders[0].parents), *folders]
-    files = [one / name for one in folders for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")]
-    if not any(os.path.isfile(path) and path != own / "CLAUDE.md" for path in files):
-        files = [one / name for one in folders for name in ("AGENTS.md", ".claude/AGENTS.md")]
+    names: tuple[str, ...] = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+    if not any(os.path.isfile(one / name) and one / name != own / "CLAUDE.md" for one in folders for name in names):
+        names = ("AGENTS.md", ".claude/AGENTS.md")
+    folders = [one for one in folders if one not in skipped]
+    files = (one / name for one in folders for name in names)
     yield from (_Source(path, follows_imports=True) for path in (*files, own / "CLAUDE.md"))
     yield from _rule_folders([*(one / ".claude" for one in folders), own], follows_imports=True)
     yield from _memories(own / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(main)) / "memory", "MEMORY.md")
@@ -278,8 +282,8 @@ def _opencode(folders: list[Path], main: Path) -> Iterator[_Source]:
     kinds = (
         [path for one in folders for path in _first(one, name)] for name in ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
     )
-    yield from map(_Source, next(filter(None, kinds), []))
-    yield from map(_Source, _first(own, "AGENTS.md", os.path.expanduser("~/.claude/CLAUDE.md")))
+    found = [*next(filter(None, kinds), []), *_first(own, "AGENTS.md", os.path.expanduser("~/.claude/CLAUDE.md"))]
+    yield from (_Source(path) for path in found if path.name == "AGENTS.md")
     for settings in (
         one / name for one in (top, top / ".opencode", own) for name in ("opencode.json", "opencode.jsonc")
     ):
@@ -287,6 +291,8 @@ def _opencode(folders: list[Path], main: Path) -> Iterator[_Source]:
         for named in _names(_setting(settings, "instructions")):
             if "**" not in named and not os.path.isabs(named):
                 yield from map(_Source, islice(top.glob(named), _MOST_FILES))
+    # Only version 1 falls back on the other names, so a session cannot be taken to have those files.
+    yield from (_Source(path, _never) for path in found if path.name != "AGENTS.md")
 
 
 def _cursor(folders: list[Path], main: Path) -> Iterator[_Source]:

@@ -57,7 +57,8 @@ def test_each_client_reads_its_own_files(home, client, wanted):
     ("client", "files", "wanted"),
     [
         ("claude-code", {"AGENTS.md": "a"}, {"a"}),
-        ("opencode", {"CLAUDE.md": "a"}, {"a"}),
+        ("opencode", {"CLAUDE.md": "a", "../.claude/CLAUDE.md": "b"}, set()),
+        ("opencode", {"CLAUDE.md": "a", "opencode.json": '{"instructions": ["CLAUDE.md"]}'}, {"a"}),
         ("opencode", {"opencode.jsonc": '{"instructions": ["d/*.md",], // x\n}', "d/x.md": "a"}, {"a"}),
         ("gemini", {".gemini/settings.json": '{"context": {"fileName": ["AGENTS.md"]}}', "AGENTS.md": "a"}, {"a"}),
         ("gemini", {".gemini/settings.json": "{broken", "GEMINI.md": "a"}, {"a"}),
@@ -82,6 +83,16 @@ def test_each_client_reads_its_own_files(home, client, wanted):
 def test_what_a_session_starts_with(home, client, files, wanted):
     write(home / "project", files)
     assert at_start(home, client) == wanted
+
+
+def test_claude_code_in_a_nested_worktree_lacks_the_files_of_the_main_tree(home):
+    main = home / "project"
+    tree = main / ".claude/worktrees/fix"
+    write(home, {"CLAUDE.md": "above"})
+    write(main, {"CLAUDE.md": "main", ".claude/rules/a.md": "main's rule"})
+    write(tree, {"CLAUDE.md": "own"})
+    lines = instruction_files.read("claude-code", Project("project", str(main), tree=str(tree)))
+    assert {line.text for line in lines} == {"above", "own"}
 
 
 def test_a_memory_is_loaded_as_far_as_its_index_is(home):
