@@ -198,6 +198,14 @@ def test_the_same_plugin_briefs_holds_hints_and_captures_in_opencode_2(palace, h
     assert command_json("session", "ses_1")["sessions"][0]["requests"] == ["Move the exports to the job queue."]
 
 
+def test_opencode_2_is_not_wired_while_a_variable_sends_it_to_another_folder(home, folder, monkeypatch):
+    agent, _ = wire("opencode", folder)
+    monkeypatch.setenv("OPENCODE_CONFIG_DIR", str(home / "profile"))
+    assert "OPENCODE_CONFIG_DIR" in agent.refusal(2) and not agent.refusal(1)
+    (home / "profile").symlink_to(agent.folder)
+    assert not agent.refusal(2)
+
+
 def test_settings_in_opencode_2s_own_form_are_kept_to(home, folder):
     agent, _ = wire("opencode", folder)
     ours, tool = json.loads(agent.server_file.read_text(encoding="utf-8")), "mempalace_delete_drawer"

@@ -1,6 +1,7 @@
 """Wire OpenCode to a palace. Its hooks are a plugin, which is `opencode.js` with the command filled in."""
 
 import json
+import os
 import re
 from fnmatch import fnmatchcase
 from importlib import resources
@@ -104,6 +105,10 @@ class OpenCodeInstaller(Agent):
         return None
 
     def refusal(self, major: int) -> str | None:
+        # Version 1 reads that folder as well as the usual one.
+        chosen = os.environ.get("OPENCODE_CONFIG_DIR")
+        if major > 1 and chosen and os.path.realpath(chosen) != os.path.realpath(self.folder):
+            return f"reads {chosen} in place of {self.folder}. Unset OPENCODE_CONFIG_DIR, or link one to the other."
         if major > 1 and self.server_file.name == "config.json":
             return f"does not read {self.server_file}. Move its settings to opencode.json."
         return "refuses the plugin that an earlier release wrote." if major > 1 and self._has_old_plugin() else None
