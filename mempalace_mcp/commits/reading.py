@@ -162,7 +162,9 @@ class _Reader:
             was_off, hidden = gate.off_times(db, self.project), {one.sha for one in withholding.purged(db, found)}
             for one, row in zip(read, found, strict=True):
                 is_private = row.is_own and any(a <= row.landed_at and row.at <= b for a, b in self.private)
-                if is_private or was_off(one.authored) or any(path.startswith(self.held_back) for path in one.paths):
+                # Git lists no files for a merge, or where a clone lacks history, so those may be of any folder.
+                is_held = any(path.startswith(self.held_back) for path in one.paths) if one.paths else self.held_back
+                if is_private or is_held or was_off(one.authored):
                     hidden.add(one.sha)
             blank = {"branch": "", "author": "", "message": "", "paths": ""}
             table.add(db, [replace(one, **blank) if one.sha in hidden else one for one in found])  # type: ignore[arg-type]

@@ -60,7 +60,7 @@ class Branches(Repository):
         self._names = [_short(ref) for ref in self._tips]
         default = [_short(target) for ref, _, target in refs if ref == "refs/remotes/origin/HEAD"]
         self.trunk = next((one for one in (*default, *git.TRUNKS, *self._names) if one in self._names), "main")
-        self._trunk_tips = [tip for ref, tip in self._tips.items() if _short(ref) == self.trunk]
+        self._trunk_tips = self.trunk_tips(self.trunk)
         self._not_in_trunk = [f"^{tip}" for tip in self._trunk_tips]
         self._landed = self._recent(*self._trunk_tips) if self._trunk_tips else []
         self._by_line: dict[str, list[GitCommit]] = defaultdict(list)

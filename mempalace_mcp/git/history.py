@@ -79,6 +79,15 @@ class Repository:
         listed = self._git("for-each-ref", "--sort=-committerdate", "--format=%(objectname) %(refname)", "refs/heads")
         return {line.partition(" refs/heads/")[2]: line.partition(" ")[0] for line in listed.split("\n") if line}
 
+    def trunk_tips(self, trunk: str) -> list[str]:
+        """Return the trunk's tips. Another remote's branch of that name may be a fork's, or another project's."""
+        shape, patterns = "--format=%(refname) %(objectname) %(upstream)", ("refs/heads/", "refs/remotes/*/")
+        listed = self._git("for-each-ref", shape, *(start + trunk for start in patterns))
+        rows = [row for line in listed.splitlines() if (row := line.split(" "))[0].endswith(f"/{trunk}")]
+        own = {start + trunk for start in ("refs/heads/", "refs/remotes/origin/", "refs/remotes/upstream/")}
+        own |= {followed for _, _, followed in rows}
+        return list(dict.fromkeys([tip for ref, tip, _ in rows if ref in own] or [tip for _, tip, _ in rows]))
+
     @cached_property
     def person(self) -> frozenset[str]:
         """Return the names and addresses that commits are made under here: by the settings, and of late."""

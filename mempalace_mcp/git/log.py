@@ -58,7 +58,7 @@ class Log(Repository):
         head, current = self.head(), git.branch(self.tree) or ""
         default = [_short(target) for _, _, target in self._refs if target.startswith("refs/remotes/origin/")]
         trunk = next((one for one in (*default, *git.TRUNKS, current) if one in self.names), None)
-        trunk_tips = list(dict.fromkeys(tip for name, tip, _ in self._refs if name == trunk))
+        trunk_tips = self.trunk_tips(trunk) if trunk else []
         others = [(name, tip) for name, tip, target in self._refs if not (target or name.startswith(_CHECKPOINTS))]
         tips = [(current, head)] * bool(head) + others[:_MOST_BRANCHES]
         found = {sha: Place(False, name) for sha, name in islice(self._unmerged(tips, trunk_tips), most // 2 + 1)}

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from mempalace_mcp import git, projects
+from mempalace_mcp import projects
 from mempalace_mcp.config import SettingsFile
 from mempalace_mcp.derive import triggers
+from mempalace_mcp.git.state import State
 from mempalace_mcp.projects import Project
 from mempalace_mcp.rules import deliveries
 from mempalace_mcp.store import rules, wings
@@ -31,9 +32,7 @@ class Reach:
         return self._wings[place]
 
     def has_changed(self, glob: str, tree: str) -> bool:
-        listed = git.ask(tree, "status", "--porcelain=v2", "-z", "--no-renames", "-uall", wait=1) or ""
-        paths = (entry.split(" ", 1 if entry[0] == "?" else 8)[-1] for entry in listed.split("\0") if entry)
-        return any(triggers.matches_path(glob, path) for path in paths)
+        return any(triggers.matches_path(glob, path) for path in State(tree).uncommitted)
 
     def whole(self, some: Sequence[Rule]) -> list[Rule]:
         """Return the rules of which the hook has read only the triggers."""

@@ -83,6 +83,16 @@ def test_a_check_is_satisfied_by_an_edit_until_later_work(palace, call, reposito
     assert not call("git commit", session="s2")
 
 
+def test_looking_for_an_edit_runs_no_filter_of_the_repository(palace, call, repository, home):
+    palace.rules.add("Update the changelog.", before_command="git commit", unless_edited="CHANGELOG.md")
+    (repository / ".gitattributes").write_text("*.md filter=noting\n", encoding="utf-8")
+    (repository / "CHANGELOG.md").write_text("One.\n", encoding="utf-8")
+    support.git(repository, "add", ".")
+    support.git(repository, "config", "filter.noting.clean", f"tee '{home}/ran'")
+    (repository / "CHANGELOG.md").write_text("Two.\n", encoding="utf-8")
+    assert not call("git commit") and not (home / "ran").exists()
+
+
 def test_an_edit_is_held_by_its_path_from_the_top(palace, call, repository, home):
     palace.rules.add("Never edit a released migration.", path="db/*.sql")
     (repository / "db").mkdir()

@@ -134,6 +134,26 @@ def test_the_capture_settings_hold(shop, settings):
     assert not shop.commits("retry webhooks")
 
 
+def test_a_merge_does_not_tell_of_a_folder_that_is_off(shop):
+    shop.configure('[capture.projects]\n"~/shop/src" = "off"')
+    shop.git("checkout", "-b", "retry"), shop.commit(RETRY, "src/hooks.py"), shop.git("checkout", "main")
+    shop.git("merge", "--no-ff", "retry", "-m", f"Merge pull request #7 from dana/retry\n\n{RETRY}")
+    shop.commit("Round the invoices", "bills.py")
+    assert shop.commits("round invoices") and not support.files_holding(shop.folder, "jittered")
+
+
+def test_only_the_projects_own_remotes_say_what_is_merged(shop):
+    for remote, message in (("origin", "Round the invoices"), ("mei", RETRY)):
+        shop.git("checkout", "--detach", "main")
+        shop.git("update-ref", f"refs/remotes/{remote}/main", shop.commit(message, "a.py"))
+    shop.git("checkout", "--orphan", "vendored")
+    shop.git("update-ref", "refs/remotes/library/main", shop.commit("Parse the tariffs"))
+    shop.git("checkout", "main"), shop.git("branch", "-D", "vendored")
+    assert [hit.work for hit in shop.commits("round invoices")] == ["merged"]
+    assert [hit.work for hit in shop.commits("retry webhooks")] == ["committed"]
+    assert not shop.commits("parse tariffs")
+
+
 def test_a_long_history_is_left_to_a_job_and_kept_to_the_limit(shop, monkeypatch):
     monkeypatch.setattr(reading, "SEARCHING", reading.Pace(1, 5, 5))
     monkeypatch.setattr(shop.palace.worker, "wake", lambda: None)

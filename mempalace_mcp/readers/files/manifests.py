@@ -62,7 +62,8 @@ def _read(path: Path) -> Record:
 def _git_authors(root: Path) -> Iterator[str]:
     """Yield the authors, busiest first. One who commits under several names goes by the fullest."""
     within = [] if (root / ".git").exists() else ["--", "."]
-    log = git.ask(root, "log", f"-{_COMMITS}", "--no-show-signature", "--format=%aE %aN", *within, wait=20) or ""
+    options = (f"-{_COMMITS}", "--no-show-signature", "--encoding=UTF-8", "--format=%aE %aN")
+    log = git.ask(root, "log", *options, *within, wait=20) or ""
     commits: Counter[str] = Counter()
     names: dict[str, Counter[str]] = {}
     for line in log.split("\n"):

@@ -55,5 +55,5 @@ def _had(project: Project, branch: str, gone: Iterable[Path]) -> bool:
     if any(re.fullmatch(rf"{re.escape(project.name)}\W{re.escape(branch.split('/')[-1])}", one.name) for one in gone):
         return True
     refs = git.ask(project.folder, "for-each-ref", f"refs/heads/{branch}", f"refs/remotes/*/{branch}")
-    moves = git.ask(project.folder, "reflog", "-n", "5000", "--format=%gs") or ""
+    moves = git.ask(project.folder, "log", "-g", "-n5000", "--no-show-signature", "--format=%gs") or ""
     return bool(refs) or f"merge {branch}:" in moves
