@@ -164,7 +164,7 @@ def parse(text: str, path: Path) -> Settings:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        where = str(error).replace("end of document", f"line {len(text.splitlines())}")
+        where = str(error).replace("(at end of document)", f"(at line {len(text.splitlines())})")
         raise ConfigError(f"{path} is not valid TOML: {where}. Fix that line.") from error
 
     def refuse(section: str, key: str, problem: str) -> NoReturn:

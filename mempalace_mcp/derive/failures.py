@@ -15,7 +15,8 @@ _LINES, _LINE = 4, 240
 _SHORT_OUTPUT = 3
 _FEWEST_WORDS = 2
 
-_DECORATION = r"(?m)\x1b\[[0-9;?]{0,40}[A-Za-z]|</?tool_use_error>|^\{.*\}(?=\w+: )|^\S{1,300}:\d+:in .{1,80}?': "
+COLOUR = r"\x1b\[[0-9;?]{0,40}[A-Za-z]"
+_DECORATION = "(?m)" + COLOUR + r"|</?tool_use_error>|^\{.*\}(?=\w+: )|^\S{1,300}:\d+:in .{1,80}?': "
 # Some tools spread one error over several lines. Each pair puts its place, or its cause, on the first of them.
 _JOINED = (
     (r"(?m)^((?:error|[A-Z]+\d+ |unformatted: ).*)\n--> (\S+:\d+:\d+)$", r"\2: \1"),

@@ -92,6 +92,10 @@ def test_the_real_exports(palace, shared):
         "You said:\n{}\nChatGPT said:\n{}",
         "> {}\n{}\n\n> ok",
         "╭─ Claude Code ─╮\n\n> {}\n\n⏺ Bash(ls -l)\n  ⎿  secrets.txt\n\n⏺ {}",
+        "❯\xa0{}\n\n⏺\xa0Bash(ls -l)\n  ⎿  secrets.txt\n\n⏺\xa0{}",
+        "##\xa0You\xa0said:\n{}\n##\xa0ChatGPT\xa0said:\n{}",
+        "\x1b[1mUser:\x1b[0m {}\n\x1b[32mAssistant: {}\x1b[0m",
+        "> {}\n\n\x1b[38;5;174m⏺\x1b[39m {}",
     ],
 )
 def test_conversations_in_plain_text(layout):

@@ -15,7 +15,6 @@ from mempalace_mcp.text.secrets import outputs
 MAX_TEXT = 20_000
 
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _ANNOUNCED = re.compile(r"(?<![^\r\n])\[([^\]\r\n]{1,250}) ([0-9a-f]{7,64})\] ([^\r\n]*)")
 _REFUSED = re.compile(
     r"^(?:nothing (?:added )?to commit|no changes added to commit|fatal: |error: |Aborting commit|husky - )"
@@ -48,7 +47,7 @@ def steps(text: str, folder: str | None, status: str | None, output: str) -> Ite
     patches = [one for one in runs if one.name == "apply_patch"]
     gits = [git for one in runs if has_ended and one.name == "git" and (git := _git(one))]
     is_telling = has_ended and output and (failed or gits or shell.hides_status(text[:MAX_TEXT]))
-    output = _COLOUR.sub("", output) if is_telling else ""
+    output = re.sub(failures.COLOUR, "", output) if is_telling else ""
     # A patch's text is a diff, and no diff is kept.
     if not patches:
         yield Command(text[:MAX_TEXT], folder, status, outputs.cleaned(text[:MAX_TEXT], failures.ends(output.strip())))

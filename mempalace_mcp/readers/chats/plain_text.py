@@ -4,20 +4,23 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from mempalace_mcp.derive.failures import COLOUR
 from mempalace_mcp.readers.turns import Reader, State, Turn, digest
 
 _SPEAKER = (
-    r"(?:(?P<human>user|human|you|me|prompt)|assistant|ai|chatgpt|claude|gemini|copilot|cursor|bot|response)(?: said)?"
+    r"(?:(?P<human>user|human|you|me|prompt)|assistant|ai|chatgpt|claude|gemini|copilot|cursor|bot|response)"
+    r"(?:\ssaid)?"
 )
 _LABEL = re.compile(
-    rf"(?P<heading>#{{1,6}} )?(?P<bold>\*\*)?{_SPEAKER}"
+    rf"(?P<heading>#{{1,6}}\s)?(?P<bold>\*\*)?{_SPEAKER}"
     # Without a colon, it has to be a heading or bold, and alone on its line.
     r"(?:(?::\*\*|\*\*:|:)(?:\s+|$)|(?(bold)\*\*|(?(heading)|(?!)))\s*$)",
     re.IGNORECASE,
 )
-_PROMPT = ("> ", "❯ ")
-_ANSWER = ("⏺ ", "● ")
-_TOOL_CALL = re.compile(r"[⏺●] [\w:.-]+(?: - \w+ )?\(")
+# Text that is copied from a terminal or a page often has no-break spaces.
+_PROMPT = ("> ", "❯ ", ">\xa0", "❯\xa0")
+_ANSWER = ("⏺ ", "● ", "⏺\xa0", "●\xa0")
+_TOOL_CALL = re.compile(r"[⏺●]\s[\w:.-]+(?: - \w+ )?\(")
 _LONGEST_PREAMBLE = 1000
 
 _Line = tuple[str | None, str]
@@ -29,7 +32,7 @@ class Dialogue(Reader):
 
 def turns(text: str) -> list[Turn]:
     """Return the turns, or none for a document that merely quotes a conversation."""
-    lines = text.split("\n")
+    lines = _lines(text)
     for marked in (list(_labelled(lines)), list(_prompted(lines))):
         said = [(role, "\n".join(line for _, line in run)) for role, run in groupby(marked, lambda line: line[0])]
         preamble = said[0][1] if said and said[0][0] is None else ""
@@ -37,6 +40,17 @@ def turns(text: str) -> list[Turn]:
         if is_mostly_talk and {role for role, _ in said} >= {"human", "assistant"}:
             return list(_as_turns(said))
     return []
+
+
+def _lines(text: str) -> list[str]:
+    """Take colour codes out only if they hide who speaks, since a message's key comes from its text."""
+    written, shown = text.split("\n"), re.sub(COLOUR, "", text).split("\n")
+    is_hidden = any(_opens_a_turn(new) and not _opens_a_turn(old) for old, new in zip(written, shown, strict=True))
+    return shown if is_hidden else written
+
+
+def _opens_a_turn(line: str) -> bool:
+    return line.startswith(_PROMPT + _ANSWER) or bool(_LABEL.match(line))
 
 
 def _as_turns(said: list[_Line]) -> Iterator[Turn]:
