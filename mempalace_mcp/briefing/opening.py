@@ -25,6 +25,8 @@ from mempalace_mcp.work import fixes, pitfalls
 from mempalace_mcp.work.story import Story
 
 MAX_CHARACTERS = 2500
+# With the rules, this stays under the 10,000 bytes at which Codex cuts a hook's text.
+_MAX_BYTES = 2700
 # The id of the line that lists the commands that work. It is said only if it is pinned.
 COMMANDS = "commands"
 _PITFALLS = 3
@@ -78,7 +80,8 @@ def compose(db: Connection, places: Sequence[Wing], occasion: Occasion, code: St
     def add(part: str, line: Line) -> None:
         is_orphan = line.text.startswith(" ") and not line.section and line.id not in {one.id for one in parts[part]}
         parts[part].append(line)
-        if is_orphan or len(frame.framed(preamble, lines())) > MAX_CHARACTERS:
+        text = frame.framed(preamble, lines())
+        if is_orphan or len(text) > MAX_CHARACTERS or len(text.encode()) > _MAX_BYTES:
             left_out.append(parts[part].pop())
 
     holds = cache(lambda: instruction_files.holds(occasion.instructions))

@@ -12,8 +12,8 @@ from mempalace_mcp.store.scope import each
 from mempalace_mcp.text.display import counted
 
 ROOM = 2_500
-# A rule with no trigger has no other moment, so it is given past the room. Clients cut a hook's text at 10,000.
-_MOST = 7_000
+# A rule with no trigger has no other moment, so it is given past the room. Codex cuts a hook's text at 10,000 bytes.
+_MOST_BYTES = 7_000
 _COMMONEST, _LATELY, _LEAST_SESSIONS = 3, 20, 2
 _HEADING = "The user's standing instructions, which they have accepted as rules. Follow them:"
 
@@ -52,11 +52,12 @@ def choose(db: Connection, wing_ids: Sequence[int], is_known: Callable[[str], ob
     common = unseen + _commonest(db, wing_ids, [rule for rule in every if rule.on_error and rule not in unseen])
     wanted = [rule for rule in every if list(rule.triggers) != ["on_error"] or rule in common]
     wanted = [rule for rule in wanted if not is_known(wording.text(rule))]
-    given, used = set[str](), 0
+    given, used, sent = set[str](), 0, 0
     for rule in sorted(wanted, key=lambda one: bool(one.triggers)):
-        if used + _size([rule]) <= (ROOM if rule.triggers else _MOST):
+        size = len(wording.line(rule).encode()) + 1
+        if sent + size <= _MOST_BYTES and (used + _size([rule]) <= ROOM or not rule.triggers):
             given.add(rule.id)
-            used += _size([rule])
+            used, sent = used + _size([rule]), sent + size
     left_out = [one for one in wanted if one.id not in given]
     return Standing([one for one in wanted if one.id in given], left_out, any(one.triggers for one in every))
 

@@ -194,6 +194,14 @@ def test_only_a_rule_with_a_trigger_is_left_out_and_that_is_said(palace):
     assert "more rules did not fit" in text and palace.rules.problem()
 
 
+def test_the_start_of_a_session_stays_under_the_bytes_at_which_codex_cuts_it(palace):
+    for n in range(12):
+        palace.rules.add(f"{n} " + "提交之前先运行测试" * 40)
+        palace.unasked.pin(palace.remember(f"{n} " + "订单存放在数据库里" * 20).drawer_id)
+    text = palace.briefing()
+    assert 8_000 < len(text.encode()) < 10_000 and "more rules did not fit" in text
+
+
 def test_each_new_rule_is_shown_to_the_person_once(palace):
     added = palace.rules.add("Sign your commits.", before_command="git commit")
     news = guard.news(palace.path)
