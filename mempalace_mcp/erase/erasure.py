@@ -10,7 +10,7 @@ from mempalace_mcp import home
 from mempalace_mcp.errors import PalaceBusy, StorageError
 from mempalace_mcp.graph import fact_rows
 from mempalace_mcp.instructions import block
-from mempalace_mcp.store import (
+from mempalace_mcp.store import recalls, (
     actions,
     drawers,
     embeddings,
@@ -74,7 +74,8 @@ def drop_empty_places(db: Connection, *empty_wings: int) -> None:
     for wing in (one for one in emptied if not actions.any_in(db, one)):
         db.execute("SAVEPOINT wing")
         try:
-            sessions.erase_in(db, wing)
+            for key in sessions.erase_in(db, wing):
+                recalls.forget_session(db, key)
             wings.erase(db, wing)
         except sqlite3.IntegrityError:  # Something still uses it, such as a session that also filed elsewhere.
             db.execute("ROLLBACK TO wing")

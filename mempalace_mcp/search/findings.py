@@ -34,7 +34,8 @@ class Search:
     def unpacked(cls, query: dict[str, Any], scope: dict[str, Any], **rest: Any) -> Self:
         names = [Identifier(text) for text in query["identifiers"]]
         query = query | {"identifiers": names, "asked_at": datetime.fromisoformat(query["asked_at"])}
-        return cls(Query(**query), Scope(**scope | {"without": tuple(scope["without"])}), **rest)
+        scope["without"] = tuple(scope["without"])
+        return cls(Query(**query), Scope(**scope), **rest)
 
 
 @dataclass(frozen=True)

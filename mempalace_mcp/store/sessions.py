@@ -102,8 +102,9 @@ def erase_if_empty(db: Connection, session: int) -> None:
     db.execute(f"DELETE FROM sessions WHERE id = ?1 AND {' AND '.join(held)}", [session])
 
 
-def erase_in(db: Connection, wing: int) -> None:
-    db.execute("DELETE FROM sessions WHERE wing = ?", [wing])
+def erase_in(db: Connection, wing: int) -> list[str]:
+    """Erase the wing's sessions, and return their keys."""
+    return [row[0] for row in db.execute("DELETE FROM sessions WHERE wing = ? RETURNING key", [wing]).fetchall()]
 
 
 def move(db: Connection, key: str, wing: int) -> None:

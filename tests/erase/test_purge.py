@@ -157,3 +157,10 @@ def test_a_purged_wing_leaves_no_name_and_its_text_is_free_for_other_projects(pa
     assert traces(palace) == []
     assert palace.mining.project(shop).passages == 1
     assert palace.mining.project(fork).passages == palace.mining.conversations(talk, wing="shop").extracted == 0
+
+
+def test_a_session_that_goes_with_its_emptied_wing_leaves_the_log_of_recalls(palace):
+    note = palace.remember("Seedlings are watered at dawn.", wing="garden", session_id=WORD).drawer_id
+    palace.recall("seedlings", session_id=WORD)
+    palace.upkeep.purge([note])
+    assert traces(palace) == []

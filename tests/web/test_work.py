@@ -151,4 +151,4 @@ def test_what_a_session_did_is_only_ever_text(shop, visit):
 def test_a_question_is_shown_with_its_answer(shop, visit):
     shop.session().user("Why does the nightly export stall?").assistant("It waits for `pg_dump` to release a lock.")
     shop.mine()
-    assert "Answer It waits for pg_dump to release" in words(visit(shop.palace).get("/search?q=export+stall&limit=2"))
+    assert "Agent: It waits for pg_dump to release" in words(visit(shop.palace).get("/search?q=export+stall&limit=2"))
