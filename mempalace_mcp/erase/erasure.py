@@ -10,12 +10,13 @@ from mempalace_mcp import home
 from mempalace_mcp.errors import PalaceBusy, StorageError
 from mempalace_mcp.graph import fact_rows
 from mempalace_mcp.instructions import block
-from mempalace_mcp.store import recalls, (
+from mempalace_mcp.store import (
     actions,
     drawers,
     embeddings,
     events,
     locks,
+    recalls,
     rules,
     sessions,
     tombstones,

@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from mempalace_mcp.erase import erasure
 from mempalace_mcp.erase import purge as purger
 from mempalace_mcp.errors import InvalidInput, NotFound
 from tests import support
@@ -159,8 +160,14 @@ def test_a_purged_wing_leaves_no_name_and_its_text_is_free_for_other_projects(pa
     assert palace.mining.project(fork).passages == palace.mining.conversations(talk, wing="shop").extracted == 0
 
 
-def test_a_session_that_goes_with_its_emptied_wing_leaves_the_log_of_recalls(palace):
+def test_a_session_that_goes_with_its_emptied_wing_leaves_the_log_of_recalls(palace, monkeypatch):
+    def tidy():
+        """Do what the worker may do between two of a purge's transactions."""
+        with palace.store.write() as db:
+            erasure.drop_empty_places(db)
+
     note = palace.remember("Seedlings are watered at dawn.", wing="garden", session_id=WORD).drawer_id
     palace.recall("seedlings", session_id=WORD)
+    monkeypatch.setattr(palace.store, "make_way", tidy)
     palace.upkeep.purge([note])
     assert traces(palace) == []
