@@ -28,6 +28,7 @@ from eval import (
     locomo,
     redaction,
     scale,
+    since_then,
     speed,
     stories,
     unasked,
@@ -39,7 +40,7 @@ from eval.history import History
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 # The option without which a part cannot run.
-NEEDS = {"filing": "beside", "hook": "beside", "speed": "peer"}
+NEEDS = {"filing": "beside", "worker": "beside", "hook": "beside", "speed": "peer"}
 
 
 def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[], str]]:
@@ -53,6 +54,7 @@ def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[],
     return {
         "verbatim": each(verbatim.measure),
         "search": each(answers.measure),
+        "since_then": each(since_then.measure),
         "coding": partial(coding.report, inputs.data),
         "locomo": partial(locomo.report, conversations),
         "fit": partial(fit.run, inputs, conversations),
@@ -63,6 +65,7 @@ def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[],
         "secrets": redaction.report,
         "extraction": partial(extraction.report, inputs.data),
         "filing": each(partial(cost.filing, other=other)),
+        "worker": each(partial(cost.worker, other=other)),
         "hook": partial(cost.stop_hook, other),
         "before": cost.before_hook,
         "speed": partial(speed.report, inputs.data, given.peer),
