@@ -1,4 +1,4 @@
-"""Measures what capture costs, beside another release in the same run. `other` is that release's Python."""
+"""Measures what capture costs."""
 
 import json
 import resource
@@ -35,51 +35,40 @@ def timed(box: Sandbox, command: list[object], stdin: bytes = b"") -> tuple[floa
     return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def filed(python: object, loaded: History) -> tuple[float, float]:
-    """File the history without the model, and return the megabytes of `palace.db` and the CPU seconds."""
+def _file(box: Sandbox, loaded: History) -> tuple[Path, float]:
+    """File the history without the model, and return the palace and the CPU seconds."""
+    (folder := box.home / ".mempalace-mcp").mkdir(mode=0o700)
+    (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
+    return folder, timed(box, [sys.executable, "-P", "-c", _FILE, loaded.tree, loaded.transcripts])[1]
+
+
+def filing(loaded: History) -> dict[str, object]:
     with sandbox() as box:
-        (folder := box.home / ".mempalace-mcp").mkdir(mode=0o700)
-        (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
-        _, cpu = timed(box, [python, "-P", "-c", _FILE, loaded.tree, loaded.transcripts])
+        folder, cpu = _file(box, loaded)
         with closing(sqlite3.connect(folder / "palace.db")) as db:  # The file alone lacks what is still in its log.
             size = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
-    return size / 1e6, cpu
-
-
-def filing(loaded: History, other: Path) -> dict[str, object]:
-    (size, cpu), (other_size, other_cpu) = filed(sys.executable, loaded), filed(other, loaded)
     return {
-        "Sessions": len(loaded.sessions),
         "Transcripts, MB": round(sum(one.path.stat().st_size for one in loaded.sessions) / 1e6),
-        "`palace.db`, MB": f"{size:.1f}",
-        "Its ratio to the last release": f"{size / other_size:.2f}",
+        "`palace.db`, MB": f"{size / 1e6:.1f}",
         "Filing, CPU seconds": f"{cpu:.1f}",
-        "Their ratio to the last release": f"{cpu / other_cpu:.2f}",
     }
 
 
-def worked_off(python: object, tree: Path, transcripts: Path) -> float:
-    """File the transcripts, and return the CPU seconds that a worker and its children then take to empty its queues."""
+def worker(loaded: History) -> dict[str, object]:
+    """File the history, and time a worker and its children as they empty the queues."""
     with sandbox() as box:
-        (folder := box.home / ".mempalace-mcp").mkdir(mode=0o700)
-        (folder / "config.toml").write_text("[worker]\nenabled = false\n", encoding="utf-8")
-        box.run([python, "-P", "-c", _FILE, tree, transcripts])
+        folder, _ = _file(box, loaded)
         (folder / "config.toml").write_text("[worker]\nidle_seconds = 3\n", encoding="utf-8")
         box.environment |= {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
-        _, cpu = timed(box, [python, "-P", "-m", "mempalace_mcp.worker", folder])
+        _, cpu = timed(box, [sys.executable, "-P", "-m", "mempalace_mcp.worker", folder])
         with closing(sqlite3.connect(folder / "palace.db")) as db:
             if any(db.execute(f"SELECT 1 FROM {queue}").fetchone() for queue in ("jobs", "unembedded")):
-                raise SystemExit(f"The worker of {python} left work undone, so its time means nothing.")
-    return cpu
+                raise SystemExit("The worker left work undone, so its time means nothing.")
+    return {"The worker's CPU seconds": f"{cpu:.0f}"}
 
 
-def worker(loaded: History, other: Path) -> dict[str, object]:
-    cpu, other_cpu = (worked_off(one, loaded.tree, loaded.transcripts) for one in (sys.executable, other))
-    return {"The worker's CPU seconds": f"{cpu:.0f}", "Their ratio to the last release": f"{cpu / other_cpu:.2f}"}
-
-
-def stop_hook(other: Path) -> str:
-    """Time the hook of each release in turn, so that a busy spell of the machine falls on both."""
+def stop_hook() -> str:
+    """Time the hook in turn with an idle interpreter, so that a busy spell of the machine falls on both."""
     record = {
         "type": "user",
         "sessionId": "s",
@@ -89,16 +78,16 @@ def stop_hook(other: Path) -> str:
     for size, records in (("10 KB", 1), ("20 MB", 2000)):
         with ExitStack() as stack:
             runs = []
-            for command in ([sys.executable, *hook], [other, *hook], [sys.executable, "-c", "pass"]):
+            for command in ([sys.executable, *hook], [sys.executable, "-c", "pass"]):
                 box = stack.enter_context(sandbox())
                 (transcript := box.home / "s.jsonl").write_text((json.dumps(record) + "\n") * records, encoding="utf-8")
                 event = {"hook_event_name": "Stop", "transcript_path": str(transcript), "session_id": "s"}
                 runs.append((box, command, json.dumps(event).encode()))
             rounds = [[timed(*run) for run in runs] for _ in range(_HOOK_RUNS)]
         for n, clock in enumerate(("waited", "of CPU")):
-            ours, theirs, floor = (median(one[n] for one in own) * 1000 for own in zip(*rounds, strict=True))
-            rows.append([f"{size}, ms {clock}", f"{ours:.1f}", f"{ours / theirs:.2f}", f"{ours / floor:.2f}"])
-    return table(["Transcript", "Median", "Ratio to the last release", "Ratio to `python -c pass`"], rows)
+            ours, floor = (median(one[n] for one in own) * 1000 for own in zip(*rounds, strict=True))
+            rows.append([f"{size}, ms {clock}", f"{ours:.1f}", f"{ours / floor:.2f}"])
+    return table(["Transcript", "Median", "Ratio to `python -c pass`"], rows)
 
 
 def before_hook(rules: int = 200, drawers: int = 100_000) -> str:

@@ -1,6 +1,6 @@
 """Prints each figure of docs/benchmarks.md that a script can compute.
 
-    python -m eval.report --data DATA --copies COPIES --work WORK [--beside VENV] [--peer PEER] [--only NAME...]
+    python -m eval.report --data DATA --copies COPIES --work WORK [--peer PEER] [--only NAME...]
 
 `--only` takes the names of parts and of histories. `--write` also puts the tables into the page.
 """
@@ -40,13 +40,13 @@ from eval.history import History
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 # The option without which a part cannot run.
-NEEDS = {"filing": "beside", "worker": "beside", "hook": "beside", "speed": "peer"}
+NEEDS = {"speed": "peer"}
 
 
 def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[], str]]:
     inputs = history.inputs(given)
     load = cache(partial(history.load, inputs=inputs))
-    other, conversations = given.beside and given.beside.absolute() / "bin/python", inputs.data / "locomo/locomo5.json"
+    conversations = inputs.data / "locomo/locomo5.json"
 
     def each(measure: Callable[[History], dict[str, object]]) -> Callable[[], str]:
         return lambda: by_history({name: measure(load(name)) for name in names})
@@ -64,9 +64,9 @@ def parts(given: argparse.Namespace, names: list[str]) -> dict[str, Callable[[],
         "commits": each(commits.measure),
         "secrets": redaction.report,
         "extraction": partial(extraction.report, inputs.data),
-        "filing": each(partial(cost.filing, other=other)),
-        "worker": each(partial(cost.worker, other=other)),
-        "hook": partial(cost.stop_hook, other),
+        "filing": each(cost.filing),
+        "worker": each(cost.worker),
+        "hook": cost.stop_hook,
         "before": cost.before_hook,
         "speed": partial(speed.report, inputs.data, given.peer),
         "scale": scale.report,
@@ -113,7 +113,6 @@ def rewrite(page: Path, name: str, figures: str) -> None:
 
 def main() -> None:
     parser = history.arguments(__doc__)
-    parser.add_argument("--beside", type=Path, metavar="VENV", help="the virtual environment of the last release")
     parser.add_argument("--peer", type=Path, help="the folder that holds upstream MemPalace")
     parser.add_argument("--write", action="store_true", help="rewrite the tables of docs/benchmarks.md")
     given = parser.parse_args()
