@@ -154,7 +154,7 @@ def test_only_a_marked_cut_is_forgiven(back, verdicts):
 
 @pytest.mark.pure
 def test_the_report_has_a_column_a_history_and_names_what_it_cannot_run(inputs):
-    done = run_report(inputs, "unasked", "hook", "shop")
+    done = run_report(inputs, "unasked", "speed", "shop")
     assert "| Measure | shop |" in done.stdout and "--peer" in done.stdout, done.stderr
     assert (done := run_report(inputs, "cafe")).returncode and "cafe" in done.stderr
 

@@ -96,7 +96,7 @@ def _chosen(
 ) -> list[Group]:
     """Return the hits in order. A newer word on what one of them says is shown too, however it ranks."""
     selection = Selection(db, request.scope)
-    best = selection.best(ranked, stems(request.query.text), request.limit, remarks.weak)
+    best = selection.best(ranked, request.query, request.limit, remarks.weak)
     groups = {one.matches[0].drawer.n: one for one in best}
     chosen = {found.drawer.n for group in groups.values() for found in group.matches}
     leads, rest = [one.matches[0] for one in groups.values()], [one for one in ranked if one.drawer.n not in chosen]

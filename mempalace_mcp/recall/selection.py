@@ -10,6 +10,7 @@ from mempalace_mcp.search import exchanges, variety
 from mempalace_mcp.search.candidates import SPEECH, is_short_question
 from mempalace_mcp.search.exchanges import Place
 from mempalace_mcp.search.findings import Match
+from mempalace_mcp.search.query import Query
 from mempalace_mcp.store.database import Connection
 from mempalace_mcp.store.scope import Scope
 from mempalace_mcp.text.words import stems
@@ -23,6 +24,7 @@ _KEYS, _SHORTEST = 200, 150
 # The most characters of speech in one hit, and in a reply for each hit that its limit allows.
 _LONGEST_HIT, _PER_HIT = 2000, 700
 _OF_BEST_WORDING = 0.45
+_LOOK_UP = 0.5
 _USUAL_LIMIT = 5
 _WHEN_WEAK = 3
 
@@ -43,12 +45,14 @@ class Selection:
         self._copies = variety.Copies()
         self._groups: dict[object, Group] = {}
 
-    def best(self, ranked: list[Match], asked: set[str], limit: int, is_weak: bool) -> list[Group]:
-        """Return the hits that are worth showing, the likeliest first. `asked` holds the query's stems."""
+    def best(self, ranked: list[Match], query: Query, limit: int, is_weak: bool) -> list[Group]:
+        """Return the hits that are worth showing, the likeliest first."""
         if not ranked:
             return []
         top = max(one.score for one in ranked)
-        odds = [math.exp(one.score - top) for one in ranked]
+        # Where a name is looked up, the score tells less among the passages that hold it.
+        doubt = 2 if query.literalness >= _LOOK_UP else 1
+        odds = [math.exp((one.score - top) / (doubt if one.is_exact else 1)) for one in ranked]
         # Scores are log odds. Under the root, many equal matches do not all fall below the bar.
         chances = [one / math.sqrt(sum(odds)) for one in odds]
         # Whoever asks for more than the usual number wants less likely ones too.
@@ -65,7 +69,7 @@ class Selection:
             if found.drawer.kind in SPEECH:
                 spent = sum(group.size for group in self._groups.values())
                 affordable = min(affordable, _PER_HIT * max(limit, _USUAL_LIMIT) * leniency + _KEYS - spent)
-            elif _size(found) + _KEYS > affordable and self._brings_a_word(found, asked):
+            elif _size(found) + _KEYS > affordable and self._brings_a_word(found, stems(query.text)):
                 affordable = math.inf
             if _size(found) <= affordable:
                 self._add(found, chance, affordable, most)
