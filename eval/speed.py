@@ -37,7 +37,7 @@ def measure(programs: Path, box: Sandbox, data: Path) -> dict[str, float]:
         "Mining the Claude Code transcripts until searchable, s": mining,
         "Warm `search`, median ms": median(elapsed for elapsed, _ in searches),
         "`add_drawer` of 700 characters, median ms": median(adds),
-        "Five-hit reply, median bytes": median(len(text.encode()) for _, text in searches),
+        "Reply with `limit` 5, median bytes": median(len(text.encode()) for _, text in searches),
         "Memory of five windows, worker included, MB (PSS)": memory,
     }
 
